@@ -13,7 +13,7 @@ import driftcr
 from benchmarks.data import HELD_OUT, UNORDERED
 from benchmarks.quapy_peers import PEERS, peer_estimates
 from benchmarks.trials import Trial, shuffled_trial
-from driftcr.model.types import Floats
+from driftcr.data.types import Floats
 
 _LEAST_ERROR = 0.001
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftcr.model.types import Floats, Ints
+from driftcr.data.types import Floats, Ints
 
 Draw = Callable[[Ints, np.random.Generator], Floats]
 

@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.memory import memory_mb
+from driftcr.fitting.training import read_training
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource
 from driftcr.io.tables import read_labelled
-from driftcr.model.training import read_training
 
 _BLOCK_ROWS = 10_000
 

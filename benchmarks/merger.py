@@ -13,11 +13,11 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.speed.workload import DRIFTCR, Workload, best_of, build_workload, process_cpu_s
 from driftcr.io.decode import Decoder
-from driftcr.io.sketch_record import Header, Recipe, encode
-from driftcr.io.state_folder import StateFolder
+from driftcr.scaleout.share import default_flush_s
+from driftcr.scaleout.sketch_record import Header, Recipe, encode
+from driftcr.storage.state_folder import StateFolder
 from driftcr.stream.panes import sum_panes
 from driftcr.stream.settings import Settings
-from driftcr.worker.share import default_flush_s
 from tests.support.broker import Broker
 
 _START_S = 1_767_225_600

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from benchmarks.trials import Trial
-from driftcr.model.types import Floats, Ints
+from driftcr.data.types import Floats, Ints
 
 PEERS = ("KDEy-RF", "KDEy-LR", "EMQ-LR", "PACC-LR", "counting")
 # A kernel density costs rows x rows, which the longest stream's reference cannot afford.

@@ -13,7 +13,7 @@ from benchmarks.accuracy import print_row
 from benchmarks.data import STREAMS
 from benchmarks.quapy_peers import PEERS, peer_estimates
 from benchmarks.trials import Trial, ordered_trial
-from driftcr.model.types import Floats
+from driftcr.data.types import Floats
 
 _SLACK = 0.02
 

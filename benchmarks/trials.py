@@ -8,7 +8,7 @@ import pandas as pd
 
 import driftcr
 from benchmarks.data import STREAMS, Labels, load
-from driftcr.model.types import Floats, Ints
+from driftcr.data.types import Floats, Ints
 
 MAX_REFERENCE_ROWS = 5000
 MAX_POOL_ROWS = 10_000

@@ -9,11 +9,11 @@
 """
 
 from driftcr.errors import DriftcrError, InputError
-from driftcr.io.reference_file import load
+from driftcr.fitting.fit import fit
 from driftcr.model.estimate import Estimate
-from driftcr.model.fit import fit
 from driftcr.model.reference import Reference
 from driftcr.model.sketch import Sketch
+from driftcr.storage.reference_file import load
 from driftcr.stream.monitor import Monitor
 from driftcr.stream.view import Alarm
 

@@ -8,8 +8,8 @@ from typing import Any
 from river import base
 
 from driftcr.errors import InputError
+from driftcr.fitting.fit import fit
 from driftcr.model.estimate import Estimate
-from driftcr.model.fit import fit
 from driftcr.model.reference import Reference
 from driftcr.stream.durations import Duration
 from driftcr.stream.monitor import Monitor

@@ -11,6 +11,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(params=["kafka-python", "confluent"])
+def client(request):
+    return request.param
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

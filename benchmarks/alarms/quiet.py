@@ -9,8 +9,8 @@ import numpy as np
 import driftcr
 from benchmarks.alarms.contestants import BUDGET, PEERS, STRICT, World, fired, heading, show
 from benchmarks.alarms.traffic import RARE, USUAL, daily_mix, draw
-from driftcr.model.events import EventReader
-from driftcr.model.table import as_table
+from driftcr.data.events import EventReader
+from driftcr.data.table import as_table
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
 

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.paper.plots import draw_all
 from benchmarks.paper.protocol import BINARY_SETS, SEEDS, SHUTTLE_CLASS_ROWS
 from benchmarks.paper.results import Results
-from driftcr.model.types import Floats
+from driftcr.data.types import Floats
 
 # Read by eye from the paper's plots, in the order of BINARY_SETS.
 _PUBLISHED = {

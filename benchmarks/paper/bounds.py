@@ -3,7 +3,7 @@
 import numpy as np
 
 import driftcr
-from driftcr.model.types import Floats
+from driftcr.data.types import Floats
 
 _REFERENCES = 100
 _CLASS_ROWS = 1000

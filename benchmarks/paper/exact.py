@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from driftcr.model.kernels.bank import Kernel
-from driftcr.model.types import Floats
+from driftcr.data.types import Floats
+from driftcr.fitting.kernels.bank import Kernel
 
 
 def kernel_matrices(bank: Sequence[Kernel], left: Floats, right: Floats) -> Iterator[Floats]:

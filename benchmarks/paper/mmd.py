@@ -5,11 +5,11 @@ import numpy as np
 import driftcr
 from benchmarks.paper.exact import exact_features, kernel_matrices
 from benchmarks.paper.protocol import Task
-from driftcr.model.kernels.bank import Kernel, kernel_bank, median_kernel
-from driftcr.model.kernels.fourier import draw_frequencies, embed
-from driftcr.model.kernels.search import best_single_kernel
-from driftcr.model.kernels.simplex import minimise_shares
-from driftcr.model.types import Floats
+from driftcr.data.types import Floats
+from driftcr.fitting.kernels.bank import Kernel, kernel_bank, median_kernel
+from driftcr.fitting.kernels.fourier import draw_frequencies, embed
+from driftcr.fitting.kernels.search import best_single_kernel
+from driftcr.fitting.kernels.simplex import minimise_shares
 
 
 def product(method: str, task: Task) -> Floats:

@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist, pdist
 
 from benchmarks.paper.mmd import class_averaging
 from benchmarks.paper.protocol import Task
-from driftcr.model.kernels.simplex import minimise_shares
-from driftcr.model.types import Floats
+from driftcr.data.types import Floats
+from driftcr.fitting.kernels.simplex import minimise_shares
 
 _CENTRES = 100
 _WIDTH_FACTORS = (0.25, 0.5, 1.0, 2.0)

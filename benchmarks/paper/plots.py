@@ -9,7 +9,7 @@ from PIL import Image
 
 from benchmarks.paper.protocol import BINARY_SETS, SEEDS, SHUTTLE_CLASS_ROWS, TRUE_SHARES
 from benchmarks.paper.results import FEATURE_COUNTS, Results
-from driftcr.model.types import Floats
+from driftcr.data.types import Floats
 
 _STYLES = {
     "auto": {"color": "#000000", "marker": "o"},

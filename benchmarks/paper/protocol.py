@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.data import load
-from driftcr.model.types import Floats, Ints
+from driftcr.data.types import Floats, Ints
 
 BINARY_SETS = ("australian", "diabetes", "german", "ionosphere", "saheart")
 TRUE_SHARES = (0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99)

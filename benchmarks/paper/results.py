@@ -13,7 +13,7 @@ from benchmarks.paper import mmd
 from benchmarks.paper.pe_dr import pe_dr
 from benchmarks.paper.protocol import BINARY_SETS, SEEDS, Task, binary_tasks, shuttle_tasks
 from benchmarks.paper.svm import smo_mkl, svm_cr
-from driftcr.model.types import Floats
+from driftcr.data.types import Floats
 
 FEATURE_COUNTS = (4, 8, 16, 32, 64, 128, 256, 512, 1024)
 METHODS: dict[str, Callable[[Task], Floats]] = {

@@ -8,8 +8,8 @@ from sklearn.svm import SVC
 
 from benchmarks.paper.exact import kernel_matrices
 from benchmarks.paper.protocol import Task
-from driftcr.model.kernels.bank import kernel_bank
-from driftcr.model.types import Floats, Ints
+from driftcr.data.types import Floats, Ints
+from driftcr.fitting.kernels.bank import kernel_bank
 
 _MKL_COSTS = (0.1, 1.0, 10.0)
 _MKL_ROUNDS = 5

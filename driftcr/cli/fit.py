@@ -6,7 +6,7 @@ from driftcr.cli.command import check_output, command, required
 from driftcr.cli.describe import say_reference
 from driftcr.cli.terminal import progress_bar, say, warn
 from driftcr.config.options import Config
-from driftcr.model.fit import fit as fit_reference
+from driftcr.fitting.fit import fit as fit_reference
 
 
 @command("DATA")

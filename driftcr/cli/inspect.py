@@ -9,8 +9,8 @@ from driftcr.cli.command import command
 from driftcr.cli.describe import say_estimate, say_reference
 from driftcr.cli.terminal import say, say_json, say_table
 from driftcr.config.options import Config
-from driftcr.io.reference_file import load
 from driftcr.io.results import format_time
+from driftcr.storage.reference_file import load
 
 
 @command("REF|STATE_DIR")
@@ -30,7 +30,7 @@ def inspect(config: Config, target: str) -> None:
 
 
 def _describe_state(path: Path) -> dict[str, Any]:
-    from driftcr.io.state_folder import StateFolder
+    from driftcr.storage.state_folder import StateFolder
 
     checkpoint = StateFolder(path).read()
     saved_at = datetime.fromtimestamp(round(checkpoint["saved_s"]), UTC)

@@ -17,7 +17,7 @@ def rebaseline(state_dir: Path, segment: str | None) -> None:
     Leaves a request in the state folder. A running daemon takes it within seconds, and a stopped
     one when it next starts.
     """
-    from driftcr.io.state_folder import StateFolder
+    from driftcr.storage.state_folder import StateFolder
 
     folder = StateFolder(state_dir)
     folder.request_rebaseline(segment)

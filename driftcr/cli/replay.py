@@ -10,8 +10,8 @@ from driftcr.cli.terminal import progress_bar, say
 from driftcr.config.options import Config
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource
-from driftcr.io.reference_file import load
 from driftcr.io.results import as_json_lines
+from driftcr.storage.reference_file import load
 
 
 @command("REF", "DATA")

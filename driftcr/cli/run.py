@@ -27,8 +27,8 @@ def run(config: Config, ref: str | None) -> None:
     from driftcr.daemon.clock import Clock
     from driftcr.daemon.loop import Loop
     from driftcr.daemon.service import Daemon, serve
-    from driftcr.io.reference_file import load
-    from driftcr.io.state_folder import StateFolder
+    from driftcr.storage.reference_file import load
+    from driftcr.storage.state_folder import StateFolder
 
     configure_logging(config.log_format, config.log_level)
     # The reference is about to be read anyway, and the default action is to die.

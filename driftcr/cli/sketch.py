@@ -24,12 +24,12 @@ def sketch(config: Config, ref: str | None) -> None:
     from driftcr.config.wiring import build_decoder, build_kafka_options, build_sketch_settings
     from driftcr.daemon.clock import Clock
     from driftcr.io.kafka.group import Group
-    from driftcr.io.reference_file import load
-    from driftcr.io.sketch_record import Recipe
+    from driftcr.scaleout.share import Job, default_flush_s
+    from driftcr.scaleout.sketch_record import Recipe
+    from driftcr.scaleout.worker import Worker
+    from driftcr.scaleout.worker_metrics import render_worker_metrics
     from driftcr.serve.http import Server
-    from driftcr.serve.worker_metrics import render_worker_metrics
-    from driftcr.worker.service import Worker
-    from driftcr.worker.share import Job, default_flush_s
+    from driftcr.storage.reference_file import load
 
     configure_logging(config.log_format, config.log_level)
     signal.signal(signal.SIGHUP, lambda *_: log.warning("A worker reloads nothing: restart it"))

@@ -78,7 +78,7 @@ def build_decoder(config: Config, reference: Reference) -> Decoder:
 
 def build_intake(config: Config, settings: Settings, reference: Reference) -> Intake:
     if config.format == "sketch":
-        from driftcr.daemon.merge import SketchIntake
+        from driftcr.scaleout.merge import SketchIntake
 
         return SketchIntake(reference, build_sketch_settings(config), to_end=config.exit_at_end)
     return EventIntake(build_decoder(config, reference), settings)

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.loop import Loop
-from driftcr.model.types import State
+from driftcr.data.types import State
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from driftcr.daemon.activity import Activity
 from driftcr.daemon.rejects import FirstLook
+from driftcr.data.rows import Events, Reject
+from driftcr.data.types import State
 from driftcr.io.decode import Decoder
 from driftcr.io.source import Chunk
-from driftcr.model.rows import Events, Reject
-from driftcr.model.types import State
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
 

@@ -8,10 +8,10 @@ from driftcr.daemon.activity import Activity
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.intake import Intake, Upstream
 from driftcr.daemon.rejects import RejectTally
+from driftcr.data.types import State
 from driftcr.io.decode import DecoderUnavailableError
 from driftcr.io.source import Chunk, Source
 from driftcr.model.reference import Reference
-from driftcr.model.types import State
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
 from driftcr.stream.view import Update

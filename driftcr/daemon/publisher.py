@@ -7,9 +7,9 @@ from datetime import datetime
 from driftcr.daemon.checkpoints import Checkpoints
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.loop import Loop
+from driftcr.data.types import State
 from driftcr.io.decode import REJECT_REASONS
 from driftcr.io.results import as_object
-from driftcr.model.types import State
 from driftcr.serve.snapshot import Health, Snapshot
 from driftcr.stream.view import SegmentView, StreamView
 

@@ -4,9 +4,9 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from driftcr.data.rows import Reject
 from driftcr.io.decode import Decoder
 from driftcr.io.source import Chunk
-from driftcr.model.rows import Reject
 
 log = logging.getLogger(__name__)
 

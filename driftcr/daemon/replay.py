@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from driftcr.daemon.intake import EventIntake
 from driftcr.daemon.loop import Loop
+from driftcr.data.types import State
 from driftcr.io.decode import Decoder
 from driftcr.io.source import Source
+from driftcr.labels.audit import Audit
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
-from driftcr.model.types import State
 from driftcr.serve.history import History
 from driftcr.serve.snapshot import Health, Snapshot
-from driftcr.stream.audit import Audit
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import WHOLE_STREAM, Alarm, Update
 

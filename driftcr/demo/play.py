@@ -19,8 +19,8 @@ from driftcr.daemon.service import Daemon, serve
 from driftcr.demo.rows import SHIFTED_SHARE, USUAL_SHARE, DemoRows
 from driftcr.demo.source import PANE, STRETCH, WINDOW, DemoSource
 from driftcr.errors import InputError
+from driftcr.fitting.fit import fit
 from driftcr.io.decode import Decoder
-from driftcr.model.fit import fit
 from driftcr.serve.http import Server
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import SegmentView, StreamView

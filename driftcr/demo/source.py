@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Collection
 
 from driftcr.daemon.clock import Clock
+from driftcr.data.types import State
 from driftcr.demo.rows import SHIFTED_SHARE, USUAL_SHARE, DemoRows
 from driftcr.io.source import Chunk, SourceStatus
-from driftcr.model.types import State
 
 PANE = 100
 WINDOW = 5_000

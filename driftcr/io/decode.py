@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from driftcr.data.events import EventReader
+from driftcr.data.rows import Events
+from driftcr.data.schema import Field, Schema
+from driftcr.data.sightings import Sightings
+from driftcr.data.table import Table
 from driftcr.errors import InputError, quote, suggest
 from driftcr.io.payloads.general import DecoderUnavailableError, parse_each, user_parser
 from driftcr.io.payloads.json_events import JsonEvents, parse_json
 from driftcr.io.payloads.shape import AS_IT_CAME, NUMBER, Role
-from driftcr.model.events import EventReader
-from driftcr.model.rows import Events
-from driftcr.model.schema import Field, Schema
-from driftcr.model.sightings import Sightings
-from driftcr.model.table import Table
 
 __all__ = ["REJECT_REASONS", "Decoder", "DecoderUnavailableError"]
 

@@ -4,10 +4,10 @@ import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from driftcr.data.types import State
 from driftcr.io.files.reader import in_pieces, open_reader
 from driftcr.io.files.streams import RawFile
 from driftcr.io.source import Chunk, SourceStatus
-from driftcr.model.types import State
 
 
 class FileSource:

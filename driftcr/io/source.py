@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from driftcr.model.table import Table
-from driftcr.model.types import Ints, State
+from driftcr.data.table import Table
+from driftcr.data.types import Ints, State
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from driftcr.data.frames import Column, cells_of
+from driftcr.data.names import fold
+from driftcr.data.rows import Reject
+from driftcr.data.table import Table
+from driftcr.data.times import check_time_format, to_microseconds, why_unreadable
+from driftcr.data.values import class_names
 from driftcr.errors import InputError, quote, suggest
 from driftcr.io.file_source import FileSource
 from driftcr.io.files.row_store import RowStore
 from driftcr.io.payloads.general import parse_each
 from driftcr.io.payloads.json_events import parse_json
-from driftcr.model.frames import Column, cells_of
-from driftcr.model.names import fold
-from driftcr.model.rows import Reject
-from driftcr.model.table import Table
-from driftcr.model.times import check_time_format, to_microseconds, why_unreadable
-from driftcr.model.values import class_names
 
 _MAX_SKIPPED_SHARE = 0.2
 _ONE_OBJECT = (

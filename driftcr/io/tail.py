@@ -8,13 +8,13 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from driftcr.data.types import State
 from driftcr.errors import InputError
 from driftcr.io.file_source import FileSource
 from driftcr.io.files.reader import in_pieces, open_reader
 from driftcr.io.files.rotation import Mark, rotations
 from driftcr.io.files.streams import RawFile
 from driftcr.io.source import Chunk, Source, SourceStatus
-from driftcr.model.types import State
 
 _log = logging.getLogger(__name__)
 _NAP_S = 0.05

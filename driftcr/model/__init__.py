@@ -1,1 +1,1 @@
-"""Rows to ratios: schema, features, reference, sketch and solve."""
+"""A sketch to an estimate."""

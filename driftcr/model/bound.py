@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftcr.data.types import Floats, Ints
 from driftcr.errors import InputError
-from driftcr.model.types import Floats, Ints
 
 # Classes that coincide get a huge bound, not an infinite one: as true, and JSON can hold it.
 _LEAST_EIGENVALUE = 1e-18

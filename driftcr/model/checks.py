@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftcr.model import stored
+from driftcr.data import stored
+from driftcr.data.types import Floats, State
 from driftcr.model.moments import smoothed
-from driftcr.model.types import Floats, State
 
 MAX_RESIDUALS = 128
 

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from driftcr.model import stored
+from driftcr.data import stored
+from driftcr.data.rows import Rows
+from driftcr.data.types import Floats, Floats32, Ints, State
 from driftcr.model.fourier import ProjectedWaves, Waves
 from driftcr.model.posterior import Learned
 from driftcr.model.probes import Probes
-from driftcr.model.rows import Rows
-from driftcr.model.types import Floats, Floats32, Ints, State
 
 # Events at a time: few enough that every step stays in the core's own cache.
 BLOCK_EVENTS = 512

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftcr.model import stored
-from driftcr.model.types import Floats32, State
+from driftcr.data import stored
+from driftcr.data.types import Floats32, State
 
 _DISTANCE_PAIRS = 4000
 

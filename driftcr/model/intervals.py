@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftcr.model.types import Bools, Floats
+from driftcr.data.types import Bools, Floats
 
 Z_95 = 1.959964
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftcr.model import stored
+from driftcr.data import stored
+from driftcr.data.types import Floats32, Ints, State
 from driftcr.model.scorers import KINDS, Scorer, Shape, with_ones
-from driftcr.model.types import Floats32, Ints, State
 
 _MAX_FOLDS = 16
 _MAX_TILTS = 8

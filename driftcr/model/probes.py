@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftcr.model import stored
-from driftcr.model.types import Floats32, Ints, State
+from driftcr.data import stored
+from driftcr.data.types import Floats32, Ints, State
 
 _MAX_PROBES_PER_FIELD = 6
 _SOFTNESS = 0.4

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from driftcr.data import stored
+from driftcr.data.limits import MAX_CLASSES
+from driftcr.data.rows import Events, Rows
+from driftcr.data.schema import Schema
+from driftcr.data.types import State
 from driftcr.errors import InputError
-from driftcr.model import stored
 from driftcr.model.bound import Bound, error_bound
 from driftcr.model.embedding import Embedding
 from driftcr.model.estimate import Estimate
-from driftcr.model.limits import MAX_CLASSES
-from driftcr.model.rows import Events, Rows
-from driftcr.model.schema import Schema
 from driftcr.model.sketch import Sketch, check_same_reference
 from driftcr.model.solver import Solver
 from driftcr.model.summary import WINDOWS, Origin, expected_errors
 from driftcr.model.tolerance import Tolerance
-from driftcr.model.types import State
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,7 +137,7 @@ class Reference:
         ...     driftcr.load(f"{folder}/example.ref").fingerprint == reference.fingerprint
         True
         """
-        from driftcr.io.reference_file import save_reference
+        from driftcr.storage.reference_file import save_reference
 
         save_reference(self, path)
 

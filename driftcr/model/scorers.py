@@ -12,8 +12,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from driftcr.model import stored
-from driftcr.model.types import Floats32, Ints, State
+from driftcr.data import stored
+from driftcr.data.types import Floats32, Ints, State
 
 # The number of a leaf is one byte.
 _MAX_DEPTH = 8

@@ -5,8 +5,8 @@ Every function takes many problems at once: `centres` (G, K) and `covariances` (
 
 import numpy as np
 
+from driftcr.data.types import Floats
 from driftcr.errors import DriftcrError
-from driftcr.model.types import Floats
 
 _SLACK = 1e-10
 _BLOCK_ROUNDS = 10

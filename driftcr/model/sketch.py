@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from driftcr.data.types import Floats
 from driftcr.errors import InputError
-from driftcr.model.types import Floats
 
 
 @dataclass(frozen=True, eq=False)

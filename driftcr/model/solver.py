@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from driftcr.model import stored
+from driftcr.data import stored
+from driftcr.data.types import Bools, Floats, Ints, State
 from driftcr.model.checks import Checks
 from driftcr.model.embedding import Embedding
 from driftcr.model.estimate import Estimate
@@ -17,7 +18,6 @@ from driftcr.model.readout import Readout
 from driftcr.model.simplex import most_likely_shares
 from driftcr.model.tolerance import Tolerance
 from driftcr.model.trust import Doubt
-from driftcr.model.types import Bools, Floats, Ints, State
 
 _ROUNDS = 3
 _BATCH_NUMBERS = 200_000

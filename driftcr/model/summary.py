@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from driftcr.model import stored
-from driftcr.model.labels import listed
+from driftcr.data import stored
+from driftcr.data.classes import listed
+from driftcr.data.types import Floats, Ints, State
 from driftcr.model.moments import FEW_ROWS
 from driftcr.model.solver import Solver
-from driftcr.model.types import Floats, Ints, State
 
 METHODS = ("auto", "median", "cv", "mkl")
 WINDOWS = (100, 1000, 10_000, 100_000)

@@ -7,8 +7,8 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
+from driftcr.data.types import Floats
 from driftcr.errors import InputError, quote
-from driftcr.model.types import Floats
 
 _DEFAULT_NAME = "default"
 

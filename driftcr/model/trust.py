@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftcr.data.types import Bools, Floats
 from driftcr.model.checks import Findings
 from driftcr.model.tolerance import Tolerance
-from driftcr.model.types import Bools, Floats
 
 # Real data is never quite as even as independent draws, so a smaller misfit proves nothing.
 _LEAST_MISFIT = 3.0

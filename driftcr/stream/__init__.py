@@ -1,1 +1,1 @@
-"""Ratios over time: panes, watermark, baselines and alarms."""
+"""Events to windows: the clock, panes and segments."""

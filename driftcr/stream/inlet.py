@@ -5,10 +5,10 @@ from collections.abc import Collection, Container
 
 import numpy as np
 
+from driftcr.data.rows import Events
+from driftcr.data.types import Bools, Ints, State
 from driftcr.errors import InputError
 from driftcr.model.reference import Reference
-from driftcr.model.rows import Events
-from driftcr.model.types import Bools, Ints, State
 from driftcr.stream.open_panes import OpenPanes
 from driftcr.stream.panes import PaneSums, sum_rows
 from driftcr.stream.progress import COUNT, FUTURE, LATE, NEVER, WAIT, Progress

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from driftcr.data.events import EventReader
+from driftcr.data.rows import Events
+from driftcr.data.table import as_table
+from driftcr.data.types import State
+from driftcr.data.values import segment_names
 from driftcr.errors import InputError
-from driftcr.model.events import EventReader
 from driftcr.model.reference import Reference
-from driftcr.model.rows import Events
-from driftcr.model.table import as_table
-from driftcr.model.types import State
-from driftcr.model.values import segment_names
 from driftcr.stream.durations import Duration
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker

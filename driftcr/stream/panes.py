@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftcr.data.rows import Events, Rows
+from driftcr.data.types import Bools, Floats, Ints, State
 from driftcr.model.reference import Reference
-from driftcr.model.rows import Events, Rows
-from driftcr.model.types import Bools, Floats, Ints, State
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import NO_SEGMENT, WHOLE_STREAM
 

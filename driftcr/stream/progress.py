@@ -10,7 +10,7 @@ from statistics import median_low
 
 import numpy as np
 
-from driftcr.model.types import Bools, Ints, State
+from driftcr.data.types import Bools, Ints, State
 from driftcr.stream.durations import DAY_US, HOUR_US, MINUTE_US, SECOND_US
 from driftcr.stream.settings import Settings
 

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
+from driftcr.data.types import State
 from driftcr.errors import InputError
 from driftcr.model.reference import Reference
-from driftcr.model.types import State
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import Alarm
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftcr.model.types import Bools, Floats, Ints, State
+from driftcr.data.types import Bools, Floats, Ints, State
 from driftcr.stream.panes import PaneSums, group, run_starts
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import OVERFLOW, WHOLE_STREAM

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from driftcr.alarms.detector import Detector
+from driftcr.data.rows import Events
+from driftcr.data.types import Floats, Ints, State
 from driftcr.errors import InputError, quote, suggest
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
-from driftcr.model.rows import Events
-from driftcr.model.types import Floats, Ints, State
 from driftcr.stream import resume
-from driftcr.stream.detector import Detector
 from driftcr.stream.durations import MINUTE_US
 from driftcr.stream.inlet import Inlet
 from driftcr.stream.panes import PaneSums

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftcr.model.types import Floats, Ints, State
+from driftcr.data.types import Floats, Ints, State
 from driftcr.stream.panes import run_starts
 from driftcr.stream.segments import Closed
 

@@ -14,7 +14,7 @@ from driftcr.daemon.service import Daemon
 from driftcr.errors import DriftcrError
 from driftcr.io.decode import Decoder, DecoderUnavailableError
 from driftcr.io.source import Chunk, SourceStatus
-from driftcr.io.state_folder import StateFolder
+from driftcr.storage.state_folder import StateFolder
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
 from tests.support.traffic import START_S, as_payloads, traffic, with_shift

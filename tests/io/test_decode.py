@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from driftcr.data.limits import MAX_EVENT_BYTES, MAX_NESTING, MAX_SEGMENT_CHARS
 from driftcr.errors import InputError
 from driftcr.io.decode import REJECT_REASONS, Decoder
 from driftcr.io.payloads.general import parse_each
 from driftcr.io.payloads.json_events import parse_json
-from driftcr.model.limits import MAX_EVENT_BYTES, MAX_NESTING, MAX_SEGMENT_CHARS
 from tests.support.reading import event, nested_schema, reasons
 
 SCHEMA = nested_schema()

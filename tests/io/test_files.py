@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from driftcr.errors import InputError
+from driftcr.fitting.training import read_training
 from driftcr.io.file_source import FileSource
 from driftcr.io.files import reader, streams
 from driftcr.io.tables import read_labelled
-from driftcr.model.training import read_training
 from tests.support.reading import chunks_of, column_of, infer, orders, read_file
 
 EVENTS = orders(150)

@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from driftcr.io.container import pack
-from driftcr.io.reference_file import REFERENCE_FORMAT
-from driftcr.model.limits import MAX_EVENT_BYTES, MAX_FIELDS, MAX_NESTING, MAX_WIDTH
+from driftcr.data.limits import MAX_EVENT_BYTES, MAX_FIELDS, MAX_NESTING, MAX_WIDTH
+from driftcr.storage.container import pack
+from driftcr.storage.reference_file import REFERENCE_FORMAT
 
 CAPPED = """
 import resource, sys

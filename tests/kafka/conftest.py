@@ -7,11 +7,6 @@ from driftcr.io.kafka.source import KafkaSource
 from tests.support.kafka_reading import QUICK
 
 
-@pytest.fixture(params=["kafka-python", "confluent"])
-def client(request):
-    return request.param
-
-
 @pytest.fixture
 def open_source(client):
     """Opens sources on each client in turn, and closes them after the test."""

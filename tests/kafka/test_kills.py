@@ -8,7 +8,7 @@ import numpy as np
 
 from driftcr.errors import InputError
 from driftcr.io.kafka.options import CHOICES
-from driftcr.io.state_folder import StateFolder
+from driftcr.storage.state_folder import StateFolder
 from tests.support.daemon import Daemon, wait_for
 from tests.support.kafka_traffic import (
     BAD_EVERY,

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from driftcr.errors import InputError
+from driftcr.fitting.kernels.simplex import minimise_shares
 from driftcr.model.bound import error_bound
-from driftcr.model.kernels.simplex import minimise_shares
 
 
 def simulate(chances, truth, class_rows, events, confidence, runs=400):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from driftcr.data.rows import Rows
 from driftcr.model.embedding import Embedding
-from driftcr.model.rows import Rows
 
 FOLDS, COLUMNS, UNITS, DEPTH = 2, 4, 5, 3
 

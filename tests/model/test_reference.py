@@ -9,7 +9,7 @@ import pytest
 
 import driftcr
 from driftcr.errors import InputError
-from driftcr.model.learn import stack
+from driftcr.fitting.learn import stack
 from driftcr.model.scorers import KINDS
 from tests.support.gaussians import covers, draw, fitted, values
 
@@ -18,7 +18,7 @@ from tests.support.gaussians import covers, draw, fitted, values
 def with_every_scorer():
     """A blend that prefers dear scorers has all four kinds."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("driftcr.model.learn.task._PRICE", -3e-4)
+        patch.setattr("driftcr.fitting.learn.task._PRICE", -3e-4)
         patch.setattr(stack, "_BUDGET", np.inf)
         reference = driftcr.fit(*draw([60, 60, 60], np.random.default_rng(0)), ordered=True)
     assert reference.embedding.tuned.views[0].scorers.keys() == KINDS.keys()

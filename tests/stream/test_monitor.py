@@ -6,7 +6,7 @@ import pytest
 
 import driftcr
 from driftcr.errors import InputError
-from tests.stream.streams import SHIFTED, START, assert_same, estimates, fired, rows
+from tests.support.streams import SHIFTED, START, assert_same, estimates, fired, rows
 
 
 def test_each_estimate_is_that_of_its_window(reference, rng):

@@ -3,7 +3,7 @@ import pytest
 
 import driftcr
 from driftcr.errors import InputError
-from tests.stream.streams import SHIFTED, START, alarms, estimates, events, fired, rows, tracker
+from tests.support.streams import SHIFTED, START, alarms, estimates, events, fired, rows, tracker
 
 
 def names(subject):

@@ -7,7 +7,7 @@ import driftcr
 from driftcr.errors import InputError
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
-from tests.stream.streams import SHIFTED, alarms, assert_same, draw, events, rows, stored, tracker
+from tests.support.streams import SHIFTED, alarms, assert_same, draw, events, rows, stored, tracker
 
 CASES = {
     "rows": {"pane": 50, "window": 1000, "segment_expiry": 1000, "max_segments": 3},

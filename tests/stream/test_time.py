@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from driftcr.stream.panes import sum_panes
-from tests.stream.streams import START, assert_same, estimates, events, rows, stored_size, tracker
+from tests.support.streams import START, assert_same, estimates, events, rows, stored_size, tracker
 
 YEAR = 365 * 86_400
 OPTIONS = {"pane": "10s", "window": "1m", "grace": "20s"}

@@ -5,10 +5,10 @@ from contextlib import closing
 
 import numpy as np
 
+from driftcr.data.table import Table, as_table
+from driftcr.fitting.infer import infer_schema
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource
-from driftcr.model.infer import infer_schema
-from driftcr.model.table import Table, as_table
 
 CITIES = ["Zürich", "São Paulo", "New York, NY", 'The "Big" Smoke']
 

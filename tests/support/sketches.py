@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftcr.io.sketch_record import Header, Recipe
+from driftcr.scaleout.sketch_record import Header, Recipe
 from driftcr.stream.panes import PaneSums
 
 RECIPE = Recipe("0123456789abcdef", 10_000_000, "at", "shop")

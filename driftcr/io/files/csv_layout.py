@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from driftcr.data.limits import MAX_COLUMNS, MAX_EVENT_BYTES, MAX_FIELDS
+from driftcr.data.names import fold
+from driftcr.data.numerals import parse_numeral
 from driftcr.errors import InputError
 from driftcr.io.text import decode_text
-from driftcr.model.limits import MAX_COLUMNS, MAX_EVENT_BYTES, MAX_FIELDS
-from driftcr.model.names import fold
-from driftcr.model.numerals import parse_numeral
 
 # Of two that fit equally well the earlier wins, since commas also turn up in numbers and prose.
 _DELIMITERS = "\t;|,"

@@ -7,15 +7,15 @@ from functools import reduce
 from itertools import repeat
 from operator import iadd
 
+from driftcr.data.limits import MAX_EVENT_BYTES
+from driftcr.data.names import distinct_names
+from driftcr.data.rows import Reject
+from driftcr.data.table import Table
 from driftcr.errors import quote
 from driftcr.io.files.csv_layout import Layout, parse_rows
 from driftcr.io.files.decimals import decimal_marks, respell
 from driftcr.io.files.splitters import Cut, whole_lines
 from driftcr.io.text import decode_text
-from driftcr.model.limits import MAX_EVENT_BYTES
-from driftcr.model.names import distinct_names
-from driftcr.model.rows import Reject
-from driftcr.model.table import Table
 
 _BLANK = " \t\0\x1a\u00a0"
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from driftcr.model.numerals import decimal_mark_of, parse_numeral, reads_either_way
+from driftcr.data.numerals import decimal_mark_of, parse_numeral, reads_either_way
 
 _EVIDENCE_CELLS = 20_000
 _MIN_UNSURE_CELLS = 10

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection
 
+from driftcr.data.limits import MAX_EVENT_BYTES
 from driftcr.errors import InputError
 from driftcr.io.files.csv_layout import find_layout
 from driftcr.io.files.csv_rows import CsvRows
 from driftcr.io.files.splitters import JsonObjects, Lines, Splitter, whole_lines
-from driftcr.model.limits import MAX_EVENT_BYTES
 
 # A CSV header may start with the same letters, but not go on with a control character.
 _PARQUET = b"PAR1\x15"

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from driftcr.data.table import as_table
 from driftcr.errors import InputError, printable
 from driftcr.io.files.streams import RawFile
 from driftcr.io.source import Chunk
-from driftcr.model.table import as_table
 
 _BATCH_CELLS = 200_000
 

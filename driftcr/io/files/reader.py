@@ -4,6 +4,10 @@ import codecs
 import math
 from collections.abc import Iterable
 
+from driftcr.data.limits import MAX_EVENT_BYTES
+from driftcr.data.names import fold
+from driftcr.data.rows import Reject
+from driftcr.data.table import Table
 from driftcr.errors import InputError
 from driftcr.io.files.csv_rows import CsvRows
 from driftcr.io.files.formats import choose_splitter, is_parquet
@@ -14,10 +18,6 @@ from driftcr.io.payloads.general import parse_one
 from driftcr.io.payloads.json_events import parse_json
 from driftcr.io.source import Chunk
 from driftcr.io.text import looks_garbled
-from driftcr.model.limits import MAX_EVENT_BYTES
-from driftcr.model.names import fold
-from driftcr.model.rows import Reject
-from driftcr.model.table import Table
 
 _MIN_CHUNK_RECORDS = 500
 _MAX_CHUNK_RECORDS = 4096

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from driftcr.model.columns import plain_numbers, to_numbers, to_vectors
-from driftcr.model.frames import Column, cells_of
-from driftcr.model.limits import MAX_FIELDS, too_many_fields
-from driftcr.model.study import ZERO_PADDED
-from driftcr.model.table import Table
-from driftcr.model.types import Bools, Floats, Ints
-from driftcr.model.values import read_number, read_vector
+from driftcr.data.columns import plain_numbers, to_numbers, to_vectors
+from driftcr.data.frames import Column, cells_of
+from driftcr.data.limits import MAX_FIELDS, too_many_fields
+from driftcr.data.table import Table
+from driftcr.data.types import Bools, Floats, Ints
+from driftcr.data.values import read_number, read_vector
+from driftcr.fitting.study import ZERO_PADDED
 
 _MAX_BYTES = 600_000_000
 _OVERSHOOT = 1.2

@@ -6,10 +6,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from driftcr.data.limits import MAX_EVENT_BYTES
+from driftcr.data.table import Table
 from driftcr.errors import InputError
 from driftcr.io.payloads.nesting import brackets
-from driftcr.model.limits import MAX_EVENT_BYTES
-from driftcr.model.table import Table
 
 _BETWEEN_OBJECTS = b"[], \t\r\n\x1e"
 _BLANK = b" \t\r\n\0\x1a"

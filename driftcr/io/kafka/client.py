@@ -6,10 +6,10 @@ Every call returns or raises a ClientError within about the client's timeout.
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from driftcr.data.types import Ints
 from driftcr.errors import InputError
 from driftcr.io.kafka.options import Address, KafkaOptions
 from driftcr.io.source import Chunk
-from driftcr.model.types import Ints
 
 MAX_POLL_RECORDS = 5000
 # The broker gathers records for this long, or up to this size, so that batches are worth a call.

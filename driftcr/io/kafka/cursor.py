@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Collection, Mapping
 
+from driftcr.data.types import State
 from driftcr.errors import DriftcrError, InputError, quote
 from driftcr.io.kafka.client import Admin, Topic
 from driftcr.io.kafka.options import KafkaOptions
-from driftcr.model.types import State
 
 log = logging.getLogger(__name__)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from driftcr.data.types import State
 from driftcr.errors import InputError, quote
 from driftcr.io.kafka.client import (
     SESSION_TIMEOUT_MS,
@@ -23,7 +24,6 @@ from driftcr.io.kafka.client import (
 from driftcr.io.kafka.options import Address, KafkaOptions
 from driftcr.io.kafka.outage import Outage, find_topic
 from driftcr.io.kafka.source import KafkaSource, Timing
-from driftcr.model.types import State
 
 # One failure is usually a rebalance, and leaving the group over it would cause the next.
 _FAILURES_BEFORE_LEAVING = 3

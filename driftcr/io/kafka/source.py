@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from driftcr.data.types import State
 from driftcr.io.kafka.client import (
     MAX_POLL_RECORDS,
     Admin,
@@ -19,7 +20,6 @@ from driftcr.io.kafka.cursor import Cursor
 from driftcr.io.kafka.options import Address, KafkaOptions
 from driftcr.io.kafka.outage import Outage, find_topic
 from driftcr.io.source import Chunk, SourceStatus
-from driftcr.model.types import State
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from driftcr.data.limits import MAX_EVENT_BYTES
+from driftcr.data.rows import Reject
+from driftcr.data.table import Table, events_table
 from driftcr.errors import DriftcrError, InputError, quote
-from driftcr.model.limits import MAX_EVENT_BYTES
-from driftcr.model.rows import Reject
-from driftcr.model.table import Table, events_table
 
 Parser: TypeAlias = Callable[[bytes], Mapping[Any, Any]]
 

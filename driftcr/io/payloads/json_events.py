@@ -7,13 +7,13 @@ from typing import Any
 
 import msgspec
 
+from driftcr.data.limits import MAX_EVENT_BYTES, MAX_NESTING
+from driftcr.data.rows import Reject
+from driftcr.data.table import Table
 from driftcr.io.payloads.general import BadPayloadError, parse_each, parse_one
 from driftcr.io.payloads.nesting import SHORTEST_TOO_DEEP, nested_too_deep
 from driftcr.io.payloads.shape import Gatherer, MisfitError, Role, Shape
 from driftcr.io.text import decode_text, wide_encoding
-from driftcr.model.limits import MAX_EVENT_BYTES, MAX_NESTING
-from driftcr.model.rows import Reject
-from driftcr.model.table import Table
 
 _UNPARSED = (msgspec.MsgspecError, ValueError, TypeError, RecursionError)
 _ANY_JSON = msgspec.json.Decoder()

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from driftcr.model.limits import MAX_NESTING
-from driftcr.model.types import Ints
+from driftcr.data.limits import MAX_NESTING
+from driftcr.data.types import Ints
 
 SHORTEST_TOO_DEEP = 2 * MAX_NESTING
 

@@ -12,12 +12,12 @@ from typing import Annotated, Any, TypeAlias
 import msgspec
 import numpy as np
 
-from driftcr.model.frames import Column
-from driftcr.model.names import fold, splits
-from driftcr.model.rows import Reject
-from driftcr.model.table import Table
-from driftcr.model.types import Floats
-from driftcr.model.values import ABSENT
+from driftcr.data.frames import Column
+from driftcr.data.names import fold, splits
+from driftcr.data.rows import Reject
+from driftcr.data.table import Table
+from driftcr.data.types import Floats
+from driftcr.data.values import ABSENT
 
 # How a name's values are held: as numbers, as they came, or else as vectors of this size.
 Role: TypeAlias = int

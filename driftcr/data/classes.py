@@ -1,0 +1,43 @@
+"""Checking the labels of a fit, and numbering its classes."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from driftcr.data.limits import MAX_CLASS_CHARS, MAX_CLASSES
+from driftcr.errors import InputError, quote
+
+MIN_CLASS_ROWS = 2
+
+
+def find_classes(labels: Sequence[str]) -> tuple[str, ...]:
+    """The sorted class names, if a reference can be made of them."""
+    counts = Counter(labels)
+    if not counts:
+        raise InputError("No row has a label. A reference needs labelled rows of every class.")
+    if len(counts) == 1:
+        raise InputError(
+            f"There is only one class, {quote(labels[0])}. Ratios need at least two classes."
+        )
+    if len(counts) > MAX_CLASSES:
+        raise InputError(
+            f"The label has {len(counts):,} different values, and the limit is {MAX_CLASSES} "
+            "classes. Is it the right column? If so, merge the rare classes."
+        )
+    if len(longest := max(counts, key=len)) > MAX_CLASS_CHARS:
+        raise InputError(
+            f"The class name {quote(longest)} is over the limit of "
+            f"{MAX_CLASS_CHARS:,} characters. Is the label the right column?"
+        )
+    if lone := sorted(name for name, count in counts.items() if count < MIN_CLASS_ROWS):
+        raise InputError(
+            f"Too few rows: only one for {listed(lone)}. A class needs at least "
+            f"{MIN_CLASS_ROWS} rows, and should have 30 or more. Label more rows, merge the class "
+            "into another, or check the spelling."
+        )
+    return tuple(sorted(counts))
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Quoted names for a message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quote, names[:most])) + more

@@ -1,0 +1,174 @@
+"""One field of a reference: what it holds, and where its numbers go."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from driftcr.data.columns import to_numbers, to_vectors
+from driftcr.data.frames import Column, cells_of
+from driftcr.data.limits import MAX_LEVELS, MAX_WIDTH
+from driftcr.data.numerals import reads_either_way
+from driftcr.data.scaling import MIN_SCALE, Scaling
+from driftcr.data.types import Floats, Ints, State
+from driftcr.data.values import (
+    is_missing_marker,
+    loosely,
+    parse_number,
+    read_category,
+    read_vector,
+)
+from driftcr.errors import quote
+
+Kind = Literal["number", "category", "vector"]
+MISSING_CODE = -1
+UNUSABLE_CODE = -2
+_CACHED_CELLS = 2_000
+_LONGEST_CACHED = 100
+_MAX_GAIN = 1e3
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """`columns` of an encoded event hold the numbers, or the levels and "other", and then the
+    missing flag, which only a field that was sometimes missing in the reference has."""
+
+    name: str
+    kind: Kind
+    flagged: bool
+    scaling: Scaling = field(default_factory=lambda: Scaling(*np.empty((3, 0))))
+    levels: tuple[str, ...] = ()
+    # Text that stood among the reference's numbers, and is read as missing.
+    missing_words: tuple[str, ...] = ()
+    start: int = 0
+
+    @property
+    def size(self) -> int:
+        """The number of columns before the flag."""
+        return len(self.levels) + 1 if self.kind == "category" else len(self.scaling.centre)
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + self.size + self.flagged)
+
+    def describe(self) -> str:
+        what = {
+            "number": "number",
+            "category": f"category of {len(self.levels)} values",
+            "vector": f"vector of {self.size} numbers",
+        }[self.kind]
+        return f"{what}, sometimes missing" if self.flagged else what
+
+    def numbers(self, column: Column) -> Floats:
+        """The cells of a number or vector field: NaN if missing, infinite if unusable."""
+        if self.kind == "vector":
+            return to_vectors(column, self.size)
+        numbers = to_numbers(column)
+        if self.missing_words:
+            odd = ((at, column[at]) for at in np.flatnonzero(np.isinf(numbers)).tolist())
+            words = [at for at, c in odd if isinstance(c, str) and c.strip() in self.missing_words]
+            numbers = numbers.copy()
+            numbers[words] = np.nan
+        return numbers
+
+    def codes(self, column: Column) -> Ints:
+        """The cells of a category field: a level's index, "other", or a negative code."""
+        cells = cells_of(column)
+        try:
+            return np.fromiter(map(self._codes.__getitem__, cells), np.int64, len(cells))
+        except TypeError:
+            return np.fromiter(map(self._codes.read, cells), np.int64, len(cells))
+
+    @cached_property
+    def missing_column(self) -> int | None:
+        """The column that is 1 when the field is missing.
+
+        A labelled file often has "NA" or "?" where events have null, so that level stands in.
+        """
+        if self.flagged:
+            return self.start + self.size
+        markers = (at for at, level in enumerate(self.levels) if is_missing_marker(level))
+        return next((self.start + at for at in markers), None)
+
+    @cached_property
+    def _codes(self) -> "_Codes":
+        return _Codes({level: code for code, level in enumerate(self.levels)})
+
+    def why_unusable(self, cell: Any) -> tuple[str, str]:
+        """The reason to reject this cell's event, and a detail that does not repeat the cell."""
+        subject = f"field {quote(self.name)}"
+        elements = read_vector(cell) if self.kind == "vector" else [cell]
+        if elements is None or (self.kind == "vector" and len(elements) != self.size):
+            return "wrong_type", f"{subject} is not a vector of {self.size} numbers"
+        if any(math.isinf(parse_number(element) or 0) for element in elements):
+            return "not_finite", f"{subject} is infinite"
+        if self.kind == "category":
+            return "wrong_type", f"{subject} holds an array or an object, not a category"
+        if isinstance(cell, str) and reads_either_way(cell):
+            return "wrong_type", f"the comma in {subject} may mark decimals or thousands"
+        return "wrong_type", f"{subject} holds something that is not a number"
+
+    def to_state(self) -> State:
+        return {
+            "name": self.name,
+            "kind": self.kind,
+            "flagged": self.flagged,
+            "size": self.size,
+            "levels": list(self.levels),
+            "missing_words": list(self.missing_words),
+        }
+
+    @classmethod
+    def from_state(cls, state: State, numbers: Floats) -> "Field":
+        """Takes its scaling from the start of (3, any) `numbers`. Raises ValueError if unsound."""
+        name, kind, size = state["name"], state["kind"], state["size"]
+        levels, words = tuple(state["levels"]), tuple(state["missing_words"])
+        scaling = Scaling(*numbers[:, : 0 if kind == "category" else size])
+        made = cls(name, kind, bool(state["flagged"]), scaling, levels, words)
+        sizes = {"number": 1, "category": MAX_LEVELS + 1, "vector": MAX_WIDTH}
+        if not (
+            all(isinstance(text, str) for text in (name, *levels, *words))
+            and 1 <= made.size == size <= sizes[kind]
+            and len(set(levels)) == len(levels)
+            and (kind == "category" or not levels)
+            and (scaling.scale >= MIN_SCALE).all()
+            and ((scaling.gain > 0) & (scaling.gain < _MAX_GAIN)).all()
+        ):
+            raise ValueError("a field contradicts itself")
+        return made
+
+
+class _Codes(dict[Any, int]):
+    """Remembers the code of each cell, so that a usual one costs a dict look-up."""
+
+    def __init__(self, levels: Mapping[str, int]) -> None:
+        super().__init__()
+        self._levels = levels
+        # Levels that differ only loosely are told apart exactly, or not at all.
+        twins = Counter(map(loosely, levels))
+        self._loose = {loosely(n): code for n, code in levels.items() if twins[loosely(n)] == 1}
+
+    def __missing__(self, cell: Any) -> int:
+        code = self.read(cell)
+        small = len(cell) <= _LONGEST_CACHED if type(cell) is str else type(cell) in (int, float)
+        if (small and cell == cell) or cell is None:
+            if len(self) >= _CACHED_CELLS:
+                self.clear()
+            self[cell] = code
+        return code
+
+    def read(self, cell: Any) -> int:
+        try:
+            name = read_category(cell)
+        except (TypeError, ValueError, OverflowError):
+            return UNUSABLE_CODE
+        if name is not None and name in self._levels:
+            return self._levels[name]
+        if name is None:
+            return MISSING_CODE
+        unknown = MISSING_CODE if is_missing_marker(name) else len(self._levels)
+        return self._loose.get(loosely(name), unknown)

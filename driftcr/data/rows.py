@@ -1,0 +1,44 @@
+"""Events after the schema has read them: numbers for the good ones, reasons for the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from driftcr.data.types import Bools, Floats32, Ints
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded events. `values` is (events, schema.width) and finite; `missing` is per field."""
+
+    values: Floats32
+    missing: Bools
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, which: Ints | Bools | slice) -> "Rows":
+        return Rows(self.values[which], self.missing[which])
+
+
+class Reject(NamedTuple):
+    """Why the input at `position` was left out. `detail` holds no event contents."""
+
+    position: int
+    reason: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Events:
+    """A batch of input, read. `kept` gives the input position of each of `rows`.
+
+    `times_us`, `segments` and `labels` line up with `rows`, and are None unless asked for.
+    """
+
+    rows: Rows
+    kept: Ints
+    rejects: Sequence[Reject] = ()
+    times_us: Ints | None = None
+    segments: Sequence[str | None] | None = None
+    labels: Sequence[str | None] | None = None

@@ -1,0 +1,185 @@
+"""The fields of a reference, and the encoding of events by them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from driftcr.data.classes import listed
+from driftcr.data.fields import MISSING_CODE, UNUSABLE_CODE, Field
+from driftcr.data.frames import Column
+from driftcr.data.limits import MAX_COLUMNS, MAX_FIELDS, MAX_WIDTH
+from driftcr.data.names import fold
+from driftcr.data.rows import Events, Reject, Rows
+from driftcr.data.scaling import Scaling
+from driftcr.data.table import Table, as_table
+from driftcr.data.types import Bools, Floats, State
+from driftcr.data.values import ABSENT, is_absent
+from driftcr.errors import InputError
+
+__all__ = ["Field", "Schema"]
+
+# Rows are encoded in blocks that fit the cache, yet spread the cost that each field has.
+_BLOCK_NUMBERS = 1 << 16
+_MIN_BLOCK_ROWS = 512
+
+
+class Schema:
+    """`inputs` names every column that the fit was given, in order, those left out included."""
+
+    def __init__(self, fields: Sequence[Field], inputs: Sequence[str]) -> None:
+        placed: list[Field] = []
+        self.width = 0
+        for field in fields:
+            placed.append(replace(field, start=self.width))
+            self.width = placed[-1].columns.stop
+        if self.width > MAX_WIDTH:
+            raise InputError(
+                f"The fields come to {self.width:,} numbers an event, over the limit of "
+                f"{MAX_WIDTH:,}. Leave some out with --ignore."
+            )
+        self.fields = tuple(placed)
+        self.inputs = tuple(inputs)
+        self._spellings = Counter(map(fold, self.inputs))
+        # Single numbers are scaled together, and each vector by itself.
+        numbers = [at for at, field in enumerate(placed) if field.kind == "number"]
+        groups = [numbers] + [[at] for at, field in enumerate(placed) if field.kind == "vector"]
+        self._groups = [_NumberGroup(self.fields, members) for members in groups if members]
+
+    def encode(self, X: Any) -> Events:
+        """Read X as `as_table` takes it. A bad row is left out, and listed in `rejects`."""
+        table = as_table(X)
+        count = len(table)
+        columns = self._bind(table) if count else []
+        rows = Rows(
+            np.zeros((count, self.width), np.float32), np.zeros((count, len(self.fields)), bool)
+        )
+        rejects = {reject.position: reject for reject in table.rejects}
+        step = max(_BLOCK_NUMBERS // self.width, min(_MIN_BLOCK_ROWS, 32 * len(self.fields)))
+        for start in range(0, count, step):
+            block = slice(start, start + step)
+            for row, at in self._fill([column[block] for column in columns], rows.take(block)):
+                if start + row not in rejects:
+                    why = self.fields[at].why_unusable(columns[at][start + row])
+                    rejects[start + row] = Reject(start + row, *why)
+        if rows.missing.any():
+            self._mark_missing(rows)
+            for row in np.flatnonzero(rows.missing.all(axis=1)).tolist():
+                if row not in rejects and all(is_absent(column[row]) for column in columns):
+                    rejects[row] = Reject(row, "no_fields", self._expected())
+        if not rejects:
+            return Events(rows, np.arange(count))
+        kept = np.delete(np.arange(count), list(rejects))
+        return Events(rows.take(kept), kept, sorted(rejects.values()))
+
+    def _bind(self, table: Table) -> list[Column]:
+        if table.positional and not all(
+            f.name.isdigit() and f.name in table.columns for f in self.fields
+        ):
+            return self._bind_by_position(list(table.columns.values()))
+        # Where the fit saw both "a" and "A", neither may stand in for the other.
+        found = (table.find(f.name, exact=self._spellings[fold(f.name)] > 1) for f in self.fields)
+        return [[ABSENT] * len(table) if column is None else column for column in found]
+
+    def _bind_by_position(self, columns: list[Column]) -> list[Column]:
+        """The columns are all that the fit was given, or else the fields, with vectors spread."""
+        fields = {field.name: field for field in self.fields}
+        vectors = {field.name: field.size for field in self.fields if field.kind == "vector"}
+        if len(columns) == len(self.inputs):
+            by_name = dict(zip(self.inputs, columns, strict=True))
+        elif len(columns) == len(fields) + sum(vectors.values()) - len(vectors):
+            rest = iter(columns)
+            by_name = {
+                name: np.column_stack(list(islice(rest, vectors[name])))
+                if name in vectors
+                else next(rest)
+                for name in self.inputs
+                if name in fields
+            }
+        else:
+            raise InputError(
+                f"The rows have {len(columns)} values each, but the reference was fitted on "
+                f"{len(self.inputs)} columns: {listed(self.inputs)}."
+            )
+        return [by_name[name] for name in fields]
+
+    def _fill(self, columns: Sequence[Column], rows: Rows) -> list[tuple[int, int]]:
+        """Write the values and which are missing. Returns the row and field of unusable cells."""
+        unusable = [cell for group in self._groups for cell in group.fill(columns, rows)]
+        for at, field in enumerate(self.fields):
+            if field.kind == "category":
+                codes = field.codes(columns[at])
+                known = np.flatnonzero(codes >= 0)
+                rows.values[known, field.start + codes[known]] = 1
+                if len(known) < len(codes):
+                    rows.missing[:, at] = codes == MISSING_CODE
+                    unusable += [(r, at) for r in np.flatnonzero(codes == UNUSABLE_CODE).tolist()]
+        return unusable
+
+    def _mark_missing(self, rows: Rows) -> None:
+        for at, field in enumerate(self.fields):
+            if field.missing_column is not None:
+                rows.values[:, field.missing_column] += rows.missing[:, at]
+
+    def _expected(self) -> str:
+        return f"it has none of the reference's fields: {listed([f.name for f in self.fields])}"
+
+    def to_state(self) -> State:
+        scaling = Scaling.join([field.scaling for field in self.fields])
+        return {
+            "inputs": list(self.inputs),
+            "fields": [field.to_state() for field in self.fields],
+            "scaling": np.array([scaling.centre, scaling.scale, scaling.gain]),
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Schema":
+        try:
+            numbers = np.asarray(state["scaling"], np.float64)
+            inputs = list(state["inputs"])
+            if not 0 < len(state["fields"]) <= len(inputs) <= MAX_COLUMNS:
+                raise ValueError(f"it must have 1 to {MAX_FIELDS:,} fields")
+            if numbers.ndim != 2 or len(numbers) != 3 or not np.isfinite(numbers).all():
+                raise ValueError("its scaling is not three rows of finite numbers")
+            fields = []
+            for entry in state["fields"]:
+                fields.append(Field.from_state(entry, numbers))
+                numbers = numbers[:, len(fields[-1].scaling.centre) :]
+            names = {field.name for field in fields}
+            if numbers.size or len(names) < len(fields) or not names <= set(inputs):
+                raise ValueError("its parts do not agree")
+            return cls(fields, inputs)
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"The reference's list of fields is damaged: {error}.") from error
+
+
+class _NumberGroup:
+    """Fields whose numbers are scaled in one step."""
+
+    def __init__(self, fields: Sequence[Field], members: list[int]) -> None:
+        self._members = members
+        self._fields = [fields[at] for at in members]
+        self._scaling = Scaling.join([field.scaling for field in self._fields])
+        targets = np.concatenate([field.start + np.arange(field.size) for field in self._fields])
+        adjacent = targets[-1] - targets[0] < len(targets)
+        self._targets = slice(targets[0], targets[-1] + 1) if adjacent else targets
+
+    def fill(self, columns: Sequence[Column], rows: Rows) -> list[tuple[int, int]]:
+        parts = [f.numbers(columns[at]) for f, at in zip(self._fields, self._members, strict=True)]
+        numbers: Floats = parts[0] if parts[0].ndim == 2 else np.array(parts).T
+        scaled = self._scaling.apply(numbers)
+        unusable = []
+        if not np.isfinite(numbers).all():
+            gaps = np.isnan(numbers)
+            scaled[gaps] = 0
+            rows.missing[:, self._members] = self._by_field(gaps).all(axis=2)
+            bad = np.argwhere(self._by_field(np.isinf(numbers)).any(axis=2)).tolist()
+            unusable = [(row, self._members[member]) for row, member in bad]
+        rows.values[:, self._targets] = scaled
+        return unusable
+
+    def _by_field(self, marks: Bools) -> Bools:
+        return marks.reshape(len(marks), len(self._members), -1)

@@ -1,0 +1,290 @@
+"""Named columns: the one shape that arrays, frames, files and events are all brought to."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, is_dataclass
+from functools import cached_property, reduce
+from itertools import chain
+from operator import iadd, itemgetter
+from typing import Any
+
+import numpy as np
+
+from driftcr.data.frames import Column, frame_columns, holds_objects, series_column
+from driftcr.data.limits import MAX_COLUMNS, MAX_PATH_DEPTH, too_many_fields
+from driftcr.data.names import distinct_names, fold, splits
+from driftcr.data.rows import Reject
+from driftcr.data.types import Bools, Ints
+from driftcr.data.values import ABSENT, is_absent, is_null
+from driftcr.errors import InputError, quote, suggest
+
+_EXPECTED = "Expected a 2-D array, a data frame, dicts, or a dict of columns"
+
+
+class Table:
+    """Columns of equal length, whose cells are as they came.
+
+    `positional` says that the names were made up. `rejects` are rows already known to be bad,
+    which only hold their place. `written` has the text of columns whose numbers were respelled.
+    `from_events` says that each row brought its own keys, so that any column may be lacking.
+    `objects` are keys whose nested objects are already tables.
+    """
+
+    def __init__(
+        self,
+        columns: Mapping[str, Column],
+        length: int,
+        *,
+        positional: bool = False,
+        from_events: bool = False,
+        rejects: Sequence[Reject] = (),
+        written: Mapping[str, Column] | None = None,
+        objects: Mapping[str, "Table"] | None = None,
+    ) -> None:
+        self.columns = columns
+        self.positional = positional
+        self.from_events = from_events
+        self.rejects = rejects
+        self.written = written or {}
+        self._length = length
+        self._objects = objects or {}
+        self._nested = dict(self._objects)
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.columns)
+
+    def find(self, name: str, *, exact: bool = False) -> Column | None:
+        """The column with this name or dotted path. Each row prefers the exact spelling."""
+        found = [self.columns[key] for key in self._spellings(name, exact) if key in self.columns]
+        if "." in name:
+            for parent, path in splits(name) if self._has_dotted_names else [name.split(".", 1)]:
+                nested = (self._inside(key) for key in self._spellings(parent, exact))
+                inner = (table.find(path, exact=exact) for table in nested)
+                found += [column for column in inner if column is not None]
+        if not found:
+            return None
+        column = found[0]
+        for other in found[1:]:
+            if any(map(is_absent, column)):
+                column = [b if is_absent(a) else a for a, b in zip(column, other, strict=True)]
+        return column
+
+    def has(self, name: str) -> bool:
+        """Whether any row has this name, even with no value."""
+        column = self.find(name)
+        return column is not None and not all(map(is_absent, column))
+
+    def require(self, name: str, role: str) -> Column:
+        """The column as it was written, or an error that gives the nearest name."""
+        key = next(iter(self._spellings(name, exact=False)), name)
+        column = self.written[key] if key in self.written else self.find(name)
+        if column is not None:
+            return column
+        if self.from_events:
+            return [ABSENT] * len(self)
+        raise InputError(f"There is no {role} column {quote(name)}.{suggest(name, self.names)}")
+
+    def take(self, which: Ints | Bools | slice) -> "Table":
+        """Some of the rows."""
+        rows = np.arange(len(self))[which]
+        faults = {reject.position: reject for reject in self.rejects}
+        moved = np.flatnonzero(np.isin(rows, list(faults))).tolist()
+        return Table(
+            {name: take_cells(column, rows) for name, column in self.columns.items()},
+            len(rows),
+            positional=self.positional,
+            from_events=self.from_events,
+            rejects=[faults[int(rows[at])]._replace(position=at) for at in moved],
+            written={name: take_cells(column, rows) for name, column in self.written.items()},
+        )
+
+    def flattened(self, closed: Iterable[str] = ()) -> "Table":
+        """The same rows, with a column for each dotted path into objects that are not `closed`."""
+        paths: dict[str, None] = {}
+        self._collect_paths("", paths, set(map(fold, closed)), MAX_PATH_DEPTH)
+        found = ((path, self.find(path, exact=True)) for path in paths)
+        columns = {path: column for path, column in found if column is not None}
+        return Table(
+            columns,
+            len(self),
+            positional=self.positional,
+            rejects=self.rejects,
+            written=self.written,
+        )
+
+    def _collect_paths(
+        self, prefix: str, paths: dict[str, None], closed: set[str], depth_left: int
+    ) -> None:
+        if not depth_left:
+            raise InputError(
+                f"Field {quote(prefix[:-1])} is nested deeper than the limit of {MAX_PATH_DEPTH} "
+                "levels. Leave it out with --ignore."
+            )
+        for name in self.columns:
+            if max(len(paths) + 1, len(self.columns)) > MAX_COLUMNS:
+                raise too_many_fields(prefix[:-1])
+            if fold(prefix + name) not in closed and self._inside(name).columns:
+                self._inside(name)._collect_paths(f"{prefix}{name}.", paths, closed, depth_left - 1)
+            else:
+                paths[prefix + name] = None
+
+    def _spellings(self, name: str, exact: bool) -> list[str]:
+        others = [] if exact else [key for key in self._folded.get(fold(name), ()) if key != name]
+        return [name] * (name in self.columns or name in self._objects) + sorted(others)
+
+    @cached_property
+    def _folded(self) -> Mapping[str, list[str]]:
+        spellings = defaultdict(list)
+        for name in chain(self.columns, self._objects):
+            spellings[fold(name)].append(name)
+        return spellings
+
+    @cached_property
+    def _has_dotted_names(self) -> bool:
+        return any("." in name for name in self._folded)
+
+    def _inside(self, name: str) -> "Table":
+        if name not in self._nested:
+            column = self.columns[name]
+            objects: list[Any] = []
+            if holds_objects(column) and dict in map(type, column):
+                objects = [cell if type(cell) is dict else {} for cell in column]
+            self._nested[name] = events_table(objects)
+        return self._nested[name]
+
+
+class _EventColumns(Mapping[str, Column]):
+    """Makes a column only when asked, since events may bring any number of other keys."""
+
+    def __init__(self, events: Sequence[Mapping[Any, Any]]) -> None:
+        self._events = events
+        self._made = _uniform_columns(events)
+        keys = events[0] if self._made else dict.fromkeys(chain.from_iterable(events))
+        self._keys = {str(key): key for key in keys}
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._made:
+            key = self._keys[name]
+            self._made[name] = [event.get(key, ABSENT) for event in self._events]
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
+def _uniform_columns(events: Sequence[Mapping[Any, Any]]) -> dict[str, Column]:
+    """Every column at once, which is quicker, if all the events have the same keys."""
+    keys = list(events[0]) if events else []
+    if len(keys) > 1 and sum(map(len, events)) == len(keys) * len(events):
+        with suppress(KeyError):
+            cells: list[Any] = reduce(iadd, map(itemgetter(*keys), events), [])
+            return {str(key): cells[at :: len(keys)] for at, key in enumerate(keys)}
+    return {}
+
+
+def events_table(events: Sequence[Mapping[Any, Any]], rejects: Sequence[Reject] = ()) -> Table:
+    return Table(_EventColumns(events), len(events), from_events=True, rejects=rejects)
+
+
+def take_cells(column: Column, rows: Ints) -> Column:
+    if isinstance(column, np.ndarray):
+        return column[rows]
+    return list(map(column.__getitem__, rows.tolist()))
+
+
+def as_table(X: Any) -> Table:
+    """Bring a 2-D array, rows, a data frame, dicts or a dict of columns to a Table.
+
+    >>> as_table([[1, 2]]).names, as_table([{"a": {"b": 1}}]).flattened().names
+    (('x0', 'x1'), ('a.b',))
+    """
+    if isinstance(X, Table):
+        return X
+    if (pairs := frame_columns(X)) is not None:
+        return _from_columns(pairs, len(X))
+    if isinstance(X, Mapping):
+        return _from_mapping(X)
+    if hasattr(X, "toarray"):
+        X = X.toarray()
+    if hasattr(X, "__array__"):
+        return _from_array(X if isinstance(X, np.ma.MaskedArray) else np.asarray(X))
+    if isinstance(X, (str, bytes)) or not isinstance(X, Iterable):
+        raise InputError(f"{_EXPECTED}, not {type(X).__name__}.")
+    return _from_rows(list(X))
+
+
+def _from_columns(pairs: Sequence[tuple[Any, Column]], length: int) -> Table:
+    given = [name for name, _ in pairs]
+    paths = (
+        ".".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
+        for name in given
+    )
+    columns = dict(zip(distinct_names(paths), (column for _, column in pairs), strict=True))
+    return Table(columns, length, positional=given == list(range(len(given))))
+
+
+def _from_mapping(X: Mapping[Any, Any]) -> Table:
+    """A dict of columns, or else one event."""
+    if any(isinstance(v, (str, Mapping)) or not isinstance(v, Iterable) for v in X.values()):
+        return events_table([dict(X)])
+    pairs = [(name, series_column(values)) for name, values in X.items()]
+    lengths = sorted({len(column) for _, column in pairs}) or [0]
+    if len(lengths) > 1:
+        raise InputError(f"The columns differ in length: from {lengths[0]} to {lengths[-1]} rows.")
+    return _from_columns(pairs, lengths[0])
+
+
+def _from_array(array: Any) -> Table:
+    if array.dtype.names:
+        return _from_columns([(name, array[name]) for name in array.dtype.names], len(array))
+    if array.ndim == 1 and (array.dtype == object or not len(array)):
+        return _from_rows(array.tolist())
+    if array.ndim != 2:
+        raise InputError(
+            f"{_EXPECTED}, not an array of shape {array.shape}. "
+            "Use reshape(-1, 1) for one field, or reshape(1, -1) for one row."
+        )
+    columns = map(series_column, array.T) if np.ma.isMaskedArray(array) else array.T
+    return Table({f"x{i}": cells for i, cells in enumerate(columns)}, len(array), positional=True)
+
+
+def _from_rows(rows: list[Any]) -> Table:
+    if set(map(type, rows)) <= {dict}:
+        return events_table(rows)
+    rows = list(map(_with_names, rows))
+    if any(isinstance(row, Mapping) for row in rows) or all(map(is_null, rows)):
+        bad = [at for at, row in enumerate(rows) if not isinstance(row, Mapping)]
+        events = [dict(row) if isinstance(row, Mapping) else {} for row in rows]
+        return events_table(events, [Reject(at, "malformed", "it is not a dict") for at in bad])
+    sizes = [len(row) if isinstance(row, (list, tuple, np.ndarray)) else 0 for row in rows]
+    width = int(np.bincount(sizes).argmax())
+    if not width:
+        raise InputError(f"{_EXPECTED}, not a flat list. Write one field as [[1], [2]].")
+    rejects = [
+        Reject(at, "malformed", f"it has {size} values, and other rows have {width}")
+        for at, size in enumerate(sizes)
+        if size != width
+    ]
+    for reject in rejects:
+        rows[reject.position] = [ABSENT] * width
+    columns = {f"x{i}": cells for i, cells in enumerate(zip(*rows, strict=True))}
+    return Table(columns, len(rows), positional=True, rejects=rejects)
+
+
+def _with_names(row: Any) -> Any:
+    """A named tuple, a dataclass or a row of a pandas frame as a dict."""
+    if is_dataclass(row) and not isinstance(row, type):
+        return asdict(row)
+    convert = getattr(row, "_asdict", None) or getattr(row, "to_dict", None)
+    return convert() if convert else row

@@ -1,0 +1,204 @@
+"""Times, however written, as microseconds since the epoch in UTC."""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from itertools import repeat
+from operator import floordiv, itemgetter, sub
+from typing import Any
+
+import numpy as np
+
+from driftcr.data.columns import to_numbers
+from driftcr.data.frames import cells_of, series_column
+from driftcr.data.types import Bools, Floats, Ints
+from driftcr.data.values import is_null, read_category
+from driftcr.errors import InputError, quote
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+# The years 1700 to 2250, in which a float holds every microsecond.
+_VALID_US = (-8.52e15, 8.83e15)
+_UNITS_US = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+_DAY_US = 86_400e6
+# Spreadsheets count days, and reach 1970 on this one.
+_SPREADSHEET = "excel"
+_SPREADSHEET_EPOCH_DAYS = 25_569
+# Numbers that are dates from 1990 to 2060, and where they land if they are read as epoch numbers.
+_DISGUISES_US = {
+    _SPREADSHEET: (32_874e6, 58_441e6),
+    "%Y%m%d": (1990e10, 2060e10),
+    "%Y%m%d%H%M": (1990e11, 2060e11),
+}
+# An epoch number is in the unit that puts it after March 1973.
+_UNIT_STARTS = np.array([1e11, 1e14, 1e17])
+_FULL_ISO = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?)(?:Z|[+-]\d\d:\d\d)?")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T]+(\d\d?)(?=:))?", re.I)
+_ZONE = re.compile(r"\s*(?:(?:UTC|GMT|Z)(?=$|[+-])|(?=[+-]\d\d:?\d\d$))|\[[\w/+-]+\]$", re.I)
+_YEAR_LAST = re.compile(r"\s*\d\d?([-/.])\d\d?\1(?:\d{4}|\d\d)(?:$|[ T,])")
+_NAMED_MONTH = re.compile(
+    r"(?:[a-z]{3,9},? )?(?:\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?,?)[ -]\d{4}", re.I
+)
+_NAMED_FORMATS = [
+    f"{weekday}{day}{clock}"
+    for weekday in ("", "%a ")
+    for day in ("%d %b %Y", "%b %d %Y", "%d %B %Y", "%B %d %Y", "%d-%b-%Y")
+    for clock in (" %H:%M:%S", "", " %H:%M:%S%z", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
+]
+_LONGEST = 100
+
+
+def check_time_format(time_format: str | None) -> None:
+    """Refuse a format that could read no time."""
+    if time_format is None or time_format in (*_UNITS_US, _SPREADSHEET):
+        return
+    with suppress(ValueError, re.error):
+        if "%" in time_format:
+            datetime.strptime(_EPOCH.strftime(time_format), time_format)
+            return
+    raise InputError(
+        f"The time format {quote(time_format)} is not s, ms, us, ns, excel, "
+        "or a strptime pattern such as '%d/%m/%Y %H:%M:%S'."
+    )
+
+
+def to_microseconds(values: Any, time_format: str | None = None) -> tuple[Ints, Bools]:
+    """The times, and which of them could be read. A time without a zone is in UTC.
+
+    >>> times, valid = to_microseconds(["2024-01-01T01:00+01:00", 1704067200000, "01/02/2024"])
+    >>> times.tolist(), valid.tolist()
+    ([1704067200000000, 1704067200000000, 0], [True, True, False])
+    """
+    column = series_column(values)
+    if isinstance(column, np.ndarray) and column.dtype.kind == "M":
+        times = column.astype("datetime64[us]").astype(np.int64).astype(np.float64)
+    elif time_format == _SPREADSHEET:
+        with np.errstate(over="ignore"):
+            # A spreadsheet keeps times to the millisecond.
+            times = np.round((to_numbers(column) - _SPREADSHEET_EPOCH_DAYS) * _DAY_US, -3)
+    elif time_format is not None and time_format not in _UNITS_US:
+        times = np.array([_read_formatted(cell, time_format) for cell in cells_of(column)], float)
+    else:
+        times = _read_times(cells_of(column), time_format)
+    valid = (times >= _VALID_US[0]) & (times <= _VALID_US[1])
+    return np.where(valid, np.rint(times), 0).astype(np.int64), valid
+
+
+def why_unreadable(value: Any, time_format: str | None) -> str:
+    """What is wrong with a time that could not be read, without repeating it."""
+    if is_null(value) or (isinstance(value, str) and not value.strip()):
+        return "is missing"
+    if time_format is not None:
+        return f"does not match the time format {quote(time_format)}"
+    if isinstance(value, str) and _YEAR_LAST.match(value):
+        return (
+            "may have the day or the month first; say which with --time-format, "
+            "such as '%d/%m/%Y %H:%M:%S'"
+        )
+    return "is not ISO 8601 or an epoch number in the years 1700 to 2250; give --time-format"
+
+
+def likelier_format(times_us: Ints) -> str | None:
+    """The format, if these times, read as epoch numbers, all look like dates written otherwise."""
+    spans = _DISGUISES_US.items()
+    return next((f for f, (a, b) in spans if a <= times_us.min() <= times_us.max() < b), None)
+
+
+def looks_like_time(value: Any) -> bool:
+    """Whether this is a date or an instant, even one that needs a format to be read."""
+    if not isinstance(value, str):
+        return isinstance(value, (date, np.datetime64))
+    return any(form.match(value.strip()) for form in (_YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH))
+
+
+def _read_times(cells: Sequence[Any], unit: str | None) -> Floats:
+    for read_quickly in (_read_aligned_iso, _read_iso):
+        with suppress(TypeError, ValueError, LookupError):
+            return read_quickly(cells)
+    if len(cells) and (looks_like_time(cells[0]) or np.datetime64 in map(type, cells)):
+        numbers = np.full(len(cells), math.inf)
+        others = [at for at, cell in enumerate(cells) if not looks_like_time(cell)]
+        numbers[others] = to_numbers([cells[at] for at in others])
+    else:
+        numbers = to_numbers(cells)
+    units_us = np.array(list(_UNITS_US.values()))
+    by_size = units_us[np.searchsorted(_UNIT_STARTS, np.abs(numbers), side="right")]
+    with np.errstate(over="ignore"):
+        times: Floats = numbers * (_UNITS_US[unit] if unit else by_size)
+    # True and false are numbers elsewhere, but no clock gives them.
+    for at in np.flatnonzero((numbers == 0) | (numbers == 1)).tolist():
+        if str(cells[at]).strip().lower() in ("true", "false"):
+            times[at] = math.nan
+    for at in np.flatnonzero(np.isinf(numbers)).tolist():
+        times[at] = _read_moment(cells[at])
+    return times
+
+
+def _read_aligned_iso(cells: Sequence[Any]) -> Floats:
+    """A column of ISO 8601 text in one layout and one zone, as most programs write it."""
+    first = _FULL_ISO.fullmatch(cells[0])
+    if first is None:
+        raise ValueError
+    lines = "\n".join([*cells, ""]).encode("ascii")
+    grid = np.frombuffer(lines, np.uint8).reshape(len(cells), len(cells[0]) + 1)
+    end, digits = first.end(1), grid - ord("0") < 10
+    free = digits[0] & (np.arange(grid.shape[1]) < end)
+    if not ((grid == grid[0]) | (digits & free)).all():
+        raise ValueError
+    local = grid[:, :end].copy().view(f"S{end}")[:, 0].astype("datetime64[us]").astype(np.int64)
+    offset = datetime.fromisoformat(cells[0]).utcoffset() or timedelta()
+    return (local - offset // _MICROSECOND).astype(np.float64)
+
+
+def _read_iso(cells: Sequence[Any]) -> Floats:
+    """A column of nothing but ISO 8601 text, all with a zone or all without."""
+    # Without its dashes, a date could be an epoch number.
+    if set(map(itemgetter(4), cells)) != {"-"}:
+        raise ValueError
+    moments = list(map(datetime.fromisoformat, cells))
+    spans = map(sub, moments, repeat(_EPOCH if moments[0].tzinfo else _NAIVE_EPOCH))
+    return np.fromiter(map(floordiv, spans, repeat(_MICROSECOND)), np.float64, len(cells))
+
+
+def _read_moment(cell: Any) -> float:
+    if isinstance(cell, str):
+        cell = _parse_moment(cell.strip())
+    if is_null(cell):
+        return math.nan
+    if isinstance(cell, np.datetime64):
+        return float(cell.astype("datetime64[us]").astype(np.int64))
+    if isinstance(cell, datetime):
+        return (cell - (_EPOCH if cell.tzinfo else _NAIVE_EPOCH)) // _MICROSECOND
+    if isinstance(cell, date):
+        return (cell - _EPOCH.date()) // _MICROSECOND
+    return math.nan
+
+
+def _parse_moment(text: str) -> datetime | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    if len(text) > _LONGEST:
+        return None
+    text = _ZONE.sub("", text)
+    if match := _YEAR_FIRST.match(text):
+        year, month, day, hour = match.groups()
+        start = f"{year}-{month:0>2}-{day:0>2}" + (f"T{hour:0>2}" if hour else "")
+        with suppress(ValueError):
+            return datetime.fromisoformat(start + text[match.end() :])
+    elif _NAMED_MONTH.match(text):
+        for pattern in _NAMED_FORMATS:
+            with suppress(ValueError):
+                return datetime.strptime(text.replace(",", ""), pattern)
+    return None
+
+
+def _read_formatted(cell: Any, pattern: str) -> float:
+    if isinstance(cell, (date, np.datetime64)):
+        return _read_moment(cell)
+    with suppress(TypeError, ValueError, OverflowError):
+        text = cell.strip() if isinstance(cell, str) else read_category(cell) or ""
+        return _read_moment(datetime.strptime(text, pattern))
+    return math.nan

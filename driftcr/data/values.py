@@ -1,0 +1,228 @@
+"""What one value means. Files, frames and events all come through these rules."""
+
+import math
+import re
+import struct
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from driftcr.data.frames import series_column
+from driftcr.data.numerals import parse_numeral
+from driftcr.errors import InputError
+
+# Stands in a column for a key that its event lacks. It is a NaN, so it is missing without a test
+# of its own, and only its bits tell it from a value that is present but empty.
+_ABSENT_BITS = struct.pack("Q", 0x7FF8_0000_0000_0AB5)
+ABSENT: float = struct.unpack("d", _ABSENT_BITS)[0]
+
+_MISSING_MARKERS = frozenset(
+    {"", "nan", "-nan", "na", "n/a", "n.a.", "#n/a", "<na>", "null", "none", "nil", "missing"}
+    | {"\\n", "?", "-", "--", ".", "\u2013", "\u2014"}
+    | {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
+)
+_TRUTH = {"true": 1.0, "false": 0.0}
+_INTEGER = re.compile(r"[+-]?\d{1,400}", re.A)
+_VECTOR_GAP = re.compile(r"\s*[,;]\s*|\s+")
+# How a list of numpy's numbers is printed, and so how pandas writes it to CSV.
+_NUMPY_SCALAR = re.compile(r"np\.\w{1,10}\(([^()]{1,40})\)")
+_CONTAINERS = (list, tuple, dict, set, np.ndarray)
+
+
+def is_missing_marker(text: str) -> bool:
+    """Whether this is one of the ways in which people and tools write "no value"."""
+    return text.strip().lower() in _MISSING_MARKERS
+
+
+def is_absent(cell: Any) -> bool:
+    """Whether this is ABSENT, or a vector of it."""
+    if isinstance(cell, np.ndarray) and cell.size:
+        cell = cell.flat[0]
+    return isinstance(cell, float) and struct.pack("d", cell) == _ABSENT_BITS
+
+
+def is_null(value: Any) -> bool:
+    """Whether this is None, NaN, NaT or pandas' NA."""
+    if value is None or type(value).__name__ in ("NAType", "MaskedConstant"):
+        return True
+    if isinstance(value, _CONTAINERS):
+        return False
+    # Comparing a series or a tensor gives another, not a truth value.
+    differs = value != value
+    return differs is True or differs is np.True_
+
+
+def read_number(value: Any) -> float:
+    """The value as a number: NaN if it is missing, and infinite if it cannot be used.
+
+    >>> [read_number(value) for value in (1, "1.0", True, "TRUE", "n/a", "one")]
+    [1.0, 1.0, 1.0, 1.0, nan, inf]
+    """
+    number = parse_number(value)
+    return math.inf if number is None else number
+
+
+def parse_number(value: Any) -> float | None:
+    """As `read_number`, but None for what is not a number at all."""
+    if value is None:
+        return math.nan
+    if isinstance(value, (str, bytes)):
+        text = _text(value).strip()
+        word = text.lower()
+        if word in _MISSING_MARKERS:
+            return math.nan
+        return _TRUTH[word] if word in _TRUTH else parse_numeral(text)
+    if isinstance(value, (timedelta, np.timedelta64)):
+        return float(np.timedelta64(value, "us") / np.timedelta64(1, "s"))
+    try:
+        return None if isinstance(value, _CONTAINERS) else float(value)
+    except OverflowError:
+        return math.inf
+    except (TypeError, ValueError):
+        return math.nan if is_null(value) else None
+
+
+def read_category(value: Any) -> str | None:
+    """The category that a value names, or None if it is missing. Equal numbers are one category.
+
+    Raises TypeError for an array or object, and OverflowError for an infinite number.
+
+    >>> [read_category(value) for value in (1, 1.0, "1", "01", True, " NA ", "")]
+    ['1', '1', '1', '1', '1', 'NA', None]
+    """
+    if isinstance(value, _CONTAINERS):
+        raise TypeError
+    if isinstance(value, (str, bytes)):
+        return _text_category(_text(value).strip())
+    if isinstance(value, (bool, np.bool_)):
+        return str(int(value))
+    if isinstance(value, (float, np.floating)) and math.isinf(value):
+        raise OverflowError
+    return None if is_null(value) else _spell(value)
+
+
+def _text_category(text: str) -> str | None:
+    if text.lower() in ("", "nan"):
+        return None
+    if _INTEGER.fullmatch(text):
+        return str(int(text))
+    number = parse_number(text)
+    if number is not None and math.isfinite(number):
+        return _spell(number)
+    return unicodedata.normalize("NFC", text)
+
+
+def loosely(category: str) -> str:
+    """The category without the differences that retyping makes.
+
+    >>> loosely("New  YORK.") == loosely("new york")
+    True
+    """
+    return " ".join(unicodedata.normalize("NFKC", category).casefold().split()).rstrip(".\0")
+
+
+def read_vector(value: Any) -> Sequence[Any] | None:
+    """The elements of a vector, none if it is missing; None if the value is not a vector.
+
+    >>> read_vector("[0.1, 0.2]"), read_vector(None), read_vector(3)
+    (['0.1', '0.2'], (), None)
+    """
+    if isinstance(value, (list, tuple)):
+        return value
+    if isinstance(value, np.ndarray):
+        return list(value.ravel().tolist())
+    if not isinstance(value, str):
+        if getattr(value, "ndim", 0) and hasattr(value, "tolist"):
+            return list(value.tolist())
+        return () if is_null(value) else None
+    text = value.strip()
+    if text[:1] + text[-1:] in ("[]", "{}", "()"):
+        inside = _NUMPY_SCALAR.sub(r"\1", text[1:-1].strip())
+        return _VECTOR_GAP.split(inside) if inside else ()
+    return () if is_missing_marker(text) else None
+
+
+def class_names(y: Any) -> list[str | None]:
+    """Each label as text, exactly as written; None where there is no label.
+
+    >>> class_names([1, 1.0, "1.0", "NA", "", None])
+    ['1', '1', '1.0', 'NA', None, None]
+    """
+    return _names(y, _name)
+
+
+def segment_names(values: Any) -> list[str | None]:
+    """Each value as the name of a segment; None where it is missing.
+
+    >>> segment_names([7, 7.0, " eu", True, "True", None])
+    ['7', '7', 'eu', 'true', 'true', None]
+    """
+    return _names(values, _segment_name)
+
+
+def match_classes(labels: Sequence[str | None], classes: Iterable[str]) -> list[str | None]:
+    """Respell labels as the classes that they equal under the rule for categories.
+
+    >>> match_classes(["1.0", "true", "2", None], ["0", "1"])
+    ['1', '1', '2', None]
+    """
+    known = set(classes)
+    by_value = {read_category(name): name for name in sorted(known, reverse=True)}
+    strangers = {label for label in set(labels) - known if label is not None}
+    spelling: dict[str | None, str] = {s: by_value.get(read_category(s), s) for s in strangers}
+    return [spelling.get(label, label) for label in labels]
+
+
+def _names(values: Any, name_of: Callable[[Any], str | None]) -> list[str | None]:
+    if isinstance(values, (str, bytes)) or not isinstance(values, Iterable):
+        raise InputError("Expected one label or segment for each row, not a single value.")
+    column = series_column(values)
+    if isinstance(column, np.ndarray) and column.ndim != 1:
+        if column.size != len(column):
+            raise InputError(f"Expected one label or segment for each row, not {column.shape}.")
+        column = column.ravel()
+    cells = column.tolist() if isinstance(column, np.ndarray) else column
+    kinds = set(map(type, cells))
+    # True equals 1 as a key, but is another name.
+    if not (kinds <= {str, int, float, type(None)} or kinds == {bool}):
+        return list(map(name_of, cells))
+    names = {cell: name_of(cell) for cell in set(cells)}
+    return list(map(names.__getitem__, cells))
+
+
+def _name(value: Any) -> str | None:
+    if isinstance(value, (str, bytes)):
+        text = _text(value)
+        return text if text.strip() else None
+    if isinstance(value, (list, tuple)) and len(value) == 1:
+        return None if isinstance(value[0], _CONTAINERS) else _name(value[0])
+    return None if isinstance(value, _CONTAINERS) or is_null(value) else _spell(value)
+
+
+def _segment_name(value: Any) -> str | None:
+    name = _name(value)
+    if name is None:
+        return None
+    name = name.strip()
+    return name.lower() if name.lower() in _TRUTH else name
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, (float, np.floating, Decimal)):
+        # Going through text keeps a float32's 0.1 from becoming 0.10000000149.
+        number = float(str(value))
+        return str(int(number)) if number.is_integer() else repr(number)
+    return str(value)
+
+
+def _text(value: str | bytes) -> str:
+    """Text that can be written as UTF-8, which half a surrogate pair cannot."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return (
+        str.__str__(value) if value.isascii() else value.encode(errors="backslashreplace").decode()
+    )

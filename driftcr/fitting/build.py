@@ -1,0 +1,171 @@
+"""From encoded, labelled rows to the parts of a reference."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from driftcr.data.rows import Rows
+from driftcr.data.schema import Schema
+from driftcr.data.types import Floats32, Ints
+from driftcr.fitting.folds import assign_folds, assign_time_folds, effective_rows, measured_rows
+from driftcr.fitting.kernels import KernelChoice, choose_kernels
+from driftcr.fitting.learn.crossfit import fold_count, learn_block
+from driftcr.fitting.learn.task import balanced_sample
+from driftcr.fitting.measure import measure_checks
+from driftcr.fitting.moments import alike_classes, measure_moments, reading_skewness
+from driftcr.fitting.wander import time_blocks
+from driftcr.model.checks import Checks
+from driftcr.model.embedding import BLOCK_EVENTS, Embedding
+from driftcr.model.fourier import ProjectedWaves, Waves, median_distance
+from driftcr.model.moments import Moments
+from driftcr.model.posterior import Learned
+from driftcr.model.probes import Probes
+from driftcr.model.reference import Reference
+from driftcr.model.solver import Solver
+from driftcr.model.summary import Origin, class_warnings, drift_warnings
+
+_WIDE_FREQUENCIES = 64
+# The most numbers that the features of labelled rows may come to; large classes are thinned.
+_MAX_MEASURED_NUMBERS = 25_000_000
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Encoded rows in the order given, with the number of each one's class and group."""
+
+    schema: Schema
+    rows: Rows
+    labels: Ints
+    classes: tuple[str, ...]
+    ordered: bool
+    groups: Ints
+
+    @cached_property
+    def blocks(self) -> Ints:
+        """Each row's stretch of time; all the same if the rows are in no order."""
+        return time_blocks(len(self.labels)) if self.ordered else np.zeros_like(self.labels)
+
+    def sample(self, width: int, rng: np.random.Generator) -> Ints:
+        """As many rows as memory allows features of this width for."""
+        order = rng.permutation(len(self.labels))
+        return np.sort(order[balanced_sample(self.labels[order], _MAX_MEASURED_NUMBERS // width)])
+
+
+def build_reference(
+    data: Labelled,
+    method: str,
+    notices: list[str],
+    rng: np.random.Generator,
+    on_progress: Callable[[float], None],
+) -> Reference:
+    # One thread gives the same bytes on any number of cores, and these products are small.
+    with threadpool_limits(1, "blas"):
+        spans = {field.name: field.columns for field in data.schema.fields}
+        choice = None
+        tuned: Learned | ProjectedWaves
+        if method == "auto":
+            tuned, used, features = _learned_block(data, rng, on_progress)
+        else:
+            choice = choose_kernels(method, data.rows.values, data.labels, spans, rng)
+            tuned, used, features = _kernel_block(data, choice)
+        labels = data.labels[used]
+        worth = measured_rows(data.groups[used], labels, features)
+        moments = measure_moments(features, labels, worth, data.blocks[used], method == "auto")
+        probes = Probes.choose(list(spans.values()), data.rows.values, rng)
+        embedding = Embedding(tuned, _wide_block(data, rng), probes, len(spans))
+        checks = _checks(data, embedding, rng)
+        solver = _solver(data, moments, checks, probes, features, labels)
+    origin = Origin(
+        method,
+        data.ordered,
+        np.bincount(data.labels),
+        (*notices, *class_warnings(solver), *drift_warnings(solver)),
+        tuple(choice.kernels) if choice else (),
+        choice is not None and choice.independent,
+    )
+    on_progress(1.0)
+    return Reference(data.schema, embedding, solver, origin)
+
+
+def _learned_block(
+    data: Labelled, rng: np.random.Generator, on_progress: Callable[[float], None]
+) -> tuple[Learned, Ints, Floats32]:
+    """The block, the rows that are to make the class means, and their held-out features."""
+    values, count = data.rows.values, fold_count(len(data.labels))
+    if data.ordered:
+        folds = assign_time_folds(data.groups, data.labels, count)
+    else:
+        folds = assign_folds(data.groups, data.labels, count, rng)
+    tuned = learn_block(values, data.labels, folds, data.blocks, rng, on_progress)
+    used = data.sample(tuned.width, rng)
+    features = _in_blocks(lambda rows: tuned.held_out(values[rows].T, folds[rows]), used)
+    return tuned, used, features
+
+
+def _kernel_block(data: Labelled, choice: KernelChoice) -> tuple[ProjectedWaves, Ints, Floats32]:
+    values, used = data.rows.values, choice.rows
+    waves = Waves(np.ascontiguousarray(choice.frequencies.T))
+    amplitudes = np.tile(choice.amplitudes, 2)
+    sums = np.zeros((waves.width, len(data.classes)))
+    for start in range(0, len(used), BLOCK_EVENTS):
+        rows = used[start : start + BLOCK_EVENTS]
+        sums += waves.features(values[rows].T) @ np.eye(len(data.classes))[data.labels[rows]]
+    means = amplitudes * (sums / np.bincount(data.labels[used])).T
+    directions = np.linalg.svd(means[1:] - means[0], full_matrices=False)[2] * amplitudes
+    tuned = ProjectedWaves(waves, directions.astype(np.float32))
+    return tuned, used, _in_blocks(lambda rows: tuned.features(values[rows].T), used)
+
+
+def _wide_block(data: Labelled, rng: np.random.Generator) -> Waves:
+    # Each class uses up one direction, and enough must be left to check the fit by.
+    values, count = data.rows.values, max(_WIDE_FREQUENCIES, len(data.classes))
+    waves = Waves.gaussian(values.shape[1], median_distance(values, rng), count, rng)
+    # A column that never varied has no scale to judge a distance by. The probes watch it.
+    return Waves(waves.frequencies * (np.ptp(values, axis=0) > 0))
+
+
+def _checks(data: Labelled, embedding: Embedding, rng: np.random.Generator) -> Checks:
+    used = data.sample(embedding.width, rng)
+    return measure_checks(
+        _in_blocks(lambda rows: embedding.check_features(data.rows.take(rows)), used),
+        data.labels[used],
+        effective_rows(data.groups[used], data.labels[used]),
+        data.blocks[used],
+        waves=embedding.wide.width,
+        flags=embedding.fields,
+    )
+
+
+def _solver(
+    data: Labelled,
+    moments: Moments,
+    checks: Checks,
+    probes: Probes,
+    features: Floats32,
+    labels: Ints,
+) -> Solver:
+    shares = np.bincount(data.labels) / len(data.labels)
+    # Soft labels believe the models, and so would part classes that only chance sets apart.
+    by_label = measure_moments(features, labels, moments.rows, 0 * labels, learned=False)
+    return Solver(
+        data.classes,
+        tuple(field.name for field in data.schema.fields),
+        shares,
+        data.ordered and moments.weighted,
+        moments,
+        checks,
+        alike_classes(by_label),
+        reading_skewness(moments, shares, features, labels),
+        probes.owners,
+    )
+
+
+def _in_blocks(features: Callable[[Ints], Floats32], rows: Ints) -> Floats32:
+    """The features (rows, any) of `rows`, from a function that gives one column a row."""
+    found = np.empty((len(rows), len(features(rows[:1]))), np.float32)
+    for start in range(0, len(rows), BLOCK_EVENTS):
+        found[start : start + BLOCK_EVENTS] = features(rows[start : start + BLOCK_EVENTS]).T
+    return found

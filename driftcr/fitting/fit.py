@@ -1,0 +1,62 @@
+"""From labelled rows to a reference."""
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from driftcr.errors import InputError, quote, suggest
+from driftcr.fitting.training import read_training
+from driftcr.model.reference import Reference
+from driftcr.model.summary import METHODS
+
+
+def fit(
+    X: Any,
+    y: Any,
+    method: str = "auto",
+    seed: int = 0,
+    ordered: bool = False,
+    *,
+    ignore: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    on_progress: Callable[[float], None] | None = None,
+) -> Reference:
+    """Learn the classes from rows `X` (a 2-D array, a data frame, or dicts) and their labels `y`.
+
+    `method` is "auto", or one of the paper's: "median", "cv", "mkl". `ordered` says that the rows
+    are in time order. The fields named in `ignore` are left out, those in `categorical` are read as
+    categories, and those in `keep` are used even if they look like identifiers. `on_progress` is
+    called with the fraction done. Read `describe()["warnings"]` before relying on the result.
+
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.concatenate([rng.normal(0, 1, (500, 2)), rng.normal(3, 1, (500, 2))])
+    >>> reference = fit(X, ["fine"] * 500 + ["fraud"] * 500)
+    >>> live = np.concatenate([rng.normal(0, 1, (900, 2)), rng.normal(3, 1, (100, 2))])
+    >>> round(reference.estimate(live).ratios["fraud"], 1)
+    0.1
+    """
+    from driftcr.fitting.build import Labelled, build_reference
+    from driftcr.fitting.related.blends import without_blends
+    from driftcr.fitting.related.families import find_families
+
+    _check_options(method, seed)
+    schema, rows, labels, classes, notices, identities = without_blends(
+        read_training(X, y, ignore=ignore, categorical=categorical, keep=keep)
+    )
+    groups, about_groups = find_families(rows.values, labels, identities)
+    data = Labelled(schema, rows, labels, classes, bool(ordered), groups)
+    rng = np.random.default_rng(seed)
+    return build_reference(
+        data, method, notices + about_groups, rng, on_progress or (lambda _: None)
+    )
+
+
+def _check_options(method: str, seed: int) -> None:
+    if method not in METHODS:
+        raise InputError(f"There is no method {quote(str(method))}.{suggest(str(method), METHODS)}")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")

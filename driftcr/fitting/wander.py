@@ -1,0 +1,60 @@
+"""How the classes of a time-ordered reference stray from their own averages over time."""
+
+import numpy as np
+
+from driftcr.data.types import Floats, Floats32, Ints
+
+_MAX_BLOCKS = 16
+_MIN_BLOCK_ROWS = 50
+_SURELY = 1.5
+
+
+def time_blocks(count: int) -> Ints:
+    """Cut rows into stretches of time of equal length."""
+    return np.arange(count) * int(np.clip(count // _MIN_BLOCK_ROWS, 1, _MAX_BLOCKS)) // count
+
+
+def block_residuals(deviations: Floats32 | Floats, blocks: Ints) -> tuple[Floats, float]:
+    """Each stretch's mean (blocks, any) of rows' `deviations` from their class's mean.
+
+    They come scaled so that their squares add up to a variance, and with the share of one row's
+    variance that sampling alone puts into it.
+    """
+    members = (blocks == np.unique(blocks)[:, None]).astype(deviations.dtype)
+    sizes = members.sum(axis=1, dtype=np.float64)
+    if len(sizes) < 2:
+        return np.zeros((1, deviations.shape[1])), 0.0
+    weights = sizes / sizes.mean() / (len(sizes) - 1)
+    return members @ deviations / sizes[:, None] * np.sqrt(weights)[:, None], 1 / sizes.mean()
+
+
+def wander_variance(deviations: Floats32 | Floats, blocks: Ints) -> Floats:
+    """The variance of each column's mean over time, beyond that of sampling."""
+    residuals, sampling = block_residuals(deviations, blocks)
+    seen = np.square(residuals).sum(axis=0)
+    return np.asarray(np.maximum(seen - sampling * np.square(deviations).mean(axis=0), 0))
+
+
+def wander_covariance(deviations: Floats, blocks: Ints) -> Floats:
+    """The covariance of the columns' means over time, beyond that of sampling."""
+    residuals, sampling = block_residuals(deviations, blocks)
+    within = deviations.T @ deviations / len(deviations)
+    # Negative parts are dropped where every direction has the same sampling noise.
+    sizes, axes = np.linalg.eigh(within)
+    root = axes * np.sqrt(np.maximum(sizes, 0) + 1e-6 * sizes[-1] + 1e-20)
+    whitened = np.linalg.solve(root, residuals.T)
+    seen, directions = np.linalg.eigh(whitened @ whitened.T)
+    factor = root @ directions * np.sqrt(np.maximum(seen - sampling, 0))
+    return np.asarray(factor @ factor.T)
+
+
+def wander_directions(deviations: Floats32, blocks: Ints) -> Floats32:
+    """The directions (any, columns) in which rows surely wander, each as long as its deviation."""
+    residuals, sampling = block_residuals(deviations, blocks)
+    _, sizes, directions = np.linalg.svd(residuals, full_matrices=False)
+    along = np.square(deviations @ directions.T.astype(np.float32)).mean(axis=0)
+    # Chance makes its largest direction about this long (the edge of Marchenko and Pastur's law).
+    total = float(np.square(deviations).sum(axis=1).mean())
+    chance = sampling * (np.sqrt(along) + np.sqrt(total / len(residuals))) ** 2
+    excess = np.square(sizes) - _SURELY * chance
+    return np.asarray(np.sqrt(excess[excess > 0])[:, None] * directions[excess > 0], np.float32)

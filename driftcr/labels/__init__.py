@@ -1,0 +1,1 @@
+"""Late labels, and the audit against them."""

@@ -1,0 +1,150 @@
+"""The merger: from workers' sketch records to sums in the tracker."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from driftcr.daemon.activity import Activity
+from driftcr.daemon.intake import Progress, Upstream, is_live
+from driftcr.data.rows import Reject
+from driftcr.data.table import Table
+from driftcr.data.types import State
+from driftcr.errors import quote
+from driftcr.io.decode import DecoderUnavailableError
+from driftcr.io.source import Chunk
+from driftcr.model.reference import Reference
+from driftcr.scaleout.heartbeats import Heartbeats
+from driftcr.scaleout.sketch_record import Header, Recipe, decode
+from driftcr.storage.container import DamagedError, NewerFormatError
+from driftcr.stream.panes import PaneSums
+from driftcr.stream.settings import Settings
+from driftcr.stream.tracker import Tracker
+
+log = logging.getLogger(__name__)
+
+_REASONS = ("foreign_sketch", "repeated_sketch")
+_INCIDENTS = ("sketch_refused", "sketch_missing", "sketched_topic_recreated")
+
+
+class SketchIntake:
+    """Takes records that are sketches. With `to_end`, it waits for no record yet to be written."""
+
+    def __init__(self, reference: Reference, settings: Settings, *, to_end: bool) -> None:
+        self._recipe = Recipe.of(reference, settings)
+        self._width = reference.embedding.width
+        self._to_end = to_end
+        self._heartbeats = Heartbeats()
+        self._topic: str | None = None
+        self._follows_wall_clock = False
+        # In events: those that workers left out, and those of the records refused here.
+        self._rejected = Counter(dict.fromkeys(_REASONS, 0))
+        self._incidents = dict.fromkeys(_INCIDENTS, 0)
+        self._activity = Activity(settings)
+        self._silent: list[int] = []
+
+    def take(self, chunk: Chunk, tracker: Tracker, now_us: int | None) -> Sequence[Reject]:
+        assert chunk.timestamps_us is not None
+        assert now_us is not None
+        records, rejects = self._decode(chunk)
+        for position, (header, sums) in records.items():
+            if not self._accept(header, sums):
+                continue
+            written_us = int(chunk.timestamps_us[position])
+            self._heartbeats.hear(header, chunk.partition, written_us, now_us)
+            self._rejected.update(header.rejected)
+            if len(sums):
+                tracker.add_sums(sums, partition=header.partition, now_us=now_us)
+                on_record_time = self._recipe.time is None
+                self._follows_wall_clock = on_record_time and is_live(sums.latest[-1], written_us)
+        return rejects
+
+    def progress(self, activity: Activity, now_us: int | None) -> Progress:
+        assert now_us is not None
+        self._activity = activity
+        self._silent = self._heartbeats.silent(activity.status.caught_up, now_us)
+        if self._silent:
+            log.warning("%s", self._problem())
+        partitions, idle = self._heartbeats.partitions, self._heartbeats.idle()
+        carried = self._follows_wall_clock and 0 < len(idle) == len(partitions)
+        return Progress(partitions, idle, self._heartbeats.all_heard_us if carried else None)
+
+    def to_hold_back(self, tracker: Tracker) -> Collection[int]:
+        held = self._heartbeats.carrying_only(tracker.ahead())
+        others_have_more = any(n for p, n in self._activity.status.lag.items() if p not in held)
+        return held if others_have_more or not self._to_end else ()
+
+    def upstream(self) -> Upstream:
+        return Upstream(
+            rejected=self._rejected,
+            incidents=self._incidents,
+            quiet=self._heartbeats.quiet,
+            behind=self._heartbeats.behind,
+            problem=self._problem(),
+        )
+
+    def to_state(self) -> State:
+        return {
+            "topic": self._topic,
+            "heartbeats": self._heartbeats.to_state(),
+            "rejected": dict(self._rejected),
+            "follows_wall_clock": self._follows_wall_clock,
+        }
+
+    def restore(self, state: State) -> None:
+        if "heartbeats" in state:
+            self._topic = state["topic"]
+            self._heartbeats.restore(state["heartbeats"])
+            self._rejected.update(state["rejected"])
+            self._follows_wall_clock = self._recipe.time is None and state["follows_wall_clock"]
+
+    def _decode(self, chunk: Chunk) -> tuple[dict[int, tuple[Header, PaneSums]], list[Reject]]:
+        assert not isinstance(chunk.records, Table)
+        records, rejects = {}, []
+        for position, data in enumerate(chunk.records):
+            try:
+                records[position] = decode(data or b"")
+            except NewerFormatError as error:
+                raise DecoderUnavailableError(str(error)) from None
+            except DamagedError as error:
+                rejects.append(Reject(position, "malformed", str(error)))
+        return records, rejects
+
+    def _accept(self, header: Header, sums: PaneSums) -> bool:
+        if difference := self._difference(header, sums):
+            self._refuse(header, sums, "foreign_sketch", f"its worker has {difference}")
+            return False
+        self._topic = header.topic
+        last = self._heartbeats.last(header.partition)
+        if last and last.topic_id != header.topic_id:
+            self._incidents["sketched_topic_recreated"] += 1
+            log.error("The workers' topic %s was deleted and recreated", header.topic)
+        elif last and header.start < last.end:
+            why = f"offsets before {last.end} are counted. Were the workers' offsets reset?"
+            self._refuse(header, sums, "repeated_sketch", why)
+            return False
+        elif last and header.start > last.end:
+            self._incidents["sketch_missing"] += 1
+            log.error(
+                "Offsets %d to %d of %s, partition %d, have no usable sketch and are not counted",
+                *(last.end, header.start - 1, header.topic, header.partition),
+            )
+        return True
+
+    def _difference(self, header: Header, sums: PaneSums) -> str | None:
+        if header.recipe != self._recipe:
+            return header.recipe.differences(self._recipe) or "other settings"
+        if self._topic not in (None, header.topic):
+            return f"the source topic {quote(header.topic)}, not {quote(str(self._topic))}"
+        return None if sums.sums.shape[1] == self._width else "sums of another length"
+
+    def _refuse(self, header: Header, sums: PaneSums, reason: str, why: str) -> None:
+        events = int(sums.counts.sum())
+        self._rejected[reason] += events
+        self._incidents["sketch_refused"] += 1
+        fields = {"reason": reason, "partition": header.partition, "events": events}
+        log.error("Refused a sketch: %s", why, extra={"fields": fields})
+
+    def _problem(self) -> str | None:
+        if not self._silent:
+            return None
+        return f"no worker has sent a usable sketch for partitions {self._silent[:20]} lately"

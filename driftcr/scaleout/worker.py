@@ -1,0 +1,129 @@
+"""The worker's loop: stay in the group, read, and publish."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+from driftcr.daemon.clock import Clock
+from driftcr.io.decode import REJECT_REASONS, DecoderUnavailableError
+from driftcr.io.kafka.group import Claim, Group
+from driftcr.io.kafka.source import INCIDENTS
+from driftcr.scaleout.share import Job, Share
+from driftcr.scaleout.worker_metrics import WorkerStatus
+
+log = logging.getLogger(__name__)
+
+_POLL_S = 0.2
+_RETRY_AFTER_S = 1.0
+# Several calls to a silent broker, each with its own time limit, can fall in one turn.
+_STUCK_AFTER_S = 120.0
+
+
+class Worker:
+    """One thread calls `run`. Others may read `status`, and call `stop` and the probes."""
+
+    def __init__(self, name: str, job: Job, group: Group, clock: Clock) -> None:
+        self._incidents = dict.fromkeys(INCIDENTS, 0)
+        self.status = WorkerStatus(
+            name,
+            group.source.topic,
+            group.problem,
+            incidents=self._incidents,
+            rejected=dict.fromkeys((*REJECT_REASONS, "late", "future"), 0),
+        )
+        self._job = job
+        self._group = group
+        self._clock = clock
+        self._share: Share | None = None
+        self._blocked_by: str | None = None
+        self._stop_wanted = False
+        self._turned_at_s = self._flush_at_s = clock.steady_s()
+
+    def run(self, *, exit_at_end: bool = False) -> None:
+        """Until `stop`, or with `exit_at_end` until its partitions are read to their ends."""
+        while not self._stop_wanted:
+            at_end = self._turn()
+            self._update_status()
+            self._turned_at_s = self._clock.steady_s()
+            if at_end and exit_at_end:
+                break
+        else:
+            self._flush()
+        log.info("Stopped", extra={"fields": {"events": self.status.events}})
+
+    def stop(self) -> None:
+        self._stop_wanted = True
+
+    def health_problem(self) -> str | None:
+        stuck_s = self._clock.steady_s() - self._turned_at_s
+        return f"the loop has been stuck for {stuck_s:.0f} s" if stuck_s > _STUCK_AFTER_S else None
+
+    def readiness_problem(self) -> str | None:
+        return self.status.problem or self.health_problem()
+
+    def _turn(self) -> bool:
+        """Returns whether all there was to read is published."""
+        self._follow(self._group.claim(_POLL_S))
+        if (share := self._share) is None:
+            return False
+        if not share.claim.assignment.partitions:
+            self._clock.sleep(_POLL_S)
+            return self._group.publish({}, {})
+        try:
+            share.read(_POLL_S)
+        except DecoderUnavailableError as error:
+            self._blocked_by = str(error)
+            log.error("Waiting, with nothing skipped: %s", error)
+            self._clock.sleep(_RETRY_AFTER_S)
+            return False
+        self._blocked_by = None
+        ended = share.activity.status.ended
+        due = ended or share.full or self._clock.steady_s() >= self._flush_at_s
+        return due and self._flush() and ended
+
+    def _follow(self, claim: Claim | None) -> None:
+        if self._share and self._share.claim is not claim:
+            self._incidents = dict(self.status.incidents)
+            self._share = self._blocked_by = None
+        if claim and self._share is None:
+            self._share = Share(self._job, claim, self._clock)
+            self._flush_at_s = self._clock.steady_s()
+            partitions = sorted(claim.assignment.partitions)
+            log.info("Assigned partitions", extra={"fields": {"partitions": partitions}})
+
+    def _flush(self) -> bool:
+        share, status = self._share, self.status
+        if share is None or self._blocked_by or not share.activity.status.up:
+            return False
+        batch = share.drain()
+        if not self._group.publish(batch.records, batch.position):
+            self.status = replace(status, failed_transactions=status.failed_transactions + 1)
+            self._update_status()
+            self._follow(None)
+            return False
+        self._flush_at_s = self._clock.steady_s() + self._job.flush_every_s
+        self.status = replace(
+            status,
+            events=status.events + batch.events,
+            rejected=_added(status.rejected, batch.rejected),
+            transactions=status.transactions + 1,
+            last_transaction_s=self._clock.wall_s(),
+        )
+        return True
+
+    def _update_status(self) -> None:
+        source = self._share.activity.status if self._share else None
+        self.status = replace(
+            self.status,
+            problem=self._blocked_by or self._group.problem or (source.problem if source else None),
+            lag=source.lag if source else {},
+            incidents=_added(self._incidents, source.incidents if source else {}),
+        )
+
+
+def _added(counts: Mapping[str, int], more: Mapping[str, int]) -> dict[str, int]:
+    """Unlike adding counters, this keeps the zeros."""
+    total = Counter(counts)
+    total.update(more)
+    return dict(total)

@@ -1,0 +1,123 @@
+"""The daemon's folder: its lock, its two newest checkpoints, and requests left for it."""
+
+import fcntl
+import logging
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from driftcr.data.types import State
+from driftcr.errors import DriftcrError, InputError
+from driftcr.storage.atomic import write_atomically
+from driftcr.storage.container import DamagedError, Format, pack, unpack
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_FORMAT = Format("checkpoint", b"CKPT", version=1)
+_REQUEST_FORMAT = Format("request", b"RQST", version=1)
+
+
+class StateFolder:
+    """Only the holder of `locked()` may recover, save or take requests; anyone may read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.incidents = Counter({"checkpoint_damaged": 0, "checkpoint_lost": 0})
+        self._lock = path / "lock"
+        self._current = path / "checkpoint"
+        self._previous = path / "checkpoint.previous"
+
+    @contextmanager
+    def locked(self) -> Iterator["StateFolder"]:
+        """Hold the folder. The kernel lets go of the lock however the process ends."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = self._lock.open("a")
+        except OSError as error:
+            raise InputError(f"Cannot keep state in {self.path}: {error.strerror}.") from error
+        with lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(
+                    f"The state folder {self.path} is locked: another driftcr is using it. "
+                    "Stop that one, or give this one its own --state."
+                ) from None
+            yield self
+
+    def save(self, checkpoint: State) -> None:
+        pieces = pack(CHECKPOINT_FORMAT, checkpoint)
+        write_atomically(self._current, pieces, keep_old_as=self._previous)
+
+    def recover(self) -> State | None:
+        """The newest whole checkpoint. Damaged ones are reported and set aside, never deleted."""
+        damaged = False
+        for file in (self._current, self._previous):
+            try:
+                checkpoint = _read_checkpoint(file)
+            except DamagedError as error:
+                damaged = True
+                self._set_aside(file, error)
+                continue
+            if checkpoint is not None:
+                if file == self._previous:
+                    log.warning("Falling back to the previous checkpoint, %s", file)
+                return checkpoint
+        if damaged:
+            self.incidents["checkpoint_lost"] += 1
+            log.error(
+                "No whole checkpoint is left in %s. Counts, baselines and the position in the "
+                "source all start again, as on a first start",
+                self.path,
+            )
+        return None
+
+    def read(self) -> State:
+        """The checkpoint that a daemon would resume from. Changes nothing."""
+        problem = InputError(f"{self.path} holds no checkpoint yet.")
+        for file in (self._current, self._previous):
+            try:
+                if (checkpoint := _read_checkpoint(file)) is not None:
+                    return checkpoint
+            except DamagedError as error:
+                log.warning("%s", error)
+                problem = InputError(f"{self.path} holds no whole checkpoint.")
+        raise problem
+
+    def request_rebaseline(self, segment: str | None) -> None:
+        if not self._lock.exists() and not self._current.exists():
+            raise InputError(f"{self.path} is not the --state folder of a driftcr daemon.")
+        request = self.path / f"rebaseline-{uuid.uuid4().hex}.request"
+        write_atomically(request, pack(_REQUEST_FORMAT, {"segment": segment}))
+
+    def rebaseline_requests(self) -> Iterator[str | None]:
+        """The segment of each request, which is removed once the caller has dealt with it."""
+        for request in sorted(self.path.glob("rebaseline-*.request")):
+            try:
+                segment = unpack(_REQUEST_FORMAT, request.read_bytes(), str(request))["segment"]
+            except (InputError, OSError) as error:
+                log.error("Dropping a request that cannot be read: %s", error)
+            else:
+                yield segment
+            request.unlink(missing_ok=True)
+
+    def _set_aside(self, file: Path, error: DamagedError) -> None:
+        # Left in place, it would push the last good checkpoint out at the next save.
+        kept = file.with_name(f"{file.name}.damaged")
+        self.incidents["checkpoint_damaged"] += 1
+        log.error("%s It is kept as %s", error, kept.name)
+        try:
+            file.replace(kept)
+        except OSError as failure:
+            log.error("Cannot set %s aside: %s", file, failure.strerror)
+
+
+def _read_checkpoint(file: Path) -> State | None:
+    try:
+        return unpack(CHECKPOINT_FORMAT, file.read_bytes(), str(file))
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise DriftcrError(f"Cannot read {file}: {error.strerror}.") from error

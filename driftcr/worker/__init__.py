@@ -1,1 +1,0 @@
-"""The scale-out worker: events from its share of a topic, to sketch records on another."""

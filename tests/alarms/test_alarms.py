@@ -1,0 +1,226 @@
+"""What fires and what does not. `benchmarks/alarms` measures the same at full length."""
+
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+import driftcr
+from tests.support.streams import SHIFTED, START, USUAL, alarms, draw, events, fired, rows, tracker
+
+MOVED = [0.6, 0.2, 0.2]
+
+
+def feed(subject, X, seconds=None, segments=None):
+    subject.add(events(subject.reference, X, seconds, segments))
+    return subject.advance(estimates=False)
+
+
+@pytest.mark.parametrize(
+    ("mix", "burst", "segments"),
+    [(USUAL, 1, 0), (USUAL, 10, 0), (USUAL, 100, 0), ([0.79, 0.2, 0.01], 1, 0), (USUAL, 1, 10)],
+)
+def test_false_alarms_stay_within_the_budget(reference, rng, mix, burst, segments):
+    subject = tracker(reference, window=2000, warm_up=20_000, tolerance=0, false_alarm_every=20_000)
+    places = rng.integers(segments, size=220_000) if segments else None
+    assert len(fired(feed(subject, rows(rng, 220_000, mix, burst), None, places))) <= 10
+
+
+def test_a_generous_budget_is_used(reference, rng):
+    subject = tracker(reference, window=2000, warm_up=20_000, tolerance=0, false_alarm_every=2000)
+    assert 10 <= len(fired(feed(subject, rows(rng, 220_000)))) <= 100
+
+
+def test_a_shift_fires_soon_holds_and_clears(reference, rng):
+    subject = tracker(reference, pane=50, window=2000, warm_up=10_000, tolerance=0)
+    assert feed(subject, rows(rng, 12_000)) == []
+    began = {alarm.class_name: alarm for alarm in feed(subject, rows(rng, 40_000, MOVED))}
+    assert {name: alarm.firing for name, alarm in began.items()} == {"a": True, "c": True}
+    alarm = began["c"]
+    assert alarm.time < 13_000
+    assert alarm.baseline == pytest.approx(0.1, abs=0.015)
+    assert alarm.baseline < alarm.lower < alarm.estimate < alarm.upper
+    assert subject.view().segments[0].shift_alarms == {"a": True, "b": False, "c": True}
+    ended = feed(subject, rows(rng, 4000))
+    assert sorted((alarm.class_name, alarm.firing) for alarm in ended) == [
+        ("a", False),
+        ("c", False),
+    ]
+
+
+def test_a_gradual_shift_is_not_learned_as_normal(reference, rng):
+    ramp = np.clip(np.arange(100_000) / 80_000 - 0.1, 0, 1)[:, None]
+    found = feed(tracker(reference), rows(rng, 100_000, USUAL + ramp * np.subtract(MOVED, USUAL)))
+    assert {a.class_name: a.firing for a in found} == {"a": True, "c": True}
+
+
+def test_bursts_do_not_make_it_deaf(reference, rng):
+    subject = tracker(reference, window=30_000, tolerance=0, false_alarm_every=10**6)
+    assert feed(subject, rows(rng, 35_000, burst=10)) == []
+    assert "c" in {alarm.class_name for alarm in feed(subject, rows(rng, 30_000, MOVED, 10))}
+
+
+def test_a_rare_class_that_doubles_is_caught_and_half_the_tolerance_is_not(reference, rng):
+    subject = tracker(reference, pane=1000, window=100_000)
+    assert feed(subject, rows(rng, 100_000, [0.79, 0.2, 0.01])) == []
+    assert feed(subject, rows(rng, 150_000, [0.78, 0.20875, 0.01125])) == []
+    assert {a.class_name for a in feed(subject, rows(rng, 100_000, [0.78, 0.2, 0.02]))} == {"c"}
+
+
+def test_a_move_within_the_tolerance_does_not_dull_the_alarm(reference, rng):
+    subject = tracker(reference, window=5000, warm_up=10_000, tolerance=0.25)
+    feed(subject, rows(rng, 20_000))
+    before = subject.view().segments[0].detectable["c"]
+    assert feed(subject, np.vstack([rows(rng, 5000, SHIFTED), rows(rng, 20_000)])) == []
+    assert subject.view().segments[0].detectable["c"] == pytest.approx(before, abs=0.01)
+
+
+@pytest.mark.parametrize("burst", [1, 3])
+def test_shifts_that_come_and_go_do_not_dull_the_alarm(reference, rng, burst):
+    subject = tracker(reference)
+    feed(subject, rows(rng, 20_000, burst=burst))
+    before = subject.view().segments[0].detectable["c"]
+    for _ in range(25):
+        began = fired(feed(subject, rows(rng, 2000, [0.3, 0.2, 0.5], burst)))
+        assert "c" in {alarm.class_name for alarm in began}
+        feed(subject, rows(rng, 8000, burst=burst))
+    assert subject.view().segments[0].detectable["c"] < 1.2 * before
+
+
+@pytest.mark.parametrize("burst", [10, 100])
+def test_bursts_that_begin_after_the_warm_up_are_learned(reference, rng, burst):
+    subject = tracker(reference)
+    feed(subject, rows(rng, 20_000))
+    assert fired(feed(subject, rows(rng, 250_000, burst=burst)))
+    assert fired(feed(subject, rows(rng, 100_000, burst=burst))) == []
+
+
+def test_detectable_is_what_a_window_catches_and_grows_with_bursts(reference, rng):
+    sizes, caught = {}, {0.4: 0, 1.0: 0}
+    for burst in (10, 1):
+        subject = tracker(reference, window=2000, warm_up=20_000, tolerance=0)
+        feed(subject, rows(rng, 20_000, burst=burst))
+        sizes[burst] = subject.view().segments[0].detectable["c"]
+    for share in 10 * list(caught):
+        copy, _ = subject.restore(reference, subject.settings, subject.to_state())
+        move = share * sizes[1] * np.array([-1, 0, 1])
+        caught[share] += bool(feed(copy, rows(rng, 2000, USUAL + move)))
+    assert caught[0.4] <= 2 < 7 <= caught[1.0]
+    assert sizes[10] > 3 * sizes[1]
+
+
+@pytest.mark.parametrize(("baseline", "usual"), [("reference", 1 / 3), ("a=0.4,b=0.2,c=0.4", 0.4)])
+@pytest.mark.parametrize("warm_up", [0, 2000])
+def test_a_stated_baseline_fires_as_the_warm_up_ends(reference, rng, baseline, usual, warm_up):
+    subject = tracker(reference, window=2000, baseline=baseline, warm_up=warm_up)
+    alarm = next(alarm for alarm in feed(subject, rows(rng, 3000)) if alarm.class_name == "c")
+    assert warm_up < alarm.time <= warm_up + 400
+    assert alarm.baseline == pytest.approx(usual, abs=0.03)
+
+
+def test_rebaseline_accepts_the_new_mix_and_stays_alert(reference, rng):
+    monitor = driftcr.Monitor(reference, window=2000, baseline="a=0.7,b=0.2,c=0.1")
+    assert fired(monitor.update(rows(rng, 3000, SHIFTED)))
+    monitor.rebaseline()
+    assert {alarm.firing for alarm in alarms(monitor.update(rows(rng, 8000, SHIFTED)))} == {False}
+    assert fired(monitor.update(rows(rng, 2000)))[0].kind == "shift"
+
+
+@pytest.mark.parametrize("change", [[0, 0, 0, 2], [0, 0, 2, 0], [-3, 3, 3, 3]])
+def test_changed_features_raise_the_misfit_alarm_alone(reference, rng, change):
+    subject = tracker(reference, window=2000, tolerance=0)
+    X = rows(rng, 16_000)
+    X[5000:10_000] += change
+    began, ended = feed(subject, X)
+    assert (began.kind, began.firing, ended.kind, ended.firing) == ("misfit", True, "misfit", False)
+    assert 5000 < began.time <= 5500 < 10_000 < ended.time <= 14_000
+    assert began.estimate > 2 * began.baseline
+
+
+def test_a_steady_misfit_is_quiet_and_hides_no_shift(reference, rng):
+    subject = tracker(reference, window=2000, warm_up=5000)
+    assert feed(subject, rows(rng, 30_000) + np.array([0, 0, 0, 1.5])) == []
+    found = feed(subject, rows(rng, 3000, SHIFTED) + np.array([0, 0, 0, 1.5]))
+    assert {(alarm.kind, alarm.class_name) for alarm in found} == {("shift", "a"), ("shift", "c")}
+
+
+def test_a_misfit_that_grows_past_a_steady_one_fires(reference, rng):
+    X = rows(rng, 8000) + np.array([0, 0, 0, 1])
+    X[6000:, 3] += 2
+    (alarm,) = feed(tracker(reference, window=2000, warm_up=5000), X)
+    assert (alarm.kind, alarm.time > 6000) == ("misfit", True)
+
+
+def test_one_field_that_goes_missing_among_many_is_a_misfit(rng):
+    X, labels = draw(rng, 9000)
+    X = np.hstack([X, rng.normal(size=(9000, 40))])
+    subject = tracker(driftcr.fit(X[:1000], labels[:1000], method="median"), window=2000)
+    X[6000:, 20] = np.nan
+    (alarm,) = feed(subject, X[1000:])
+    assert (alarm.kind, alarm.time) == ("misfit", 5100)
+
+
+@pytest.mark.parametrize("silence", [50, 5000])
+@pytest.mark.parametrize("watched", [False, True])
+def test_a_warm_up_that_runs_out_in_a_silence_ends_there(reference, rng, silence, watched):
+    subject = tracker(reference, pane="1s", window="100s", warm_up="30s", grace="0s")
+    subject.add(events(reference, rows(rng, 3000), np.arange(3000) / 1000))
+    if watched:
+        subject.advance([0], [0], (START + silence) * 10**6)
+        assert not subject.view().segments[0].warming_up
+    found = feed(subject, rows(rng, 2000, SHIFTED), silence + np.arange(2000) / 1000)
+    assert {(a.class_name, a.time.timestamp() - START) for a in found} == {
+        (name, silence + 1) for name in "ac"
+    }
+
+
+def test_a_few_odd_values_of_a_discrete_field_are_no_misfit(rng):
+    def predictions(count):
+        return [{"guess": name} for name in rng.choice(["cat", "dog"], count)]
+
+    X = predictions(1000)
+    monitor = driftcr.Monitor(driftcr.fit(X, [row["guess"] for row in X]), window=2000)
+    X = predictions(8000)
+    X[3000::500] = [{"guess": "eel"}] * 10
+    assert not alarms(monitor.update(X))
+    assert fired(monitor.update([{"guess": "eel"}, *predictions(2)] * 400))[0].kind == "misfit"
+
+
+def test_a_seasons_warm_up_counts_the_hours_without_traffic(reference, rng):
+    subject = tracker(reference, pane="5m", window="1h", season="1d")
+    seconds = np.concatenate([day * 86_400 + np.arange(0, 8 * 3600, 10) for day in (0, 1)])
+    feed(subject, rows(rng, len(seconds)), seconds)
+    assert not subject.view().segments[0].warming_up
+
+
+def test_silence_neither_clears_an_alarm_nor_looks_calm(reference, rng):
+    subject = tracker(reference, window="100s", warm_up="200s")
+    X = np.vstack([rows(rng, 5000), rows(rng, 2000, SHIFTED)])
+    assert fired(feed(subject, X, np.arange(7000) / 20))
+    assert subject.advance([0], [0], (START + 5000) * 10**6, estimates=False) == []
+    view = subject.view().segments[0]
+    assert (view.estimate, view.shift_alarms, view.misfit_alarm) == (None, {"a": 1, "c": 1}, None)
+    assert feed(subject, rows(rng, 200, SHIFTED), 5000 + 2.0 * np.arange(200)) == []
+    ended = feed(subject, rows(rng, 6000), 5400 + np.arange(6000) / 2)
+    assert {(alarm.class_name, alarm.firing) for alarm in ended} == {("a", False), ("c", False)}
+
+
+@pytest.mark.parametrize("pane", ["1m", "30m"])
+def test_a_season_expects_the_nightly_dip_and_sees_it_by_day(reference, rng, pane):
+    seconds = 2.0 * np.arange(4 * 43_200)
+    hours = seconds / 3600
+    dip = ((hours % 24 > 1.12) & (hours % 24 < 4.9)) | ((hours > 86) & (hours < 90))
+    X = rows(rng, len(seconds), np.where(dip[:, None], SHIFTED, USUAL))
+    options = {"pane": pane, "window": "1h", "tolerance": 0, "warm_up": "1d"}
+    subject = tracker(reference, season=timedelta(days=1), **options)
+    found = fired(feed(subject, X, seconds))
+    assert {(alarm.time.day, alarm.time.hour, alarm.class_name) for alarm in found} <= {
+        (4, hour, name) for hour in (14, 15) for name in "ac"
+    }
+    assert found[0].estimate != pytest.approx(found[0].baseline, abs=0.1)
+    assert subject.view().segments[0].detectable["c"] < 0.15
+    night, day = (START + 3600 * hour for hour in (100, 110))
+    usual = [
+        subject.baseline_in("__all__", at * 10**6 // subject.settings.pane) for at in (night, day)
+    ]
+    assert [shares["c"] for shares in usual] == pytest.approx([0.3, 0.1], abs=0.04)

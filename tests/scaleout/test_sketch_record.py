@@ -1,0 +1,65 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from driftcr.scaleout.sketch_record import SKETCH_FORMAT, decode, encode
+from driftcr.storage.container import DamagedError, pack, unpack
+from driftcr.stream.panes import PaneSums
+from tests.support.sketches import header, sums
+
+FULL = header(partition=1, start=40, end=143, quiet=True, idle=True, rejected={"malformed": 3})
+
+
+def assert_same(ours, theirs):
+    np.testing.assert_equal(ours.to_state(), theirs.to_state())
+
+
+def test_a_record_of_format_1_stays_readable():
+    found, found_sums = decode(Path(__file__).with_name("format-1.sketch").read_bytes())
+    assert found == FULL
+    assert_same(found_sums, sums([176_722_560, 176_722_561], 4, name="größe"))
+
+
+def test_a_heartbeat_is_one_small_record():
+    (record,) = encode(FULL, PaneSums.empty(300))
+    assert len(record) < 1000
+    assert decode(record)[0] == FULL
+    assert decode(record)[1].sums.shape == (0, 300)
+
+
+@pytest.mark.parametrize(("width", "name"), [(300, "eu"), (20_000, "eu"), (4, "\U0001f4b3" * 250)])
+def test_many_sums_are_cut_into_records_that_kafka_takes(width, name):
+    whole = sums(range(500 if width < 1000 else 20), width, name=name)
+    records = encode(FULL, whole)
+    assert len(records) > 1
+    assert max(map(len, records)) < 990_000
+    (*earlier, last), parts = zip(*map(decode, records), strict=True)
+    assert_same(PaneSums.join(parts), whole)
+    assert last == FULL
+    assert all(one == header(partition=1, start=40, end=40) for one in earlier)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"counts": np.array([5, -5])},
+        {"counts": np.array([5.0, 5.0])},
+        {"panes": np.array([1])},
+        {"sums": np.full((2, 4), np.nan)},
+        {"sums": np.zeros(2)},
+        {"segments": ["eu", 7]},
+        {"latest_us": None},
+        {"header": {}},
+    ],
+)
+def test_a_record_that_no_worker_could_write_is_damaged(change):
+    state = unpack(SKETCH_FORMAT, encode(FULL, sums([1, 2], 4))[0], "it")
+    with pytest.raises(DamagedError, match="damaged sketch record"):
+        decode(b"".join(pack(SKETCH_FORMAT, state | change)))
+
+
+def test_a_field_that_a_later_release_adds_is_ignored():
+    state = unpack(SKETCH_FORMAT, encode(FULL, sums([1], 4))[0], "it")
+    state["header"]["worker"] = "a"
+    assert decode(b"".join(pack(SKETCH_FORMAT, state)))[0] == FULL

@@ -1,0 +1,111 @@
+import errno
+import os
+from pathlib import Path
+
+import pytest
+
+from driftcr.errors import InputError
+from driftcr.storage.container import Format, NewerFormatError, pack
+from driftcr.storage.state_folder import StateFolder
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with StateFolder(tmp_path / "state").locked() as locked:
+        locked.save({"n": 1})
+        locked.save({"n": 2})
+        yield locked
+
+
+def truncate(file):
+    file.write_bytes(file.read_bytes()[:-9])
+
+
+def test_a_first_start_has_no_checkpoint_and_no_incident(tmp_path):
+    with StateFolder(tmp_path / "new" / "state").locked() as folder:
+        assert folder.recover() is None
+        assert not any(folder.incidents.values())
+
+
+def test_the_newest_checkpoint_is_used(folder):
+    assert folder.recover() == folder.read() == {"n": 2}
+
+
+def test_a_damaged_checkpoint_is_kept_and_the_previous_one_used_loudly(folder, caplog):
+    truncate(folder.path / "checkpoint")
+    assert folder.recover() == {"n": 1}
+    assert "truncated or damaged" in caplog.text
+    assert folder.incidents["checkpoint_damaged"] == 1
+    assert (folder.path / "checkpoint.damaged").exists()
+
+    folder.save({"n": 3})
+    truncate(folder.path / "checkpoint")
+    assert folder.recover() == {"n": 1}
+
+
+def test_losing_both_checkpoints_is_loud_and_deletes_neither(folder, caplog):
+    (folder.path / "checkpoint").write_bytes(b"")
+    truncate(folder.path / "checkpoint.previous")
+    assert folder.recover() is None
+    assert "No whole checkpoint is left" in caplog.text
+    assert folder.incidents["checkpoint_lost"] == 1
+    assert len(list(folder.path.glob("*.damaged"))) == 2
+
+
+def test_reading_changes_nothing(folder):
+    truncate(folder.path / "checkpoint")
+    before = sorted(folder.path.iterdir())
+    assert StateFolder(folder.path).read() == {"n": 1}
+    assert sorted(folder.path.iterdir()) == before
+
+
+def test_a_newer_checkpoint_is_refused_and_left_alone(folder):
+    newer = b"".join(pack(Format("checkpoint", b"CKPT", version=2), {"n": 3}))
+    (folder.path / "checkpoint").write_bytes(newer)
+    with pytest.raises(NewerFormatError, match="Upgrade driftcr"):
+        folder.recover()
+    assert (folder.path / "checkpoint").read_bytes() == newer
+
+
+def test_a_second_holder_is_refused(folder):
+    with pytest.raises(InputError, match="another driftcr"), StateFolder(folder.path).locked():
+        pass
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "failing_call", "survivor"),
+    [
+        pytest.param(os, "fsync", 1, 2, id="sync the file"),
+        pytest.param(Path, "replace", 1, 2, id="keep the previous"),
+        pytest.param(Path, "replace", 2, 2, id="rename"),
+        pytest.param(os, "fsync", 2, 3, id="sync the folder"),
+    ],
+)
+def test_a_save_that_fails_at_any_step_leaves_a_whole_checkpoint(
+    folder, monkeypatch, owner, name, failing_call, survivor
+):
+    real, calls = getattr(owner, name), []
+
+    def failing(*args):
+        calls.append(args)
+        if len(calls) == failing_call:
+            raise OSError(errno.EIO, "Input/output error")
+        return real(*args)
+
+    monkeypatch.setattr(owner, name, failing)
+    with pytest.raises(OSError, match="Input/output"):
+        folder.save({"n": 3})
+    assert folder.recover() == {"n": survivor}
+    assert not list(folder.path.glob(".*"))
+
+
+def test_a_request_stays_until_it_has_been_dealt_with(folder):
+    StateFolder(folder.path).request_rebaseline("../eu\n")
+    assert next(folder.rebaseline_requests()) == "../eu\n"
+    assert list(folder.rebaseline_requests()) == ["../eu\n"]
+    assert list(folder.rebaseline_requests()) == []
+
+
+def test_a_request_to_a_folder_without_a_daemon_is_refused(tmp_path):
+    with pytest.raises(InputError, match="not the --state folder"):
+        StateFolder(tmp_path).request_rebaseline(None)
