@@ -1,5 +1,6 @@
 """The monitor in the conventions of river (https://riverml.xyz)."""
 
+import inspect
 from collections.abc import Iterator, Mapping
 from copy import copy
 from datetime import UTC, datetime, timedelta
@@ -11,8 +12,8 @@ from driftcr.errors import InputError
 from driftcr.fitting.fit import fit
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
-from driftcr.stream.durations import Duration
 from driftcr.stream.monitor import Monitor
+from driftcr.stream.options import takes_options
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import WHOLE_STREAM, Alarm, Update
 
@@ -45,38 +46,14 @@ class ClassRatioDetector(base.Transformer, base.DriftDetector):
     1.0
     """
 
-    def __init__(
-        self,
-        reference: Reference,
-        *,
-        segment: str | None = None,
-        pane: Duration | None = None,
-        window: Duration | None = None,
-        tolerance: float | str | None = None,
-        false_alarm_every: Duration | None = None,
-        baseline: str | Mapping[Any, float] | None = None,
-        warm_up: Duration | None = None,
-        season: Duration | None = None,
-        grace: Duration | None = None,
-        max_segments: int | None = None,
-        segment_expiry: Duration | None = None,
-        min_events: int | None = None,
-    ) -> None:
+    @takes_options(but=("time", "time_format"))
+    def __init__(self, reference: Reference, **options: Any) -> None:
         super().__init__()
+        given = inspect.signature(self.__init__).bind(reference, **options)  # type: ignore[misc]
+        given.apply_defaults()
         # river's clone and repr read each parameter back from the attribute of its name.
-        self.reference = reference
-        self.segment = segment
-        self.pane = pane
-        self.window = window
-        self.tolerance = tolerance
-        self.false_alarm_every = false_alarm_every
-        self.baseline = baseline
-        self.warm_up = warm_up
-        self.season = season
-        self.grace = grace
-        self.max_segments = max_segments
-        self.segment_expiry = segment_expiry
-        self.min_events = min_events
+        for name, value in given.arguments.items():
+            setattr(self, name, value)
         self.updates: list[Update] = []
         self.estimate: Estimate | None = None
         self._monitor = Monitor(reference, **self._options())

@@ -1,18 +1,19 @@
-"""Every option, once. Flags, variables, TOML keys and help all come from this table."""
+"""Every option, once. Flags, variables, TOML keys and help all come from this table.
+
+It inherits those that `Monitor` takes too.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from driftcr.config import parsers
 from driftcr.config.parsers import one_of
+from driftcr.stream.options import PANES, MonitorOptions
 
 DEFAULT_ADDRESS = ("127.0.0.1", 8471)
 
-_MONITORS = "replay run sketch"
-_ALARMS = "replay run"
 _DAEMONS = "run sketch"
 
 
@@ -33,8 +34,8 @@ def _option(
     parse: Callable[[object], Any] = parsers.text,
     default: object = None,
 ) -> Any:
-    option = Option(tuple(commands.split()), metavar, parse, help)
-    return field(default=default, metadata={"option": option})
+    about = {"commands": commands, "metavar": metavar, "parser": parse, "help": help}
+    return field(default=default, metadata=about)
 
 
 def _choice(commands: str, choices: str, help: str) -> Any:
@@ -47,10 +48,6 @@ def _switch(commands: str, help: str) -> Any:
     return _option(commands, None, help, parsers.switch, default=False)
 
 
-def _duration(commands: str, help: str) -> Any:
-    return _option(commands, "D", help, parsers.duration)
-
-
 def _columns(help: str) -> Any:
     return _option("fit", "A,B", help, parsers.names, default=())
 
@@ -61,7 +58,7 @@ def _file(commands: str, help: str) -> Any:
 
 # No repr: it holds passwords.
 @dataclass(frozen=True, repr=False)
-class Config:
+class Config(MonitorOptions):
     reference: Path | None = _file("", "The reference, where it is not given as an argument.")
     label: str | None = _option(
         "fit replay", "COL", "The column that holds the class. A replay is audited against it."
@@ -74,49 +71,7 @@ class Config:
     seed: int = _option("fit", "N", "Seeds the random features. Default: 0.", parsers.count, 0)
 
     name: str = _option(
-        _MONITORS, "N", "The `monitor` label of every metric. Default: default.", default="default"
-    )
-    time: str | None = _option(f"fit {_MONITORS}", "COL", "The field that holds the event's time.")
-    time_format: str | None = _option(
-        f"fit {_MONITORS}", "FORMAT", "A strptime format, or a unit: s, ms, us, ns or excel."
-    )
-    segment: str | None = _option(_MONITORS, "COL", "Also monitor each value of this field.")
-    pane: int | timedelta | None = _duration(
-        _MONITORS, "The step from one estimate to the next. Default: 10s, or 100 events."
-    )
-    window: int | timedelta | None = _duration(
-        _MONITORS, "What each estimate covers. Default: 15m, or 5000 events."
-    )
-    tolerance: str | None = _option(
-        f"estimate {_ALARMS}",
-        "T",
-        "The smallest change that matters, as 0.02 or 25%. Default: the smaller of those two, and "
-        "0.02 for estimate.",
-        parsers.tolerance,
-    )
-    false_alarm_every: int | timedelta | None = _duration(
-        _ALARMS, "How rare false alarms must be. Default: 30d, or 10000000 events."
-    )
-    baseline: str | dict[str, float] | None = _option(
-        _ALARMS, "learn|reference|a=0.7,b=0.3", "The normal mix. Default: learn.", parsers.baseline
-    )
-    warm_up: int | timedelta | None = _duration(
-        _ALARMS, "How long to learn before alarms are armed. Default: 1h, or one window of events."
-    )
-    season: int | timedelta | None = _duration(
-        _ALARMS, "Learn a baseline for each time slot of this cycle, such as 1d or 7d."
-    )
-    grace: int | timedelta | None = _duration(
-        _MONITORS, "How late an event may come. Default: 30s on event or record time."
-    )
-    min_events: int | None = _option(
-        _ALARMS, "N", "A window with fewer events gives no estimate.", parsers.count
-    )
-    max_segments: int | None = _option(
-        _MONITORS, "N", "Segments past this many are pooled as __other__.", parsers.count
-    )
-    segment_expiry: int | timedelta | None = _duration(
-        _ALARMS, "Forget a segment after this long without events."
+        PANES, "N", "The `monitor` label of every metric. Default: default.", default="default"
     )
 
     json: bool = _switch("estimate replay inspect", "Print JSON.")
@@ -189,7 +144,12 @@ class Config:
     )
 
 
-OPTIONS: dict[str, Option] = {entry.name: entry.metadata["option"] for entry in fields(Config)}
+def _declared(commands: str, metavar: str | None, parser: Any, help: str) -> Option:
+    parse = getattr(parsers, parser) if isinstance(parser, str) else parser
+    return Option(tuple(commands.split()), metavar, parse, help)
+
+
+OPTIONS: dict[str, Option] = {entry.name: _declared(**entry.metadata) for entry in fields(Config)}
 
 
 def flag_name(key: str) -> str:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from driftcr.errors import InputError, quote, suggest
+from driftcr.model.tolerance import Tolerance
+from driftcr.stream.durations import parse_duration
 
 _SWITCH_WORDS = {"true": True, "yes": True, "on": True, "1": True}
 _SWITCH_WORDS |= {"false": False, "no": False, "off": False, "0": False}
@@ -50,8 +52,6 @@ def names(value: object) -> tuple[str, ...]:
 
 
 def duration(value: object) -> int | timedelta:
-    from driftcr.stream.settings import parse_duration
-
     return parse_duration(text(value))
 
 
@@ -63,8 +63,6 @@ def seconds(value: object) -> float:
 
 
 def tolerance(value: object) -> str:
-    from driftcr.model.tolerance import Tolerance
-
     Tolerance.parse(text(value))
     return text(value)
 

@@ -1,6 +1,5 @@
 """The parts that a config describes."""
 
-from datetime import timedelta
 from pathlib import Path
 
 from driftcr.config.load import read_small_text
@@ -19,26 +18,8 @@ _KAFKA_SCHEME = "kafka://"
 
 def build_settings(config: Config, *, live: bool) -> Settings:
     """`live` input has a time even without a time field: its record's, or its arrival."""
-
-    def resolve(grace: int | timedelta | None) -> Settings:
-        return Settings.resolve(
-            timed=live or config.time is not None,
-            time=config.time,
-            segment=config.segment,
-            pane=config.pane,
-            window=config.window,
-            tolerance=config.tolerance,
-            false_alarm_every=config.false_alarm_every,
-            baseline=config.baseline,
-            warm_up=config.warm_up,
-            season=config.season,
-            grace=grace,
-            max_segments=config.max_segments,
-            segment_expiry=config.segment_expiry,
-            min_events=config.min_events,
-        )
-
-    settings = resolve(config.grace)
+    options = config.keywords()
+    settings = Settings.resolve(timed=live, **options)
     if not settings.timed or config.time is not None:
         return settings
     if not live:
@@ -47,8 +28,10 @@ def build_settings(config: Config, *, live: bool) -> Settings:
             "Name the time field with --time, or give the durations as numbers of events."
         )
     on_arrival_time = not (config.source or "").startswith(_KAFKA_SCHEME)
-    # Nothing can arrive later than its own arrival.
-    return resolve(timedelta(0)) if on_arrival_time and config.grace is None else settings
+    if on_arrival_time and config.grace is None:
+        # Nothing can arrive later than its own arrival.
+        return Settings.resolve(timed=True, **options | {"grace": 0})
+    return settings
 
 
 def build_sketch_settings(config: Config) -> Settings:

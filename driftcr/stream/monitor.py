@@ -1,17 +1,15 @@
 """The monitor for use from Python."""
 
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any
 
 from driftcr.data.events import EventReader
 from driftcr.data.rows import Events
 from driftcr.data.table import as_table
-from driftcr.data.types import State
 from driftcr.data.values import segment_names
 from driftcr.errors import InputError
 from driftcr.model.reference import Reference
-from driftcr.stream.durations import Duration
+from driftcr.stream.options import MonitorOptions, takes_options
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
 from driftcr.stream.view import Update
@@ -39,47 +37,15 @@ class Monitor:
     [('fine', 2100), ('fraud', 2100)]
     """
 
-    def __init__(
-        self,
-        reference: Reference,
-        *,
-        name: str = "default",
-        time: str | None = None,
-        time_format: str | None = None,
-        segment: str | None = None,
-        pane: Duration | None = None,
-        window: Duration | None = None,
-        tolerance: float | str | None = None,
-        false_alarm_every: Duration | None = None,
-        baseline: str | Mapping[Any, float] | None = None,
-        warm_up: Duration | None = None,
-        season: Duration | None = None,
-        grace: Duration | None = None,
-        max_segments: int | None = None,
-        segment_expiry: Duration | None = None,
-        min_events: int | None = None,
-    ) -> None:
+    @takes_options()
+    def __init__(self, reference: Reference, *, name: str = "default", **options: Any) -> None:
         if not isinstance(reference, Reference):
             kind = type(reference).__name__
             raise InputError(f"A Monitor needs a reference from fit or load, not a {kind}.")
         self.name = name
-        self._options: State = {
-            "time": time,
-            "segment": segment,
-            "pane": pane,
-            "window": window,
-            "tolerance": tolerance,
-            "false_alarm_every": false_alarm_every,
-            "baseline": baseline,
-            "warm_up": warm_up,
-            "season": season,
-            "grace": grace,
-            "max_segments": max_segments,
-            "segment_expiry": segment_expiry,
-            "min_events": min_events,
-        }
-        self._tracker = Tracker(reference, Settings.resolve(**self._options))
-        self._reader = EventReader(reference.schema, time, time_format, segment)
+        self._options, given = options, MonitorOptions(**options)
+        self._tracker = Tracker(reference, Settings.resolve(**options))
+        self._reader = EventReader(reference.schema, given.time, given.time_format, given.segment)
         self._unreadable: Counter[str] = Counter()
         self._started = False
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from numbers import Integral
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from driftcr.errors import InputError, quote, suggest
 from driftcr.model.tolerance import Tolerance
@@ -14,13 +14,10 @@ from driftcr.stream.durations import (
     HOUR_US,
     MINUTE_US,
     SECOND_US,
-    Duration,
     format_duration,
     measure,
-    parse_duration,
 )
-
-__all__ = ["Settings", "parse_duration"]
+from driftcr.stream.options import MonitorOptions
 
 Baseline: TypeAlias = Literal["learn", "reference"] | dict[str, float]
 
@@ -51,37 +48,11 @@ class Settings:
     segment_field: str | None = None
 
     @classmethod
-    def resolve(
-        cls,
-        *,
-        timed: bool | None = None,
-        time: str | None = None,
-        segment: str | None = None,
-        pane: Duration | None = None,
-        window: Duration | None = None,
-        tolerance: float | str | Tolerance | None = None,
-        false_alarm_every: Duration | None = None,
-        baseline: str | Mapping[str, float] | None = None,
-        warm_up: Duration | None = None,
-        season: Duration | None = None,
-        grace: Duration | None = None,
-        max_segments: int | None = None,
-        segment_expiry: Duration | None = None,
-        min_events: int | None = None,
-    ) -> "Settings":
-        """Check the options. `timed` picks the clock only if no duration does."""
-        given, timed = _on_one_clock(
-            bool(timed) or time is not None,
-            pane=pane,
-            window=window,
-            warm_up=warm_up,
-            grace=grace,
-            season={"day": "1d", "week": "7d"}.get(season, season)
-            if isinstance(season, str)
-            else season,
-            false_alarm_every=false_alarm_every,
-            segment_expiry=segment_expiry,
-        )
+    def resolve(cls, *, timed: bool = False, **keywords: Any) -> "Settings":
+        """Check the `MonitorOptions`. `timed` picks the clock only if no duration does."""
+        options = MonitorOptions(**keywords)
+        time = options.time
+        given, timed = _on_one_clock(timed or time is not None, options)
         if time is not None and not timed:
             raise InputError(
                 f"{next(name for name in given if given[name])} counts events, but the time field "
@@ -93,12 +64,12 @@ class Settings:
         settings = cls(
             timed=timed,
             season=lengths.pop("season", None),
-            tolerance=Tolerance.parse(tolerance),
-            baseline=_parse_baseline(baseline),
-            max_segments=_positive("max_segments", max_segments, default=256),
-            min_events=_positive("min_events", min_events, default=fewest),
+            tolerance=Tolerance.parse(options.tolerance),
+            baseline=_parse_baseline(options.baseline),
+            max_segments=_positive("max_segments", options.max_segments, default=256),
+            min_events=_positive("min_events", options.min_events, default=fewest),
             time_field=_field_name("time", time),
-            segment_field=_field_name("segment", segment),
+            segment_field=_field_name("segment", options.segment),
             **lengths,
         )
         settings._check()
@@ -191,8 +162,12 @@ class Settings:
             )
 
 
-def _on_one_clock(timed: bool, **options: Duration | None) -> tuple[dict[str, int], bool]:
-    measured = {name: measure(name, value) for name, value in options.items() if value is not None}
+def _on_one_clock(timed: bool, options: MonitorOptions) -> tuple[dict[str, int], bool]:
+    """The durations that were given, and whether they are times."""
+    values = options.durations()
+    if isinstance(options.season, str):
+        values["season"] = {"day": "1d", "week": "7d"}.get(options.season, options.season)
+    measured = {name: measure(name, value) for name, value in values.items()}
     for name, (length, _) in measured.items():
         if length == 0 and name not in ("grace", "warm_up"):
             raise InputError(f"{name} must be more than zero.")
