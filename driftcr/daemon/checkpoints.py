@@ -57,5 +57,5 @@ class Checkpoints:
         else:
             self.failing = False
             self.last_saved_s = saved_s
-            loop.source.commit(state["position"])
+            loop.commit(state)
         self._next_s = self._clock.steady_s() + self.every_s

@@ -1,13 +1,14 @@
-"""One turn of the loop that `run` and `replay` share: read, add up, close panes."""
+"""One turn of one monitor, in `run` and in `replay`: read, add up, close panes."""
 
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from driftcr.daemon.activity import Activity
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.intake import Intake, Upstream
 from driftcr.daemon.rejects import RejectTally
+from driftcr.data.rows import Reject
 from driftcr.data.types import State
 from driftcr.io.decode import DecoderUnavailableError
 from driftcr.io.source import Chunk, Source
@@ -18,9 +19,79 @@ from driftcr.stream.view import Update
 
 log = logging.getLogger(__name__)
 
+EVENTS = "events"
+
 _RETRY_AFTER_S = 1.0
+# A decoder that fails slowly may take about this share of the time, which other monitors need.
+_RETRY_SHARE = 0.1
 # Closing panes has a fixed cost, so a replay lets this many sums gather first.
 _GATHER_ROWS = 256
+
+
+class Feed:
+    """A source of the loop, and what is done with its records.
+
+    `take` counts a chunk's good records and returns the bad ones. If it raises
+    `DecoderUnavailableError` it has counted none, and is given the same chunk again later.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        take: Callable[[Chunk], Sequence[Reject]],
+        settings: Settings,
+        clock: Clock | None,
+    ) -> None:
+        self.source = source
+        self.activity = Activity(settings)
+        self.rejects = RejectTally(source.name, logged=clock is not None)
+        # Why records that have been read cannot be counted yet, if they cannot.
+        self.blocked_by: str | None = None
+        self._take = take
+        self._clock = clock
+        self._uncounted: deque[Chunk] = deque()
+        self._retry_at_s = 0.0
+
+    def read(self, wait_s: float) -> bool:
+        """Count what the source has. Returns whether it had anything."""
+        if not self._uncounted:
+            self._uncounted.extend(self.source.poll(wait_s))
+        elif self._steady_s() < self._retry_at_s:
+            return False
+        heard_from = [chunk.partition for chunk in self._uncounted]
+        self._count()
+        if self._uncounted:
+            return False
+        self.activity.observe(self.source.status(), heard_from, self._steady_s())
+        return bool(heard_from)
+
+    def to_state(self) -> State:
+        assert not self._uncounted
+        return {"position": self.source.position(), "rejected": dict(self.rejects.totals)}
+
+    def start(self, state: State | None) -> None:
+        self.rejects.totals.update(state["rejected"] if state else {})
+        self.source.seek(state["position"] if state else None)
+
+    def _steady_s(self) -> float:
+        return self._clock.steady_s() if self._clock else 0.0
+
+    def _count(self) -> None:
+        while self._uncounted:
+            chunk, began_s = self._uncounted[0], self._steady_s()
+            try:
+                rejects = self._take(chunk)
+            except DecoderUnavailableError as error:
+                if self._clock is None:
+                    raise
+                self.blocked_by = str(error)
+                log.error("Waiting, with nothing skipped: %s", error)
+                took_s = self._steady_s() - began_s
+                self._retry_at_s = began_s + max(_RETRY_AFTER_S, took_s / _RETRY_SHARE)
+                return
+            self.rejects.add(chunk, rejects)
+            self._uncounted.popleft()
+        self.blocked_by = None
 
 
 class Loop:
@@ -34,64 +105,73 @@ class Loop:
         build_intake: Callable[[Reference], Intake],
         clock: Clock | None,
     ) -> None:
-        self.source = source
         self.tracker = Tracker(reference, settings)
-        self.activity = Activity(settings)
-        self.rejects = RejectTally(source.name, logged=clock is not None)
-        # Why records that have been read cannot be counted yet, if they cannot.
-        self.blocked_by: str | None = None
+        # Whether the last turn read anything.
+        self.busy = False
+        self.feeds: dict[str, Feed] = {}
         self._build_intake = build_intake
         self._intake = build_intake(reference)
         self._clock = clock
         self._latest_us = 0
-        self._uncounted: deque[Chunk] = deque()
+        self.events = self.attach(EVENTS, source, self._take_events)
 
-    def turn(self, timeout_s: float, *, estimates: bool = False) -> list[Update]:
-        """Count what the source has. Returns the alarms, and the estimates if asked for."""
-        if not self._uncounted:
-            self._uncounted.extend(self.source.poll(timeout_s))
-        heard_from = [chunk.partition for chunk in self._uncounted]
-        now_us = self._now_us()
-        self._count(now_us)
-        if self._uncounted:
+    def attach(self, name: str, source: Source, take: Callable[[Chunk], Sequence[Reject]]) -> Feed:
+        """Before `start`: read this source too. The checkpoint keeps its position by `name`."""
+        self.feeds[name] = Feed(source, take, self.tracker.settings, self._clock)
+        return self.feeds[name]
+
+    def turn(self, wait_s: float = 0.0, *, estimates: bool = False) -> list[Update]:
+        """Count what the sources have. Returns the alarms, and the estimates if asked for.
+
+        It never blocks, unless the caller has nothing else to do and lends it `wait_s` for events.
+        """
+        others = [feed.read(0.0) for feed in self.feeds.values() if feed is not self.events]
+        heard = self.events.read(0.0 if any(others) else wait_s)
+        self.busy = heard or any(others)
+        if self.events.blocked_by is not None:
             return []
-        steady_s = self._clock.steady_s() if self._clock else 0.0
-        self.activity.observe(self.source.status(), heard_from, steady_s)
-        if heard_from and self._clock is None and self.tracker.open_rows < _GATHER_ROWS:
+        if heard and self._clock is None and self.tracker.open_rows < _GATHER_ROWS:
             return []
-        progress = self._intake.progress(self.activity, now_us)
+        progress = self._intake.progress(self.events.activity, self._now_us())
         if not progress.partitions:
             return []
         updates = self.tracker.advance(
             progress.partitions, progress.idle, progress.idle_until_us, estimates=estimates
         )
-        self.source.hold_back(self._intake.to_hold_back(self.tracker))
+        self.events.source.hold_back(self._intake.to_hold_back(self.tracker))
         return updates
 
     @property
+    def blocked_by(self) -> str | None:
+        return next((feed.blocked_by for feed in self.feeds.values() if feed.blocked_by), None)
+
+    @property
     def ended(self) -> bool:
-        return self.activity.status.ended
+        return self.events.activity.status.ended
 
     @property
     def upstream(self) -> Upstream | None:
         return self._intake.upstream()
 
     def to_state(self) -> State:
-        """Sums and the position that they reach. They agree only while nothing blocks the loop."""
-        assert not self._uncounted
+        """Sums and the positions that they reach. They agree only while no feed is blocked."""
         return {
-            "position": self.source.position(),
+            "feeds": {name: feed.to_state() for name, feed in self.feeds.items()},
             "tracker": self.tracker.to_state(),
             "intake": self._intake.to_state(),
-            "rejected": dict(self.rejects.totals),
         }
 
     def start(self, state: State | None) -> None:
         """Resume from `to_state`, or make a first start."""
         if state is not None:
             self._adopt(self.tracker.reference, state["tracker"], state["intake"])
-            self.rejects.totals.update(state["rejected"])
-        self.source.seek(None if state is None else state["position"])
+        for name, feed in self.feeds.items():
+            feed.start(state["feeds"].get(name) if state else None)
+
+    def commit(self, state: State) -> None:
+        """Tell the sources that a checkpoint now holds this `to_state`."""
+        for name, feed in self.feeds.items():
+            feed.source.commit(state["feeds"][name]["position"])
 
     def change_reference(self, reference: Reference) -> None:
         """Go on from here with another reference. If it does not fit, nothing changes."""
@@ -105,25 +185,12 @@ class Loop:
         if notices:
             log.warning("%s", " ".join(notices))
 
+    def _take_events(self, chunk: Chunk) -> Sequence[Reject]:
+        return self._intake.take(chunk, self.tracker, self._now_us())
+
     def _now_us(self) -> int | None:
         if self._clock is None:
             return None
         # A wall clock that is set back must not make arrivals late.
         self._latest_us = max(self._latest_us, int(self._clock.wall_s() * 1e6))
         return self._latest_us
-
-    def _count(self, now_us: int | None) -> None:
-        while self._uncounted:
-            chunk = self._uncounted[0]
-            try:
-                rejects = self._intake.take(chunk, self.tracker, now_us)
-            except DecoderUnavailableError as error:
-                if self._clock is None:
-                    raise
-                self.blocked_by = str(error)
-                log.error("Waiting, with nothing skipped: %s", error)
-                self._clock.sleep(_RETRY_AFTER_S)
-                return
-            self.rejects.add(chunk, rejects)
-            self._uncounted.popleft()
-        self.blocked_by = None

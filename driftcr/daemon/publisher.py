@@ -46,12 +46,12 @@ class Publisher:
     def summary(self, *, final: bool = False) -> State:
         """What `driftcr inspect` shows of a checkpoint, without the reference at hand."""
         tracker = self._loop.tracker
-        view = tracker.view(include_open=final or self._loop.activity.all_quiet(0))
+        view = tracker.view(include_open=final or self._loop.events.activity.all_quiet(0))
         self._note_changes(view)
         whole_stream = _describe(view.segments[0])
         return {
             "name": self._name,
-            "source": self._loop.source.name,
+            "source": self._loop.events.source.name,
             "reference": tracker.reference.fingerprint,
             "settings": tracker.settings.describe(),
             "events": view.events,
@@ -66,7 +66,7 @@ class Publisher:
     def _quiet(self) -> bool:
         if upstream := self._loop.upstream:
             return upstream.quiet
-        return self._loop.activity.all_quiet(_PROVISIONAL_AFTER_S)
+        return self._loop.events.activity.all_quiet(_PROVISIONAL_AFTER_S)
 
     def _note_changes(self, view: StreamView) -> None:
         now_s = self._clock.wall_s()
@@ -94,11 +94,11 @@ class Publisher:
             if age_s < (settings.pane + settings.grace) / 1e6 + _FRESH_S:
                 return False
         upstream = self._loop.upstream
-        return self._loop.activity.behind or bool(upstream and upstream.behind)
+        return self._loop.events.activity.behind or bool(upstream and upstream.behind)
 
     def _rejected(self, view: StreamView) -> dict[str, int]:
         rejected = Counter(dict.fromkeys(REJECT_REASONS, 0))
-        rejected.update(self._loop.rejects.totals)
+        rejected.update(self._loop.events.rejects.totals)
         rejected.update(view.dropped)
         if upstream := self._loop.upstream:
             rejected.update(upstream.rejected)
@@ -106,13 +106,13 @@ class Publisher:
 
     def _health(self, view: StreamView) -> Health:
         loop, checkpoints = self._loop, self._checkpoints
-        status, upstream = loop.activity.status, loop.upstream
+        status, upstream = loop.events.activity.status, loop.upstream
         blocked_by = loop.blocked_by or (upstream.problem if upstream else None)
         incidents = {**status.incidents, **(upstream.incidents if upstream else {})}
         stored_incidents = checkpoints.store.incidents if checkpoints else {}
         timed = loop.tracker.settings.timed
         return Health(
-            source=loop.source.name,
+            source=loop.events.source.name,
             source_up=status.up and blocked_by is None,
             source_problem=blocked_by or status.problem,
             topic=status.topic,

@@ -37,7 +37,7 @@ class Replay:
         self._charted = charted
         intake = EventIntake(decoder, settings, self._audit.add if self._audit else None)
         self._loop = Loop(reference, settings, source, lambda _: intake, None)
-        self.rejects = self._loop.rejects
+        self.rejects = self._loop.events.rejects
 
     def run(self, *, estimates: bool) -> Iterator[list[Update]]:
         """Yields alarms as they come, and the estimates too if asked for."""
@@ -54,7 +54,7 @@ class Replay:
         tracker = self._loop.tracker
         view = tracker.view()
         rejected = {**self.rejects.totals, **view.dropped}
-        health = Health(self._loop.source.name, rejected)
+        health = Health(self._loop.events.source.name, rejected)
         return Snapshot(name, tracker.reference, tracker.settings, view, health)
 
     def _record(self, updates: list[Update]) -> list[Update]:

@@ -64,7 +64,7 @@ class Daemon:
             self.turn()
             if after_turn is not None:
                 after_turn()
-            at_end = self._loop.ended or (exit_at_end and self._loop.activity.all_quiet(0))
+            at_end = self._loop.ended or (exit_at_end and self._loop.events.activity.all_quiet(0))
         # The checkpoint keeps the last panes open, so that a later run can go on filling them.
         self._checkpoint(final=at_end)
         if at_end:
@@ -76,7 +76,7 @@ class Daemon:
 
     def turn(self) -> None:
         self._report(self._loop.turn(_POLL_S))
-        status = self._loop.activity.status
+        status = self._loop.events.activity.status
         if (
             self._checkpoints
             and self._checkpoints.due
@@ -86,7 +86,8 @@ class Daemon:
         if self._clock.steady_s() >= self._publish_at_s:
             self._serve_requests()
             self._publish()
-        if self._loop.activity.all_quiet(0) and not status.ended:
+        resting = self._loop.events.activity.all_quiet(0) or self._loop.events.blocked_by
+        if resting and not status.ended:
             self._clock.sleep(_LINGER_S)
         self._turned_at_s = self._clock.steady_s()
 

@@ -83,6 +83,11 @@ def unpack(format_: Format, data: bytes, name: str) -> State:
         raise DamagedError(f"{name} is damaged: {error}") from error
 
 
+def version_of(data: bytes) -> int:
+    """The format version of bytes that `unpack` has accepted."""
+    return int(_HEADER.unpack_from(data)[2])
+
+
 def _extract_arrays(node: Any, path: _Path, found: list[tuple[_Path, np.ndarray]]) -> Any:
     if isinstance(node, np.ndarray):
         if node.dtype.kind not in _NUMERIC_KINDS:

@@ -11,11 +11,11 @@ from pathlib import Path
 from driftcr.data.types import State
 from driftcr.errors import DriftcrError, InputError
 from driftcr.storage.atomic import write_atomically
+from driftcr.storage.checkpoint import CHECKPOINT_FORMAT, read_checkpoint
 from driftcr.storage.container import DamagedError, Format, pack, unpack
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_FORMAT = Format("checkpoint", b"CKPT", version=1)
 _REQUEST_FORMAT = Format("request", b"RQST", version=1)
 
 
@@ -116,7 +116,7 @@ class StateFolder:
 
 def _read_checkpoint(file: Path) -> State | None:
     try:
-        return unpack(CHECKPOINT_FORMAT, file.read_bytes(), str(file))
+        return read_checkpoint(file.read_bytes(), str(file))
     except FileNotFoundError:
         return None
     except OSError as error:

@@ -3,12 +3,9 @@
 from datetime import datetime
 
 from driftcr.data.types import State
-from driftcr.errors import InputError
 from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import Alarm
-
-FORMAT = 1
 
 _SUMS_DEPEND_ON = {
     "reference": "reference",
@@ -27,8 +24,6 @@ def identity(reference: Reference, settings: Settings) -> dict[str, str]:
 
 def what_is_kept(state: State, now: dict[str, str]) -> tuple[bool, bool, list[str]]:
     """Whether the sums are kept, whether baselines and alarms are, and the reasons in words."""
-    if state["format"] > FORMAT:
-        raise InputError("A newer driftcr wrote this state. Upgrade driftcr to resume from it.")
     then = state["identity"]
     notices = [
         f"The {words} has changed from {then[key]} to {now[key]}."
@@ -59,9 +54,20 @@ def time_from(state: str | int) -> datetime | int:
 
 
 def alarm_state(alarm: Alarm) -> State:
-    return vars(alarm) | {"time": time_state(alarm.time)}
+    return {
+        "kind": alarm.kind,
+        "firing": alarm.firing,
+        "class_name": alarm.class_name,
+        "segment": alarm.segment,
+        "time": time_state(alarm.time),
+        "baseline": alarm.baseline,
+        "estimate": alarm.estimate,
+        "lower": alarm.lower,
+        "upper": alarm.upper,
+    }
 
 
 def alarm_from(state: State) -> Alarm:
-    fields: State = state | {"time": time_from(state["time"])}
-    return Alarm(**fields)
+    about = state["kind"], state["firing"], state["class_name"], state["segment"]
+    numbers = state["baseline"], state["estimate"], state["lower"], state["upper"]
+    return Alarm(*about, time_from(state["time"]), *numbers)

@@ -121,7 +121,6 @@ class Tracker:
 
     def to_state(self) -> State:
         return {
-            "format": resume.FORMAT,
             "identity": resume.identity(self.reference, self.settings),
             "inlet": self._inlet.to_state(),
             "segments": self._segments.to_state(),

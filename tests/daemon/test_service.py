@@ -148,7 +148,10 @@ def test_a_crash_at_any_step_of_the_commit_order_counts_each_event_once(
     crashed = start()
     with pytest.raises(Crash):
         crashed.run(exit_at_end=True)
-    assert crashed.source.committed[-1] <= crashed.store.read()["loop"]["position"]["next"]
+    assert (
+        crashed.source.committed[-1]
+        <= crashed.store.read()["loop"]["feeds"]["events"]["position"]["next"]
+    )
     resumed = start()
     assert resumed.source.next > 0
     resumed.run(exit_at_end=True)

@@ -60,7 +60,7 @@ def test_reading_changes_nothing(folder):
 
 
 def test_a_newer_checkpoint_is_refused_and_left_alone(folder):
-    newer = b"".join(pack(Format("checkpoint", b"CKPT", version=2), {"n": 3}))
+    newer = b"".join(pack(Format("checkpoint", b"CKPT", version=3), {"n": 3}))
     (folder.path / "checkpoint").write_bytes(newer)
     with pytest.raises(NewerFormatError, match="Upgrade driftcr"):
         folder.recover()

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import driftcr
-from driftcr.errors import InputError
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
 from tests.support.streams import SHIFTED, alarms, assert_same, draw, events, rows, stored, tracker
@@ -94,8 +93,3 @@ def test_a_new_tolerance_or_budget_keeps_everything(reference, alarmed):
     subject, notices = Tracker.restore(reference, settings, alarmed)
     assert not notices
     assert subject.view().segments[0].shift_alarms["c"]
-
-
-def test_a_newer_state_is_refused(reference, alarmed):
-    with pytest.raises(InputError, match="Upgrade"):
-        Tracker.restore(reference, Settings.resolve(window=1000), alarmed | {"format": 2})
