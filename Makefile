@@ -1,15 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+QUICK_TESTS := tests/data tests/io tests/formats tests/test_river.py tests/serve/test_metrics.py
 # The tests start driftcr hundreds of times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint broker clean
+.PHONY: demo test test-lowest lint broker clean
 
 demo: .venv/.installed
 	@$(BIN)/driftcr demo
 
-test: lint
+test: lint test-lowest
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The demo and the quick tests, on the lowest versions that pyproject.toml allows.
+test-lowest: .venv-lowest/.installed
+	.venv-lowest/bin/driftcr demo --listen 127.0.0.1:0
+	.venv-lowest/bin/pytest -q -n 2 --dist loadfile $(QUICK_TESTS)
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .
@@ -33,5 +39,11 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --no-compile --editable '.[test]'
 	@touch $@ .venv/.installed
 
+.venv-lowest/.installed: pyproject.toml | $(BIN)/pip
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/pip install --quiet --no-compile --editable . $$($(BIN)/python tests/support/lowest.py) \
+		hypothesis pandas polars pytest pytest-timeout pytest-xdist
+	@touch $@
+
 clean:
-	rm -rf .venv .cache
+	rm -rf .venv .venv-lowest .cache

@@ -96,6 +96,15 @@ def test_it_sits_between_a_transformer_and_a_classifier():
     assert detector.estimate.ratios[detector.reference.classes[1]] == pytest.approx(share, abs=0.04)
 
 
+def test_a_pipeline_passes_on_the_time(payments_reference):
+    detector = ClassRatioDetector(payments_reference, pane="10s", window="1m")
+    pipeline = compose.Discard("none") | detector
+    for second, x in enumerate(traffic(120, 0.1)[0]):
+        pipeline.learn_one(x, t=START + timedelta(seconds=second))
+    detector.flush()
+    assert detector.estimate.time == START + timedelta(seconds=120)
+
+
 def test_it_reads_the_output_of_a_trained_scaler():
     rows, scaler = list(datasets.Bananas()), preprocessing.StandardScaler()
     for x, _ in rows[:2000]:
