@@ -83,7 +83,7 @@ def test_a_long_outage_leaks_no_threads_or_sockets(open_source, monkeypatch, req
     # As in a daemon with nothing to do, the collector does not run by itself.
     gc.disable()
     request.addfinalizer(gc.enable)
-    monkeypatch.setattr("driftcr.io.kafka.outage._LAST_RETRY_S", 0)
+    monkeypatch.setattr("driftcr.io.kafka.source._LAST_RETRY_S", 0)
     source = open_source(f"kafka://127.0.0.1:{free_port()}/events", timeout_s=0.05)
     read_until_down(source, "no usable answer from Kafka")
     before = held()

@@ -3,12 +3,12 @@
 Every call returns or raises a ClientError within about the client's timeout.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import Future, wait
 from typing import NamedTuple, Protocol
 
 from driftcr.data.types import Ints
-from driftcr.errors import InputError
-from driftcr.io.kafka.options import Address, KafkaOptions
 from driftcr.io.source import Chunk
 
 MAX_POLL_RECORDS = 5000
@@ -168,16 +168,19 @@ class Client(Protocol):
     def writer(self, transactional_id: str, source_topic: str) -> Writer: ...
 
 
-def load_client(address: Address, options: KafkaOptions, timeout_s: float) -> Client:
-    """The chosen library's adapter. It checks the options, and connects to nothing yet."""
-    if options.client == "kafka-python":
-        from driftcr.io.kafka.python.client import PythonClient
+def within(timeout_s: float, action: Callable[[], None]) -> None:
+    """An action that takes longer is left behind, so its client must not be used again."""
+    outcome: Future[None] = Future()
 
-        return PythonClient(address, options, timeout_s)
-    try:
-        from driftcr.io.kafka.confluent.client import ConfluentClient
-    except ModuleNotFoundError:
-        raise InputError(
-            "The confluent client is not installed: pip install confluent-kafka"
-        ) from None
-    return ConfluentClient(address, options, timeout_s)
+    def run() -> None:
+        try:
+            action()
+        except Exception as error:
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(None)
+
+    threading.Thread(target=run, name="kafka-transaction", daemon=True).start()
+    if not wait([outcome], timeout_s).done:
+        raise unreachable(f"a transaction took over {timeout_s:g} s")
+    outcome.result()

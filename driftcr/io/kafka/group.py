@@ -18,12 +18,10 @@ from driftcr.io.kafka.client import (
     Commit,
     Member,
     Writer,
-    load_client,
     unreachable,
 )
 from driftcr.io.kafka.options import Address, KafkaOptions
-from driftcr.io.kafka.outage import Outage, find_topic
-from driftcr.io.kafka.source import KafkaSource, Timing
+from driftcr.io.kafka.source import KafkaSource, Outage, Timing, find_topic, load_client
 
 # One failure is usually a rebalance, and leaving the group over it would cause the next.
 _FAILURES_BEFORE_LEAVING = 3

@@ -6,24 +6,27 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from driftcr.data.types import State
+from driftcr.errors import InputError, printable, quote, suggest
 from driftcr.io.kafka.client import (
     MAX_POLL_RECORDS,
     Admin,
+    Client,
     ClientError,
     MissingTopicError,
     OutOfRangeError,
     Reader,
+    RefusedError,
     Topic,
-    load_client,
 )
 from driftcr.io.kafka.cursor import Cursor
 from driftcr.io.kafka.options import Address, KafkaOptions
-from driftcr.io.kafka.outage import Outage, find_topic
 from driftcr.io.source import Chunk, SourceStatus
 
 log = logging.getLogger(__name__)
 
 INCIDENTS = ("offsets_lost", "topic_recreated", "consumer_stalled")
+_FIRST_RETRY_S = 0.1
+_LAST_RETRY_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -200,3 +203,64 @@ class KafkaSource:
         if self._final_ends is None:
             return False
         return all(self._cursor.offsets.get(p, 0) >= end for p, end in self._final_ends[1].items())
+
+
+def find_topic(admin: Admin, name: str) -> Topic:
+    """Describe the topic, or name the nearest one that exists."""
+    try:
+        return admin.topic()
+    except MissingTopicError:
+        others = [other for other in admin.topic_names() if not other.startswith("__")]
+        raise MissingTopicError(
+            f"topic {quote(name)} does not exist.{suggest(name, others)}"
+        ) from None
+
+
+class Outage:
+    """Turns a client's errors into a problem to show, or into a reason to stop."""
+
+    def __init__(self, address: Address, options: KafkaOptions) -> None:
+        self._address = address
+        self._options = options
+        self.problem: str | None = "not connected yet"
+        self._ever_worked = False
+        self._delay_s = 0.0
+        self._retry_at = 0.0
+
+    def begin(self, error: ClientError) -> None:
+        self.problem = printable(self._options.redact(str(error)))
+        # Credentials that once worked may work again; ones that never did are a mistake.
+        mistaken = isinstance(error, RefusedError) and not self._ever_worked
+        missing = isinstance(error, MissingTopicError) and self._options.on_missing_topic == "stop"
+        if mistaken or missing:
+            raise InputError(f"Cannot use {self._address}: {self.problem}") from None
+        log.warning("Cannot use %s, and will keep trying: %s", self._address, self.problem)
+        self._delay_s = min(max(2 * self._delay_s, _FIRST_RETRY_S), _LAST_RETRY_S)
+        self._retry_at = time.monotonic() + self._delay_s
+
+    def end(self) -> None:
+        if self.problem:
+            log.info("Connected to %s", self._address)
+        self.problem, self._ever_worked, self._delay_s = None, True, 0.0
+
+    def wait(self, timeout_s: float) -> bool:
+        """Sleep towards the next attempt, and say whether it is due."""
+        remaining_s = self._retry_at - time.monotonic()
+        if remaining_s > 0:
+            time.sleep(min(remaining_s, timeout_s))
+        return remaining_s <= timeout_s
+
+
+def load_client(address: Address, options: KafkaOptions, timeout_s: float) -> Client:
+    """The chosen library's adapter. It checks the options, and connects to nothing yet."""
+    if options.client == "kafka-python":
+        from driftcr.io.kafka.python.client import PythonClient
+
+        return PythonClient(address, options, timeout_s)
+    try:
+        from driftcr.io.kafka.confluent.client import ConfluentClient
+    except ModuleNotFoundError:
+        raise InputError(
+            "The confluent client is not installed: pip install confluent-kafka"
+        ) from None
+    return ConfluentClient(address, options, timeout_s)

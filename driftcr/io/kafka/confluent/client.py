@@ -1,6 +1,6 @@
-"""Reading a topic with confluent-kafka."""
+"""Reading a topic, group membership and transactions with confluent-kafka."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from itertools import filterfalse
 from operator import itemgetter
 from typing import Any
@@ -22,19 +22,22 @@ from driftcr.io.kafka.client import (
     GROUP_METADATA_AGE_MS,
     MAX_POLL_RECORDS,
     Admin,
+    Assignment,
     ClientError,
+    Commit,
     Fetched,
     Member,
     Reader,
     Topic,
     Writer,
     microseconds,
+    within,
 )
 from driftcr.io.kafka.confluent.connection import Connection, client_settings
-from driftcr.io.kafka.confluent.group import ConfluentMember, ConfluentWriter
 from driftcr.io.kafka.options import Address, KafkaOptions
 from driftcr.io.source import Chunk
 
+_JOIN_WAIT_S = 0.2
 _OFFSET_SPEC: Any = admin.OffsetSpec  # type: ignore[attr-defined]
 # The reader is in a group only because the library insists; the probes judge the connection.
 _HARMLESS = (
@@ -62,12 +65,12 @@ class ConfluentClient:
 
     def member(self, client_id: str) -> Member:
         own = {"client.id": client_id, "topic.metadata.refresh.interval.ms": GROUP_METADATA_AGE_MS}
-        return ConfluentMember(self._open(Consumer, own), self._topic, self._timeout_s)
+        return _Member(self._open(Consumer, own), self._topic, self._timeout_s)
 
     def writer(self, transactional_id: str, source_topic: str) -> Writer:
         link = self._open(Producer, {"transactional.id": transactional_id})
         timeout_s = int(self._settings["transaction.timeout.ms"]) / 1000
-        return ConfluentWriter(link, self._topic, source_topic, timeout_s)
+        return _Writer(link, self._topic, source_topic, timeout_s)
 
     def _open(self, kind: Any, settings: Mapping[str, object] | None = None) -> Connection:
         return Connection(kind, {**self._settings, **(settings or {})}, self._options)
@@ -197,3 +200,78 @@ def _chunks(messages: list[Any]) -> list[Chunk]:
         Chunk(values[start:end], offsets[start:end], int(partitions[start]), times_us[start:end])
         for start, end in zip(starts, [*starts[1:], count], strict=False)
     ]
+
+
+class _Member:
+    def __init__(self, link: Connection, topic: str, timeout_s: float) -> None:
+        self._link = link
+        self._topic = topic
+        self._timeout_s = timeout_s
+        self._assignment: Assignment | None = None
+        link.api.subscribe([topic], on_assign=self._on_assign, on_revoke=self._on_revoke)
+
+    def assignment(self) -> Assignment | None:
+        with self._link.explained():
+            notice = self._link.api.poll(0 if self._assignment else _JOIN_WAIT_S)
+        if notice is not None:
+            raise self._link.explain(notice.error())
+        return self._assignment
+
+    def commits(self, partitions: Collection[int]) -> dict[int, Commit]:
+        keys = [TopicPartition(self._topic, p) for p in partitions]
+        with self._link.explained():
+            found = self._link.api.committed(keys, timeout=self._timeout_s)
+        for key in found:
+            if key.error:
+                raise self._link.explain(key.error)
+        return {k.partition: Commit(k.offset, k.metadata or "") for k in found if k.offset >= 0}
+
+    def close(self) -> None:
+        self._link.api.close()
+
+    def _on_assign(self, consumer: Any, keys: list[TopicPartition]) -> None:
+        # The partitions are this member's in the group, but another consumer fetches them.
+        consumer.assign([])
+        partitions = frozenset(key.partition for key in keys)
+        self._assignment = Assignment(partitions, consumer.consumer_group_metadata())
+
+    def _on_revoke(self, *_: object) -> None:
+        self._assignment = None
+
+
+class _Writer:
+    def __init__(self, link: Connection, topic: str, source_topic: str, timeout_s: float) -> None:
+        self._link = link
+        self._topic = topic
+        self._source_topic = source_topic
+        self._timeout_s = timeout_s
+        with link.explained():
+            link.api.init_transactions(timeout_s)
+            # Or the first record waits a second for the library to look the topic up.
+            link.api.list_topics(topic, timeout=timeout_s)
+
+    def write(
+        self,
+        records: Sequence[tuple[int, bytes]],
+        commits: Mapping[int, Commit],
+        assignment: Assignment,
+    ) -> None:
+        producer = self._link.api
+        offsets = [TopicPartition(self._source_topic, p, *commit) for p, commit in commits.items()]
+
+        def transact() -> None:
+            producer.begin_transaction()
+            for partition, value in records:
+                producer.produce(self._topic, value, partition=partition)
+            producer.send_offsets_to_transaction(offsets, assignment.proof, self._timeout_s)
+            producer.commit_transaction(self._timeout_s)
+
+        # Sending offsets ignores its timeout while the group's coordinator is away.
+        with self._link.explained():
+            within(self._timeout_s, transact)
+
+    def close(self) -> None:
+        # A producer ends with its last reference, once nothing is left to deliver.
+        self._link.api.purge()
+        self._link.api.poll(0)
+        self._link.api = None

@@ -11,8 +11,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from driftcr.errors import InputError
 from driftcr.io.kafka import client
-from driftcr.io.kafka.options import Address, KafkaOptions
-from driftcr.io.kafka.tls import tls_context
+from driftcr.io.kafka.options import Address, KafkaOptions, tls_context
 
 _DEFAULTS = {
     "client.id": "driftcr",

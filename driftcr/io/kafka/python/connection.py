@@ -15,8 +15,7 @@ from kafka.net.selector import NetworkSelector
 
 from driftcr.errors import InputError, quote, suggest
 from driftcr.io.kafka import client
-from driftcr.io.kafka.options import Address, KafkaOptions
-from driftcr.io.kafka.tls import tls_context
+from driftcr.io.kafka.options import Address, KafkaOptions, tls_context
 
 _KNOWN = KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
 _DEFAULTS = {
