@@ -4,7 +4,6 @@ import argparse
 import math
 import tempfile
 import uuid
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from driftcr.io.decode import Decoder
 from driftcr.scaleout.share import default_flush_s
 from driftcr.scaleout.sketch_record import Header, Recipe, encode
 from driftcr.storage.state_folder import StateFolder
-from driftcr.stream.panes import sum_panes
+from driftcr.stream.panes import sum_rows
 from driftcr.stream.settings import Settings
 from tests.support.broker import Broker
 
@@ -38,13 +37,13 @@ def write_sketches(
     """A topic as workers with default settings fill it, its events, and a record's bytes."""
     reference, count = workload.reference, segments * _EVENTS_PER_ROW
     events = Decoder(reference.schema).decode(workload.repeated(count))
-    events = replace(events, segments=[f"shop {i % segments}" for i in range(count)])
+    shops = [f"shop {i % segments}" for i in range(count)]
     recipe, partitions, values = Recipe.of(reference, _SETTINGS), [], []
     for flush in range(flushes):
         # Flushes are not aligned with panes, so every other record has rows of two.
         seconds = _START_S + (flush + 0.5 + np.arange(count) / count) * _FLUSH_S
-        timed = replace(events, times_us=(seconds * 1e6).astype(int))
-        sums, offsets = sum_panes(reference, _SETTINGS, timed), (flush * count, (flush + 1) * count)
+        sums = sum_rows(reference, _SETTINGS, events.rows, (seconds * 1e6).astype(int), shops)
+        offsets = (flush * count, (flush + 1) * count)
         for partition in range(_PARTITIONS):
             records = encode(Header(recipe, "in", None, _PARTITIONS, partition, *offsets, 0), sums)
             values += records

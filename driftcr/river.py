@@ -8,6 +8,7 @@ from typing import Any
 
 from river import base
 
+from driftcr.data.times import EPOCH
 from driftcr.errors import InputError
 from driftcr.fitting.fit import fit
 from driftcr.model.estimate import Estimate
@@ -20,7 +21,6 @@ from driftcr.stream.view import WHOLE_STREAM, Alarm, Update
 __all__ = ["ClassRatioDetector"]
 
 _MAX_BUFFERED = 512
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class ClassRatioDetector(base.Transformer, base.DriftDetector):
@@ -157,7 +157,7 @@ class _Buffer:
         self._events.append(event)
         if time is not None:
             self._times.append(time)
-            since = (time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH
+            since = (time if time.tzinfo else time.replace(tzinfo=UTC)) - EPOCH
             watermark_us = since // timedelta(microseconds=1) - self._settings.grace
             self._pane = watermark_us // self._settings.pane
         return len(self._events) >= self._room or self._pane > self._last_pane

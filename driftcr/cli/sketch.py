@@ -26,8 +26,7 @@ def sketch(config: Config, ref: str | None) -> None:
     from driftcr.io.kafka.group import Group
     from driftcr.scaleout.share import Job, default_flush_s
     from driftcr.scaleout.sketch_record import Recipe
-    from driftcr.scaleout.worker import Worker
-    from driftcr.scaleout.worker_metrics import render_worker_metrics
+    from driftcr.scaleout.worker import Worker, render_worker_metrics
     from driftcr.serve.http import Server
     from driftcr.storage.reference_file import load
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from driftcr.errors import InputError, quote, suggest
 from driftcr.model.tolerance import Tolerance
-from driftcr.stream.durations import parse_duration
+from driftcr.stream.options import parse_duration
 
 _SWITCH_WORDS = {"true": True, "yes": True, "on": True, "1": True}
 _SWITCH_WORDS |= {"false": False, "no": False, "off": False, "0": False}

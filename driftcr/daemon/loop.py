@@ -4,9 +4,8 @@ import logging
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from driftcr.daemon.activity import Activity
 from driftcr.daemon.clock import Clock
-from driftcr.daemon.intake import Intake, Upstream
+from driftcr.daemon.intake import Activity, Intake, Upstream
 from driftcr.daemon.rejects import RejectTally
 from driftcr.data.rows import Reject
 from driftcr.data.types import State

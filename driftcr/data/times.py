@@ -17,7 +17,7 @@ from driftcr.data.types import Bools, Floats, Ints
 from driftcr.data.values import is_null, read_category
 from driftcr.errors import InputError, quote
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 # The years 1700 to 2250, in which a float holds every microsecond.
@@ -57,7 +57,7 @@ def check_time_format(time_format: str | None) -> None:
         return
     with suppress(ValueError, re.error):
         if "%" in time_format:
-            datetime.strptime(_EPOCH.strftime(time_format), time_format)
+            datetime.strptime(EPOCH.strftime(time_format), time_format)
             return
     raise InputError(
         f"The time format {quote(time_format)} is not s, ms, us, ns, excel, "
@@ -159,7 +159,7 @@ def _read_iso(cells: Sequence[Any]) -> Floats:
     if set(map(itemgetter(4), cells)) != {"-"}:
         raise ValueError
     moments = list(map(datetime.fromisoformat, cells))
-    spans = map(sub, moments, repeat(_EPOCH if moments[0].tzinfo else _NAIVE_EPOCH))
+    spans = map(sub, moments, repeat(EPOCH if moments[0].tzinfo else _NAIVE_EPOCH))
     return np.fromiter(map(floordiv, spans, repeat(_MICROSECOND)), np.float64, len(cells))
 
 
@@ -171,9 +171,9 @@ def _read_moment(cell: Any) -> float:
     if isinstance(cell, np.datetime64):
         return float(cell.astype("datetime64[us]").astype(np.int64))
     if isinstance(cell, datetime):
-        return (cell - (_EPOCH if cell.tzinfo else _NAIVE_EPOCH)) // _MICROSECOND
+        return (cell - (EPOCH if cell.tzinfo else _NAIVE_EPOCH)) // _MICROSECOND
     if isinstance(cell, date):
-        return (cell - _EPOCH.date()) // _MICROSECOND
+        return (cell - EPOCH.date()) // _MICROSECOND
     return math.nan
 
 

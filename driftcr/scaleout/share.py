@@ -1,19 +1,23 @@
 """What a worker has read from its partitions and not yet published."""
 
+import math
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from driftcr.daemon.activity import Activity
+import numpy as np
+
 from driftcr.daemon.clock import Clock
-from driftcr.daemon.intake import with_record_times
+from driftcr.daemon.intake import Activity, with_record_times
 from driftcr.daemon.rejects import FirstLook, RejectTally
 from driftcr.data.types import State
 from driftcr.io.decode import Decoder
 from driftcr.io.kafka.group import Claim
 from driftcr.io.source import Chunk
 from driftcr.model.reference import Reference
-from driftcr.scaleout.handover import Handover
 from driftcr.scaleout.sketch_record import Header, Recipe, encode
+from driftcr.stream.inlet import Inlet
+from driftcr.stream.panes import PaneSums
+from driftcr.stream.progress import FUTURE, WAIT, Progress
 from driftcr.stream.settings import Settings
 
 _QUIET_AFTER_S = 1.0
@@ -22,6 +26,41 @@ _FLUSH_EVERY_S = (0.5, 5.0)
 _FULL_ROWS = 2048
 # A record vouches for its partition through one missed heartbeat and a slow transaction.
 _VALID_FLUSHES, _VALID_SLACK_S = 2, 2.0
+
+
+class Handover(Inlet):
+    """Late and future events are judged here, where the order of the events is still known."""
+
+    def __init__(self, reference: Reference, settings: Settings) -> None:
+        super().__init__(reference, settings, followed=())
+
+    @property
+    def rows(self) -> int:
+        return len(self._open)
+
+    def drain(self) -> tuple[PaneSums, dict[str, int]]:
+        """The sums since the last call, oldest first, and the events dropped, by reason."""
+        part = self._open.pop(math.inf)
+        for partition, progress in self._progress.items():
+            part = _no_later_than_believed(part, progress)
+            # Only a leap still under way is left for the tracker to believe or not.
+            leaping = {seen for _, _, seen in progress.streak}
+            verdicts = [WAIT if seen in leaping else FUTURE for _, seen in progress.waiting]
+            self._release(partition, np.array(verdicts, np.int64))
+            progress.waiting = []
+        part = PaneSums.join([part, *self._held.values()])
+        dropped, self.dropped, self._held = self.dropped, dict.fromkeys(self.dropped, 0), {}
+        return part.take(np.argsort(part.latest, kind="stable")), dropped
+
+
+def _no_later_than_believed(part: PaneSums, progress: Progress) -> PaneSums:
+    """Scattered events from a fast clock, once added up, would pass for a leap in time.
+
+    So only rows that hold nothing but the leap under way keep a time past the partition's.
+    """
+    leaping = np.isin(part.latest, [time for time, _, _ in progress.streak])
+    leaping &= part.counts[leaping].sum() <= sum(events for _, events, _ in progress.streak)
+    return replace(part, latest=np.where(leaping, part.latest, part.latest.clip(max=progress.time)))
 
 
 def default_flush_s(settings: Settings) -> float:

@@ -12,7 +12,7 @@ from driftcr.data.types import State
 from driftcr.errors import quote
 from driftcr.model.reference import Reference
 from driftcr.storage.container import DamagedError, Format, pack, unpack
-from driftcr.stream.durations import format_duration
+from driftcr.stream.options import format_duration
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.settings import Settings
 
@@ -24,7 +24,7 @@ _MAX_PARTITIONS = 100_000
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 
-class Recipe(Struct, frozen=True):
+class Recipe(Struct, frozen=True, array_like=True):
     """What sums must have in common to be added."""
 
     reference: str
@@ -40,7 +40,8 @@ class Recipe(Struct, frozen=True):
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps(structs.astuple(self)).encode()).hexdigest()[:16]
+        parts = [self.reference, self.pane_us, self.time, self.segment]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
     def differences(self, expected: "Recipe") -> str:
         ours, theirs = self._in_words(), expected._in_words()
@@ -57,7 +58,7 @@ class Recipe(Struct, frozen=True):
         }
 
 
-class Header(Struct, frozen=True):
+class Header(Struct, frozen=True, array_like=True):
     """Where a record's events came from, and how that partition is doing."""
 
     recipe: Recipe
@@ -90,17 +91,36 @@ def decode(data: bytes) -> tuple[Header, PaneSums]:
     """Raises DamagedError or NewerFormatError."""
     state = unpack(SKETCH_FORMAT, data, "The record")
     try:
-        header, sums = msgspec.convert(state["header"], Header), _read_sums(state)
+        header, sums = _header_of_format_1(state["header"]), _read_sums(state)
         if header.partition >= header.partitions:
             raise ValueError("its partition is not in its topic")
-    except (msgspec.ValidationError, KeyError, ValueError) as error:
+    except (msgspec.ValidationError, KeyError, TypeError, ValueError) as error:
         raise DamagedError(f"The record is a damaged sketch record: {error}.") from None
     return header, sums
 
 
 def _pack(header: Header, sums: PaneSums) -> bytes:
+    recipe = header.recipe
     state = {
-        "header": msgspec.to_builtins(header),
+        "header": {
+            "recipe": {
+                "reference": recipe.reference,
+                "pane_us": recipe.pane_us,
+                "time": recipe.time,
+                "segment": recipe.segment,
+            },
+            "topic": header.topic,
+            "topic_id": header.topic_id,
+            "partitions": header.partitions,
+            "partition": header.partition,
+            "start": header.start,
+            "end": header.end,
+            "valid_us": header.valid_us,
+            "quiet": header.quiet,
+            "idle": header.idle,
+            "behind": header.behind,
+            "rejected": header.rejected,
+        },
         "segments": sums.segments,
         "panes": sums.panes,
         "counts": sums.counts,
@@ -108,6 +128,15 @@ def _pack(header: Header, sums: PaneSums) -> bytes:
         "sums": sums.sums,
     }
     return b"".join(pack(SKETCH_FORMAT, state))
+
+
+def _header_of_format_1(stored: State) -> Header:
+    recipe = [stored["recipe"][key] for key in ("reference", "pane_us", "time", "segment")]
+    keys = ("topic", "topic_id", "partitions", "partition", "start", "end", "valid_us")
+    flags = [stored.get(key, False) for key in ("quiet", "idle", "behind")]
+    values = [recipe, *(stored[key] for key in keys), *flags, stored.get("rejected", {})]
+    # The fields go by position, and msgspec checks their types.
+    return msgspec.convert(values, Header)
 
 
 def _read_sums(state: State) -> PaneSums:

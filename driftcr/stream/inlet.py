@@ -9,8 +9,7 @@ from driftcr.data.rows import Events
 from driftcr.data.types import Bools, Ints, State
 from driftcr.errors import InputError
 from driftcr.model.reference import Reference
-from driftcr.stream.open_panes import OpenPanes
-from driftcr.stream.panes import PaneSums, sum_rows
+from driftcr.stream.panes import OpenPanes, PaneSums, sum_rows
 from driftcr.stream.progress import COUNT, FUTURE, LATE, NEVER, WAIT, Progress
 from driftcr.stream.settings import Settings
 
@@ -140,11 +139,11 @@ class Inlet:
     def restore(self, state: State) -> None:
         self.restore_totals(state)
         self.closed, self._counted = state["closed"], state["counted"]
-        part = PaneSums(**state["open"])
+        part = PaneSums.from_state(state["open"])
         self._open.add(part, set(part.segments))
         for name, item in state["progress"].items():
-            self._progress[int(name)] = Progress(self._settings, **item)
-        self._held = {int(name): PaneSums(**part) for name, part in state["held"].items()}
+            self._progress[int(name)] = Progress.from_state(self._settings, item)
+        self._held = {int(name): PaneSums.from_state(part) for name, part in state["held"].items()}
 
     @property
     def _after_latest(self) -> int:

@@ -1,16 +1,17 @@
-"""Events added up by pane and segment. Needs no state, so any number of workers can do it."""
+"""Events added up by pane and segment, and the panes that can still receive more."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from driftcr.data.rows import Events, Rows
+from driftcr.data.rows import Rows
 from driftcr.data.types import Bools, Floats, Ints, State
 from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
-from driftcr.stream.view import NO_SEGMENT, WHOLE_STREAM
+from driftcr.stream.view import NO_SEGMENT, OVERFLOW, WHOLE_STREAM
 
 _RESERVED = re.compile(r"__+(all|other|missing)__")
 
@@ -55,8 +56,17 @@ class PaneSums:
         )
 
     def to_state(self) -> State:
-        """`PaneSums(**state)` is the inverse."""
-        return dict(vars(self))
+        return {
+            "panes": self.panes,
+            "segments": self.segments,
+            "counts": self.counts,
+            "sums": self.sums,
+            "latest": self.latest,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "PaneSums":
+        return cls(*(state[key] for key in ("panes", "segments", "counts", "sums", "latest")))
 
 
 def segment_name(value: str | None) -> str:
@@ -70,12 +80,6 @@ def segment_name(value: str | None) -> str:
     return f"_{value}" if value[0] == "_" and _RESERVED.fullmatch(value) else value
 
 
-def sum_panes(reference: Reference, settings: Settings, events: Events) -> PaneSums:
-    """Add up events that have times, in order of pane."""
-    assert events.times_us is not None
-    return sum_rows(reference, settings, events.rows, events.times_us, events.segments)
-
-
 def sum_rows(
     reference: Reference,
     settings: Settings,
@@ -85,7 +89,7 @@ def sum_rows(
     *,
     apart: bool = False,
 ) -> PaneSums:
-    """As `sum_panes`, with `times` on either clock. `apart` gives each event a row of its own."""
+    """Add up rows in order of pane, on either clock. `apart` gives each event a row of its own."""
     if not len(rows):
         return PaneSums.empty(reference.embedding.width)
     names, codes = number_segments(segments, len(rows))
@@ -132,3 +136,84 @@ def run_starts(values: Ints) -> Bools:
     starts = np.ones(len(values), bool)
     starts[1:] = values[1:] != values[:-1]
     return starts
+
+
+class OpenPanes:
+    """Rows of sums, found by pane and segment.
+
+    Which segments are followed is decided when a pane closes, so that the order of arrival does
+    not matter. Until then a pane keeps `max_names` apart, and pools any further strangers.
+    """
+
+    def __init__(self, width: int, max_names: int) -> None:
+        self._max_names = max_names
+        self._rows: dict[int, dict[str, int]] = {}
+        self._free: list[int] = []
+        self._counts = np.zeros(0, np.int64)
+        self._latest = np.zeros(0, np.int64)
+        self._sums = np.zeros((0, width))
+
+    def __len__(self) -> int:
+        return len(self._counts) - len(self._free)
+
+    def add(self, part: PaneSums, followed: Container[str]) -> None:
+        self._reserve(len(part))
+        found: list[int] = []
+        starts = np.flatnonzero(run_starts(part.panes)).tolist()
+        for start, stop in pairwise([*starts, len(part)]):
+            found += self._find(int(part.panes[start]), part.segments[start:stop], followed)
+        rows = np.array(found, np.int64)
+        self._latest[rows[self._counts[rows] == 0]] = np.iinfo(np.int64).min
+        np.maximum.at(self._latest, rows, part.latest)
+        np.add.at(self._counts, rows, part.counts)
+        if len(set(found)) == len(found):
+            self._sums[rows] += part.sums
+        else:
+            for row, sums in zip(found, part.sums, strict=True):
+                self._sums[row] += sums
+
+    def peek(self, before: float) -> PaneSums:
+        """A copy of the panes before this one, in order of pane and name."""
+        return self._gather(before)[0]
+
+    def pop(self, before: float) -> PaneSums:
+        part, rows = self._gather(before)
+        for pane in set(part.panes.tolist()):
+            del self._rows[pane]
+        self._counts[rows] = 0
+        self._sums[rows] = 0
+        self._free += rows
+        return part
+
+    def _gather(self, before: float) -> tuple[PaneSums, list[int]]:
+        found = [
+            (pane, name, row)
+            for pane in sorted(pane for pane in self._rows if pane < before)
+            for name, row in sorted(self._rows[pane].items())
+        ]
+        rows = [row for _, _, row in found]
+        panes = np.array([pane for pane, _, _ in found], np.int64)
+        names = [name for _, name, _ in found]
+        at = np.array(rows, np.int64)
+        return PaneSums(panes, names, self._counts[at], self._sums[at], self._latest[at]), rows
+
+    def _find(self, pane: int, names: list[str], followed: Container[str]) -> list[int]:
+        rows = self._rows.setdefault(pane, {})
+        return [rows[name] if name in rows else self._place(rows, name, followed) for name in names]
+
+    def _place(self, rows: dict[str, int], name: str, followed: Container[str]) -> int:
+        if len(rows) >= self._max_names and name not in followed:
+            name = OVERFLOW
+        if name not in rows:
+            rows[name] = self._free.pop()
+        return rows[name]
+
+    def _reserve(self, count: int) -> None:
+        if count <= len(self._free):
+            return
+        size = len(self._counts)
+        more = max(count - len(self._free), size // 4)
+        self._free += range(size, size + more)
+        self._counts = np.pad(self._counts, (0, more))
+        self._latest = np.pad(self._latest, (0, more))
+        self._sums = np.pad(self._sums, ((0, more), (0, 0)))

@@ -4,14 +4,14 @@ An event is judged by the events before it in its own partition. So the verdict 
 however the partitions interleave, and however they are cut into batches.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 from statistics import median_low
 
 import numpy as np
 
 from driftcr.data.types import Bools, Ints, State
-from driftcr.stream.durations import DAY_US, HOUR_US, MINUTE_US, SECOND_US
+from driftcr.stream.options import DAY_US, HOUR_US, MINUTE_US, SECOND_US
 from driftcr.stream.settings import Settings
 
 COUNT, LATE, FUTURE, WAIT = range(4)
@@ -50,7 +50,17 @@ class Progress:
     waiting: list[list[int]] = field(default_factory=list)
 
     def to_state(self) -> State:
-        return {key: value for key, value in asdict(self).items() if key != "settings"}
+        return {
+            "time": self.time,
+            "seen": self.seen,
+            "lead": self.lead,
+            "streak": list(self.streak),
+            "waiting": list(self.waiting),
+        }
+
+    @classmethod
+    def from_state(cls, settings: Settings, state: State) -> "Progress":
+        return cls(settings, *(state[key] for key in ("time", "seen", "lead", "streak", "waiting")))
 
     @property
     def likely_time(self) -> int:

@@ -10,12 +10,14 @@ from driftcr.stream.panes import PaneSums, group, run_starts
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import OVERFLOW, WHOLE_STREAM
 
+_STORED_COLUMNS = ("panes", "ages", "slots", "counts", "sums")
+
 
 @dataclass(frozen=True)
 class Closed:
-    """Closed panes: a row for each pane and slot with events, in that order.
+    """Closed panes: a row for each pane and segment with events, in that order.
 
-    A slot is a segment's place in every array of state. Slot 0 is the whole stream.
+    `slots` holds each segment's index: its place in every array of state. 0 is the whole stream.
     """
 
     panes: Ints
@@ -28,24 +30,33 @@ class Closed:
         return len(self.panes)
 
     def take(self, which: slice | Bools) -> "Closed":
-        return Closed(*(column[which] for column in vars(self).values()))
+        return Closed(*(column[which] for column in self._columns()))
 
     @classmethod
     def join(cls, parts: Sequence["Closed"]) -> "Closed":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns))
+        return cls(*map(np.concatenate, zip(*(part._columns() for part in parts), strict=True)))
+
+    def to_state(self) -> State:
+        return dict(zip(_STORED_COLUMNS, self._columns(), strict=True))
+
+    @classmethod
+    def from_state(cls, state: State) -> "Closed":
+        return cls(*(state[key] for key in _STORED_COLUMNS))
+
+    def _columns(self) -> tuple[np.ndarray, ...]:
+        return self.panes, self.ages, self.slots, self.counts, self.sums
 
 
 class Segments:
-    """Gives out slots, pools the overflow and expires the idle.
+    """Gives out indexes, pools the overflow and expires the idle.
 
     Lengths are measured in `age`: the panes that have passed, less any silence of the whole
     stream for more than a window or a season. So an outage expires no segment.
     """
 
     def __init__(self, settings: Settings) -> None:
-        self.slots = {WHOLE_STREAM: 0}
-        # By slot; None where a slot is free.
+        self.indexes = {WHOLE_STREAM: 0}
+        # By index; None where an index is free.
         self.names: list[str | None] = [WHOLE_STREAM]
         self.age = 0
         self.last_pane: int | None = None
@@ -53,7 +64,7 @@ class Segments:
         self._seen_at = np.zeros(1, np.int64)
 
     def __contains__(self, name: object) -> bool:
-        return name in self.slots
+        return name in self.indexes
 
     def ages(self, panes: Ints) -> Ints:
         """The age at each of these panes, which come next and in order."""
@@ -64,25 +75,25 @@ class Segments:
         return np.asarray(self.age + np.cumsum(gaps))
 
     def expire(self, age: int) -> tuple[list[tuple[int, str]], int]:
-        """Free the slots idle at `age`. Returns them, and the last age that frees no more."""
+        """Free the indexes idle at `age`. Returns them, and the last age that frees no more."""
         patience = self._settings.panes_in(self._settings.segment_expiry)
-        live = np.array(list(self.slots.values())[1:], np.int64)
+        live = np.array(list(self.indexes.values())[1:], np.int64)
         idle = self._seen_at[live] + patience < age
-        gone = [(slot, str(self.names[slot])) for slot in sorted(live[idle].tolist())]
-        for slot, name in gone:
-            del self.slots[name]
-            self.names[slot] = None
+        gone = [(index, str(self.names[index])) for index in sorted(live[idle].tolist())]
+        for index, name in gone:
+            del self.indexes[name]
+            self.names[index] = None
         return gone, int(self._seen_at[live[~idle]].min(initial=age)) + patience
 
     def place(self, part: PaneSums, ages: Ints) -> Closed:
-        """Rows by slot, with new segments admitted and the whole stream added up."""
+        """Rows by index, with new segments admitted and the whole stream added up."""
         self.age, self.last_pane = int(ages[-1]), int(part.panes[-1])
-        if strangers := set(part.segments).difference(self.slots):
+        if strangers := set(part.segments).difference(self.indexes):
             self._admit(part, strangers)
-        overflow = self.slots.get(OVERFLOW, 0)
-        slots = np.array([self.slots.get(name, overflow) for name in part.segments], np.int64)
-        np.maximum.at(self._seen_at, slots, ages)
-        return by_slot(part, ages, slots)
+        overflow = self.indexes.get(OVERFLOW, 0)
+        indexes = np.array([self.indexes.get(name, overflow) for name in part.segments], np.int64)
+        np.maximum.at(self._seen_at, indexes, ages)
+        return by_index(part, ages, indexes)
 
     def to_state(self) -> State:
         return {
@@ -94,43 +105,43 @@ class Segments:
 
     def restore(self, state: State) -> None:
         self.names = list(state["names"])
-        self.slots = {name: slot for slot, name in enumerate(self.names) if name is not None}
+        self.indexes = {name: index for index, name in enumerate(self.names) if name is not None}
         self.age, self.last_pane = state["age"], state["last_pane"]
         self._seen_at = state["seen_at"].copy()
 
     @property
     def room(self) -> int:
-        return self._settings.max_segments - (len(self.slots) - 1 - (OVERFLOW in self.slots))
+        return self._settings.max_segments - (len(self.indexes) - 1 - (OVERFLOW in self.indexes))
 
     def _admit(self, part: PaneSums, strangers: set[str]) -> None:
         """Earliest pane first, and within a pane the largest first."""
-        free = [slot for slot, name in enumerate(self.names) if name is None][::-1]
+        free = [index for index, name in enumerate(self.names) if name is None][::-1]
         for row in np.lexsort((-part.counts, part.panes)).tolist():
             name = part.segments[row]
-            if name not in strangers or name in self.slots:
+            if name not in strangers or name in self.indexes:
                 continue
-            if self.room <= 0 and OVERFLOW in self.slots:
+            if self.room <= 0 and OVERFLOW in self.indexes:
                 break
             name = name if self.room > 0 else OVERFLOW
             if not free:
                 free.append(len(self.names))
                 self.names.append(None)
-            self.slots[name] = free.pop()
-            self.names[self.slots[name]] = name
+            self.indexes[name] = free.pop()
+            self.names[self.indexes[name]] = name
         self._seen_at = np.pad(self._seen_at, (0, len(self.names) - len(self._seen_at)))
 
 
-def by_slot(part: PaneSums, ages: Ints, slots: Ints) -> Closed:
-    """Every row goes to the whole stream, and to its own slot if it has one."""
-    if not slots.any() and run_starts(part.panes).all():
-        return Closed(part.panes, ages, slots, part.counts, part.sums)
-    rows = np.concatenate([np.arange(len(part)), np.flatnonzero(slots)])
-    slots = np.concatenate([np.zeros_like(slots), slots[slots > 0]])
+def by_index(part: PaneSums, ages: Ints, indexes: Ints) -> Closed:
+    """Every row goes to the whole stream, and to its own index if it has one."""
+    if not indexes.any() and run_starts(part.panes).all():
+        return Closed(part.panes, ages, indexes, part.counts, part.sums)
+    rows = np.concatenate([np.arange(len(part)), np.flatnonzero(indexes)])
+    indexes = np.concatenate([np.zeros_like(indexes), indexes[indexes > 0]])
     panes = part.panes[rows]
-    first, groups = group(panes, slots, int(slots.max()) + 1)
+    first, groups = group(panes, indexes, int(indexes.max()) + 1)
     counts = np.bincount(groups, part.counts[rows]).astype(np.int64)
     sums = _add_groups(part.sums, rows, groups)
-    return Closed(panes[first], ages[rows[first]], slots[first], counts, sums)
+    return Closed(panes[first], ages[rows[first]], indexes[first], counts, sums)
 
 
 def _add_groups(values: Floats, rows: Ints, groups: Ints) -> Floats:

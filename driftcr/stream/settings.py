@@ -7,22 +7,22 @@ from datetime import UTC, datetime, timedelta
 from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
+from driftcr.data.times import EPOCH
 from driftcr.errors import InputError, quote, suggest
 from driftcr.model.tolerance import Tolerance
-from driftcr.stream.durations import (
+from driftcr.stream.options import (
     DAY_US,
     HOUR_US,
     MINUTE_US,
     SECOND_US,
+    MonitorOptions,
     format_duration,
     measure,
 )
-from driftcr.stream.options import MonitorOptions
 
 Baseline: TypeAlias = Literal["learn", "reference"] | dict[str, float]
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LAST_US = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // timedelta(microseconds=1)
+_LAST_US = (datetime.max.replace(tzinfo=UTC) - EPOCH) // timedelta(microseconds=1)
 _MAX_WINDOW_PANES = 100_000
 # Shares typed to two places, such as three times 0.33, are accepted and rescaled.
 _SHARE_SUM_SLACK = 0.0101
@@ -86,11 +86,11 @@ class Settings:
     def end_of(self, pane: int) -> datetime | int:
         """When a pane ends, as estimates and alarms give it."""
         end = (pane + 1) * self.pane
-        return _EPOCH + timedelta(microseconds=min(end, _LAST_US)) if self.timed else end
+        return EPOCH + timedelta(microseconds=min(end, _LAST_US)) if self.timed else end
 
     def pane_ending(self, time: datetime | int) -> int:
         """The inverse of `end_of`."""
-        end = (time - _EPOCH) // timedelta(microseconds=1) if isinstance(time, datetime) else time
+        end = (time - EPOCH) // timedelta(microseconds=1) if isinstance(time, datetime) else time
         return (end - 1) // self.pane
 
     def stated_shares(self, classes: Sequence[str]) -> list[float] | None:

@@ -12,11 +12,11 @@ from driftcr.errors import InputError, quote, suggest
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.stream import resume
-from driftcr.stream.durations import MINUTE_US
 from driftcr.stream.inlet import Inlet
+from driftcr.stream.options import MINUTE_US
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.progress import NEVER, agree
-from driftcr.stream.segments import Segments, by_slot
+from driftcr.stream.segments import Segments, by_index
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import OVERFLOW, WHOLE_STREAM, Alarm, SegmentView, StreamView, Update
 from driftcr.stream.window import Windows
@@ -57,7 +57,7 @@ class Tracker:
         self._inlet.add(events, partition, now_us)
 
     def add_sums(self, sums: PaneSums, *, partition: int, now_us: int | None = None) -> None:
-        """Count events that `sum_panes` has added up elsewhere."""
+        """Count events that a worker has added up."""
         self._views.pop(True, None)
         self._inlet.add_sums(sums, partition, now_us)
 
@@ -85,13 +85,13 @@ class Tracker:
 
     def rebaseline(self, segment: str | None = None) -> None:
         """End the alarms of one segment, or of all, and learn its baseline from what comes next."""
-        slots = self._segments.slots
-        if segment is not None and segment not in slots:
+        indexes = self._segments.indexes
+        if segment is not None and segment not in indexes:
             raise InputError(
-                f"There is no segment {quote(segment)}.{suggest(segment, list(slots))}"
+                f"There is no segment {quote(segment)}.{suggest(segment, list(indexes))}"
             )
-        names = list(slots) if segment is None else [segment]
-        self._detector.restart([slots[name] for name in names], learn=True)
+        names = list(indexes) if segment is None else [segment]
+        self._detector.restart([indexes[name] for name in names], learn=True)
         self._ended += self._end_alarms(names, self._last_pane)
         self._views.clear()
 
@@ -103,8 +103,8 @@ class Tracker:
         return self.baseline_in(estimate.segment or WHOLE_STREAM, pane)
 
     def baseline_in(self, segment: str, pane: int) -> dict[str, float] | None:
-        slot = self._segments.slots.get(segment)
-        return None if slot is None else self._detector.baseline(slot, pane)
+        index = self._segments.indexes.get(segment)
+        return None if index is None else self._detector.baseline(index, pane)
 
     def view(self, *, include_open: bool = False) -> StreamView:
         """The present. With `include_open`, estimates also cover the panes not yet closed."""
@@ -178,7 +178,7 @@ class Tracker:
         agreeing = agree(times, now_us, settings)
         self._on_time = int(agreeing.sum()) + (self._on_time if agreeing.all() else 0)
         if self._on_time >= _ON_TIME_WITNESSES:
-            self._ended += self._end_alarms(self._segments.slots, self._last_pane)
+            self._ended += self._end_alarms(self._segments.indexes, self._last_pane)
             totals = self._inlet.to_state()
             self._start()
             self._inlet.restore_totals(totals)
@@ -196,7 +196,7 @@ class Tracker:
             self._pass_silence(int(part.panes[start]) - 1)
             gone, until_age = self._segments.expire(int(ages[start]))
             if gone:
-                self._detector.restart([slot for slot, _ in gone], learn=False)
+                self._detector.restart([index for index, _ in gone], learn=False)
                 updates += self._end_alarms([name for _, name in gone], int(part.panes[start]))
             until_age = min(until_age, int(ages[min(start + _RUN_ROWS, len(part)) - 1]))
             run = slice(start, int(np.searchsorted(ages, until_age, side="right")))
@@ -218,7 +218,7 @@ class Tracker:
         self._note(alarms)
         updates: list[Update] = []
         if estimates:
-            segments = [names[slot] for slot in rows.slots.tolist()]
+            segments = [names[index] for index in rows.slots.tolist()]
             updates += filter(None, self._solve(counts, sums, rows.panes.tolist(), segments))
         if alarms:
             updates = sorted(updates + alarms, key=lambda update: update.time or 0)
@@ -253,20 +253,20 @@ class Tracker:
         return ended
 
     def _look(self, include_open: bool) -> None:
-        slots, pane = dict(self._segments.slots), self._last_pane
+        indexes, pane = dict(self._segments.indexes), self._last_pane
         counts, sums = self._windows.counts, self._windows.sums
         if include_open and len(part := self._inlet.peek()):
             pane = max(int(part.panes.max()), NEVER if self._inlet.closed == NEVER else pane)
-            strangers = sorted(set(part.segments).difference(slots))
+            strangers = sorted(set(part.segments).difference(indexes))
             room = max(self._segments.room, 0)
             for at, name in enumerate(strangers[:room] + [OVERFLOW] * (len(strangers) > room)):
-                slots.setdefault(name, len(self._segments.names) + at)
-            found = [slots.get(name, slots.get(OVERFLOW, 0)) for name in part.segments]
-            rows = by_slot(part, np.zeros_like(part.panes), np.array(found, np.int64))
-            size = max(len(counts), max(slots.values()) + 1)
+                indexes.setdefault(name, len(self._segments.names) + at)
+            found = [indexes.get(name, indexes.get(OVERFLOW, 0)) for name in part.segments]
+            rows = by_index(part, np.zeros_like(part.panes), np.array(found, np.int64))
+            size = max(len(counts), max(indexes.values()) + 1)
             counts, sums = self._windows.preview(rows, pane, size)
-        names = [WHOLE_STREAM, *sorted(slots.keys() - {WHOLE_STREAM})]
-        order = [slots[name] for name in names]
+        names = [WHOLE_STREAM, *sorted(indexes.keys() - {WHOLE_STREAM})]
+        order = [indexes[name] for name in names]
         solved = self._solve(counts[order], sums[order], [pane] * len(order), list(names))
         views = [
             SegmentView(name, count, estimate, None, True, {}, None, {})

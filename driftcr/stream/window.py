@@ -13,7 +13,7 @@ _MOST_BLOCKS = 256
 
 
 class Windows:
-    """`counts` and `sums` are by slot.
+    """`counts` and `sums` are by segment's index.
 
     Panes are kept in single precision, which halves memory and checkpoints. The totals are in
     double precision, and lose the same rounded numbers that they gained, so they do not drift.
@@ -57,12 +57,12 @@ class Windows:
     def to_state(self) -> State:
         # Blocks never change, so a few large ones are shared with the checkpoint, not copied.
         blocks = self._kept if len(self._kept) <= _MOST_BLOCKS else [Closed.join(self._kept)]
-        kept = [dict(vars(block)) for block in blocks]
+        kept = [block.to_state() for block in blocks]
         return {"counts": self.counts.copy(), "sums": self.sums.copy(), "kept": kept}
 
     def restore(self, state: State) -> None:
         self.counts, self.sums = state["counts"].copy(), state["sums"].copy()
-        self._kept = deque(Closed(**block) for block in state["kept"])
+        self._kept = deque(Closed.from_state(block) for block in state["kept"])
 
     def _pop(self, pane: int) -> list[Closed]:
         """The rows that a window ending at `pane` no longer holds."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftcr.daemon.activity import Activity
+from driftcr.daemon.intake import Activity
 from driftcr.io.source import SourceStatus
 from driftcr.stream.settings import Settings
 

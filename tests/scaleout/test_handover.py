@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from driftcr.io.decode import Decoder
-from driftcr.scaleout.handover import Handover
+from driftcr.scaleout.share import Handover
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
 from tests.support.traffic import START_S, as_payloads, traffic

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from driftcr.stream.panes import sum_panes
+from driftcr.stream.panes import sum_rows
 from tests.support.streams import START, assert_same, estimates, events, rows, stored_size, tracker
 
 YEAR = 365 * 86_400
@@ -130,7 +130,10 @@ def test_a_backlog_out_of_step_gives_what_live_reading_does(reference, rng, summ
                 batch[0] % 3,
             )
             if summed:
-                subject.add_sums(sum_panes(reference, subject.settings, part), partition=partition)
+                sums = sum_rows(
+                    reference, subject.settings, part.rows, part.times_us, part.segments
+                )
+                subject.add_sums(sums, partition=partition)
             else:
                 subject.add(part, partition=partition)
             updates += subject.advance(range(3))
