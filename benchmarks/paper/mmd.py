@@ -6,10 +6,10 @@ import driftcr
 from benchmarks.paper.exact import exact_features, kernel_matrices
 from benchmarks.paper.protocol import Task
 from driftcr.data.types import Floats
-from driftcr.fitting.kernels.bank import Kernel, kernel_bank, median_kernel
-from driftcr.fitting.kernels.fourier import draw_frequencies, embed
+from driftcr.fitting.kernels.bank import Kernel, draw_frequencies, kernel_bank, median_kernel
 from driftcr.fitting.kernels.search import best_single_kernel
-from driftcr.fitting.kernels.simplex import minimise_shares
+from driftcr.model.fourier import embed
+from driftcr.model.mix import minimise_shares
 
 
 def product(method: str, task: Task) -> Floats:
@@ -59,4 +59,4 @@ def _exact(kernel: Kernel, train: Floats, pool: Floats, task: Task) -> Floats:
 
 def _solve(gram: Floats, likeness: Floats, task: Task) -> Floats:
     cross = np.array([likeness[rows].mean(axis=0) for rows in task.tests])
-    return minimise_shares(gram, cross, np.full_like(cross, 1 / len(gram)))
+    return minimise_shares(gram, cross)

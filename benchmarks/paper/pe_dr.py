@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist, pdist
 from benchmarks.paper.mmd import class_averaging
 from benchmarks.paper.protocol import Task
 from driftcr.data.types import Floats
-from driftcr.fitting.kernels.simplex import minimise_shares
+from driftcr.model.mix import minimise_shares
 
 _CENTRES = 100
 _WIDTH_FACTORS = (0.25, 0.5, 1.0, 2.0)
@@ -63,5 +63,4 @@ def _held_out_losses(known: Floats, unknown: Floats) -> Floats:
 def _match(class_means: Floats, moments: Floats, penalty: float) -> Floats:
     fitted = _fit(moments, class_means, penalty)
     divergence = class_means.T @ fitted - fitted.T @ moments @ fitted / 2
-    even = np.full((1, len(divergence)), 1 / len(divergence))
-    return minimise_shares(divergence, np.zeros_like(even), even)[0]
+    return minimise_shares(divergence, np.zeros((1, len(divergence))))[0]

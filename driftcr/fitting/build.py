@@ -10,19 +10,18 @@ from threadpoolctl import threadpool_limits
 from driftcr.data.rows import Rows
 from driftcr.data.schema import Schema
 from driftcr.data.types import Floats32, Ints
+from driftcr.fitting.checks import measure_checks
 from driftcr.fitting.folds import assign_folds, assign_time_folds, effective_rows, measured_rows
 from driftcr.fitting.kernels import KernelChoice, choose_kernels
 from driftcr.fitting.learn.crossfit import fold_count, learn_block
 from driftcr.fitting.learn.task import balanced_sample
-from driftcr.fitting.measure import measure_checks
 from driftcr.fitting.moments import alike_classes, measure_moments, reading_skewness
 from driftcr.fitting.wander import time_blocks
-from driftcr.model.checks import Checks
-from driftcr.model.embedding import BLOCK_EVENTS, Embedding
-from driftcr.model.fourier import ProjectedWaves, Waves, median_distance
-from driftcr.model.moments import Moments
-from driftcr.model.posterior import Learned
-from driftcr.model.probes import Probes
+from driftcr.model.classifier import Learned
+from driftcr.model.embedding import BLOCK_EVENTS, Embedding, Probes
+from driftcr.model.fourier import FourierFeatures, ProjectedFourier, median_distance
+from driftcr.model.misfit import Checks
+from driftcr.model.mix import ClassMoments
 from driftcr.model.reference import Reference
 from driftcr.model.solver import Solver
 from driftcr.model.summary import Origin, class_warnings, drift_warnings
@@ -33,7 +32,7 @@ _MAX_MEASURED_NUMBERS = 25_000_000
 
 
 @dataclass(frozen=True)
-class Labelled:
+class TrainingRows:
     """Encoded rows in the order given, with the number of each one's class and group."""
 
     schema: Schema
@@ -55,7 +54,7 @@ class Labelled:
 
 
 def build_reference(
-    data: Labelled,
+    data: TrainingRows,
     method: str,
     notices: list[str],
     rng: np.random.Generator,
@@ -65,7 +64,7 @@ def build_reference(
     with threadpool_limits(1, "blas"):
         spans = {field.name: field.columns for field in data.schema.fields}
         choice = None
-        tuned: Learned | ProjectedWaves
+        tuned: Learned | ProjectedFourier
         if method == "auto":
             tuned, used, features = _learned_block(data, rng, on_progress)
         else:
@@ -77,7 +76,7 @@ def build_reference(
         probes = Probes.choose(list(spans.values()), data.rows.values, rng)
         embedding = Embedding(tuned, _wide_block(data, rng), probes, len(spans))
         checks = _checks(data, embedding, rng)
-        solver = _solver(data, moments, checks, probes, features, labels)
+        solver = _solver(data, moments, checks, embedding, features, labels)
     origin = Origin(
         method,
         data.ordered,
@@ -91,7 +90,7 @@ def build_reference(
 
 
 def _learned_block(
-    data: Labelled, rng: np.random.Generator, on_progress: Callable[[float], None]
+    data: TrainingRows, rng: np.random.Generator, on_progress: Callable[[float], None]
 ) -> tuple[Learned, Ints, Floats32]:
     """The block, the rows that are to make the class means, and their held-out features."""
     values, count = data.rows.values, fold_count(len(data.labels))
@@ -105,9 +104,11 @@ def _learned_block(
     return tuned, used, features
 
 
-def _kernel_block(data: Labelled, choice: KernelChoice) -> tuple[ProjectedWaves, Ints, Floats32]:
+def _kernel_block(
+    data: TrainingRows, choice: KernelChoice
+) -> tuple[ProjectedFourier, Ints, Floats32]:
     values, used = data.rows.values, choice.rows
-    waves = Waves(np.ascontiguousarray(choice.frequencies.T))
+    waves = FourierFeatures(np.ascontiguousarray(choice.frequencies.T))
     amplitudes = np.tile(choice.amplitudes, 2)
     sums = np.zeros((waves.width, len(data.classes)))
     for start in range(0, len(used), BLOCK_EVENTS):
@@ -115,19 +116,19 @@ def _kernel_block(data: Labelled, choice: KernelChoice) -> tuple[ProjectedWaves,
         sums += waves.features(values[rows].T) @ np.eye(len(data.classes))[data.labels[rows]]
     means = amplitudes * (sums / np.bincount(data.labels[used])).T
     directions = np.linalg.svd(means[1:] - means[0], full_matrices=False)[2] * amplitudes
-    tuned = ProjectedWaves(waves, directions.astype(np.float32))
+    tuned = ProjectedFourier(waves, directions.astype(np.float32))
     return tuned, used, _in_blocks(lambda rows: tuned.features(values[rows].T), used)
 
 
-def _wide_block(data: Labelled, rng: np.random.Generator) -> Waves:
+def _wide_block(data: TrainingRows, rng: np.random.Generator) -> FourierFeatures:
     # Each class uses up one direction, and enough must be left to check the fit by.
     values, count = data.rows.values, max(_WIDE_FREQUENCIES, len(data.classes))
-    waves = Waves.gaussian(values.shape[1], median_distance(values, rng), count, rng)
+    waves = FourierFeatures.gaussian(values.shape[1], median_distance(values, rng), count, rng)
     # A column that never varied has no scale to judge a distance by. The probes watch it.
-    return Waves(waves.frequencies * (np.ptp(values, axis=0) > 0))
+    return FourierFeatures(waves.frequencies * (np.ptp(values, axis=0) > 0))
 
 
-def _checks(data: Labelled, embedding: Embedding, rng: np.random.Generator) -> Checks:
+def _checks(data: TrainingRows, embedding: Embedding, rng: np.random.Generator) -> Checks:
     used = data.sample(embedding.width, rng)
     return measure_checks(
         _in_blocks(lambda rows: embedding.check_features(data.rows.take(rows)), used),
@@ -140,10 +141,10 @@ def _checks(data: Labelled, embedding: Embedding, rng: np.random.Generator) -> C
 
 
 def _solver(
-    data: Labelled,
-    moments: Moments,
+    data: TrainingRows,
+    moments: ClassMoments,
     checks: Checks,
-    probes: Probes,
+    embedding: Embedding,
     features: Floats32,
     labels: Ints,
 ) -> Solver:
@@ -159,7 +160,7 @@ def _solver(
         checks,
         alike_classes(by_label),
         reading_skewness(moments, shares, features, labels),
-        probes.owners,
+        embedding,
     )
 
 

@@ -39,7 +39,7 @@ def fit(
     >>> round(reference.estimate(live).ratios["fraud"], 1)
     0.1
     """
-    from driftcr.fitting.build import Labelled, build_reference
+    from driftcr.fitting.build import TrainingRows, build_reference
     from driftcr.fitting.related.blends import without_blends
     from driftcr.fitting.related.families import find_families
 
@@ -48,7 +48,7 @@ def fit(
         read_training(X, y, ignore=ignore, categorical=categorical, keep=keep)
     )
     groups, about_groups = find_families(rows.values, labels, identities)
-    data = Labelled(schema, rows, labels, classes, bool(ordered), groups)
+    data = TrainingRows(schema, rows, labels, classes, bool(ordered), groups)
     rng = np.random.default_rng(seed)
     return build_reference(
         data, method, notices + about_groups, rng, on_progress or (lambda _: None)

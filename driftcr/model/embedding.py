@@ -1,47 +1,100 @@
 """The feature vector of an event, and sums of such vectors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
-from driftcr.data import stored
 from driftcr.data.rows import Rows
-from driftcr.data.types import Floats, Floats32, Ints, State
-from driftcr.model.fourier import ProjectedWaves, Waves
-from driftcr.model.posterior import Learned
-from driftcr.model.probes import Probes
+from driftcr.data.types import Floats, Floats32, Ints
+from driftcr.model.classifier import Learned
+from driftcr.model.fourier import FourierFeatures, ProjectedFourier
 
+_MAX_PROBES_PER_FIELD = 6
+_SOFTNESS = 0.4
 # Events at a time: few enough that every step stays in the core's own cache.
 BLOCK_EVENTS = 512
 _RUNS_PER_PRODUCT = 16
 
 
 @dataclass(frozen=True)
-class Embedding:
-    """Four blocks: tuned for the ratios; wide and probes to check them; missing flags."""
+class Probes:
+    """The bounded level and spread of single `columns`, then of `mixtures` of a wide field's.
 
-    tuned: Learned | ProjectedWaves
-    wide: Waves
+    `owners` gives the field of each probe.
+    """
+
+    columns: Ints
+    mixtures: Floats32
+    owners: Ints
+
+    @classmethod
+    def choose(
+        cls, fields: Sequence[slice], values: Floats32, rng: np.random.Generator
+    ) -> "Probes":
+        singles, mixed, mixtures = [], [], [np.zeros((0, values.shape[1]))]
+        for owner, span in enumerate(fields):
+            if span.stop - span.start <= _MAX_PROBES_PER_FIELD:
+                singles += [(owner, column) for column in range(span.start, span.stop)]
+                continue
+            mixture = np.zeros((_MAX_PROBES_PER_FIELD, values.shape[1]))
+            mixture[:, span] = rng.standard_normal((len(mixture), span.stop - span.start))
+            size = np.sqrt(np.square(values[:2000] @ mixture.T).mean(axis=0))
+            mixtures.append(mixture / np.maximum(size, 0.1)[:, None])
+            mixed += [owner] * len(mixture)
+        return cls(
+            np.array([column for _, column in singles], np.int64),
+            np.concatenate(mixtures).astype(np.float32),
+            np.array([owner for owner, _ in singles] + mixed, np.int64),
+        )
+
+    @property
+    def width(self) -> int:
+        return 2 * len(self.owners)
+
+    def write(self, columns: Floats32, out: Floats32) -> None:
+        """Put the features (width, events) of `columns` (inputs, events) into `out`."""
+        levels = out[: len(self.owners)]
+        levels[: len(self.columns)] = columns[self.columns]
+        np.matmul(self.mixtures, columns, out=levels[len(self.columns) :])
+        levels *= _SOFTNESS
+        np.square(np.tanh(levels, out=levels), out=out[len(self.owners) :])
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """Named blocks: tuned for the shares; wide and probes to check them; missing flags."""
+
+    tuned: Learned | ProjectedFourier
+    wide: FourierFeatures
     probes: Probes
     fields: int
 
-    @classmethod
-    def from_state(
-        cls, state: State, inputs: int, fields: int, classes: int, learned: bool
-    ) -> "Embedding":
-        tuned = Learned if learned else ProjectedWaves
-        return cls(
-            tuned.from_state(stored.entry(state, "tuned", dict), inputs, classes),
-            Waves.from_state(stored.entry(state, "wide", dict), inputs),
-            Probes.from_state(stored.entry(state, "probes", dict), inputs, fields),
-            fields,
-        )
+    @cached_property
+    def blocks(self) -> dict[str, slice]:
+        """Where each block lies in a sketch. A new block goes at the end."""
+        widths = {
+            "tuned": self.tuned.width,
+            "wide": self.wide.width,
+            "probes": self.probes.width,
+            "missing": self.fields,
+        }
+        ends = accumulate(widths.values())
+        return {
+            name: slice(end - widths[name], end) for name, end in zip(widths, ends, strict=True)
+        }
+
+    @property
+    def checked(self) -> slice:
+        """The blocks that the misfit is measured in."""
+        return slice(self.blocks["wide"].start, self.blocks["missing"].stop)
 
     @cached_property
     def width(self) -> int:
         """The numbers in a sketch."""
-        return self.tuned.width + self.wide.width + self.probes.width + self.fields
+        return max(int(block.stop) for block in self.blocks.values())
 
     @property
     def feature_count(self) -> int:
@@ -59,7 +112,7 @@ class Embedding:
         return sums
 
     def check_features(self, rows: Rows) -> Floats32:
-        """All but the tuned block, one column an event."""
+        """The checked blocks, one column an event."""
         return self._check_features(np.ascontiguousarray(rows.values.T), rows)
 
     def _features(self, rows: Rows) -> tuple[Floats, Floats32]:
@@ -67,7 +120,7 @@ class Embedding:
         return self.tuned.features(columns).astype(np.float64), self._check_features(columns, rows)
 
     def _check_features(self, columns: Floats32, rows: Rows) -> Floats32:
-        out = np.empty((self.width - self.tuned.width, len(rows)), np.float32)
+        out = np.empty((self.checked.stop - self.checked.start, len(rows)), np.float32)
         self.wide.write(columns, out[: self.wide.width])
         self.probes.write(columns, out[self.wide.width : -self.fields])
         out[-self.fields :] = rows.missing.T

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftcr.data import stored
-from driftcr.data.types import Floats32, State
+from driftcr.data.types import Floats, Floats32
 
 _DISTANCE_PAIRS = 4000
 
 
 @dataclass(frozen=True)
-class Waves:
+class FourierFeatures:
     """The cosine and sine of each of `frequencies` (F, inputs) times an event."""
 
     frequencies: Floats32
@@ -19,16 +18,9 @@ class Waves:
     @classmethod
     def gaussian(
         cls, inputs: int, bandwidth: float, count: int, rng: np.random.Generator
-    ) -> "Waves":
-        """Waves whose inner product over `count` tends to exp(-distance² / (2 bandwidth²))."""
+    ) -> "FourierFeatures":
+        """Features whose inner product over `count` tends to exp(-distance² / (2 bandwidth²))."""
         return cls((rng.standard_normal((count, inputs)) / bandwidth).astype(np.float32))
-
-    @classmethod
-    def from_state(cls, state: State, inputs: int) -> "Waves":
-        waves = cls(stored.array(state, "frequencies", (None, inputs), np.float32))
-        if not 0 < waves.width <= stored.MAX_UNITS:
-            raise stored.damaged("frequencies")
-        return waves
 
     @property
     def width(self) -> int:
@@ -48,19 +40,14 @@ class Waves:
 
 
 @dataclass(frozen=True)
-class ProjectedWaves:
+class ProjectedFourier:
     """The paper's features, seen only along the `directions` in which class means differ.
 
     Plain least squares looks nowhere else, so a sketch need not keep the rest.
     """
 
-    waves: Waves
+    waves: FourierFeatures
     directions: Floats32
-
-    @classmethod
-    def from_state(cls, state: State, inputs: int, classes: int) -> "ProjectedWaves":
-        waves = Waves.from_state(stored.entry(state, "waves", dict), inputs)
-        return cls(waves, stored.array(state, "directions", (classes - 1, waves.width), np.float32))
 
     @property
     def width(self) -> int:
@@ -75,7 +62,27 @@ class ProjectedWaves:
 
 
 def median_distance(values: Floats32, rng: np.random.Generator) -> float:
-    """The median distance between rows that differ."""
+    """The median distance between rows that differ: most are equal in a sparse field."""
     first, second = rng.integers(len(values), size=(2, _DISTANCE_PAIRS))
     distances = np.linalg.norm(values[first] - values[second], axis=1)
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+
+
+def embed(values: Floats32, frequencies: Floats32) -> Floats32:
+    """Features (rows, 2F) of norm 1 for `frequencies` (inputs, F)."""
+    features = FourierFeatures(frequencies.T).features(values.T).T
+    return features * np.float32(frequencies.shape[1] ** -0.5)
+
+
+def even_gaussians(size: int, count: int, rng: np.random.Generator) -> Floats:
+    """Standard normal columns, spread more evenly than independent draws would be.
+
+    Directions are orthogonal in blocks, and lengths sit at even quantiles of their distribution.
+    """
+    from scipy.special import gammaincinv
+
+    block = min(size, count)
+    bases = np.linalg.qr(rng.standard_normal((-(-count // block), size, block))).Q
+    lengths = np.sqrt(2 * gammaincinv(size / 2, (np.arange(count) + 0.5) / count))
+    frequencies: Floats = np.hstack(list(bases))[:, :count] * rng.permutation(lengths)
+    return frequencies

@@ -7,11 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from driftcr.data import stored
-from driftcr.data.limits import MAX_CLASSES
 from driftcr.data.rows import Events, Rows
 from driftcr.data.schema import Schema
-from driftcr.data.types import State
 from driftcr.errors import InputError
 from driftcr.model.bound import Bound, error_bound
 from driftcr.model.embedding import Embedding
@@ -37,6 +34,8 @@ class Reference:
     embedding: Embedding
     solver: Solver
     origin: Origin
+    # Of a reference that 1.0 wrote. Its checkpoints and workers know it by this one name.
+    format_1_fingerprint: str | None = None
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -55,8 +54,17 @@ class Reference:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A short hash of the whole reference. Sketches add only if theirs are equal."""
-        return stored.fingerprint(self.to_state())
+        """A short hash of the whole reference."""
+        from driftcr.storage.reference_file import fingerprint
+
+        return self.format_1_fingerprint or fingerprint(self)
+
+    @cached_property
+    def embedding_fingerprint(self) -> str:
+        """A short hash of the schema and the feature map. Sums add only if theirs are equal."""
+        from driftcr.storage.reference_file import fingerprint
+
+        return self.format_1_fingerprint or fingerprint(self, "schema", "embedding")
 
     def sketch(self, X: Any) -> Sketch:
         """Summarise events. A row that cannot be read raises InputError.
@@ -68,7 +76,7 @@ class Reference:
         """
         rows = all_rows(self.schema.encode(X))
         sums = self.embedding.sum_groups(rows, np.zeros(len(rows), np.int64), 1)
-        return Sketch(len(rows), sums[0], self.fingerprint)
+        return Sketch(len(rows), sums[0], self.embedding_fingerprint)
 
     def estimate(self, X: Any, tolerance: float | str | Tolerance | None = 0.02) -> Estimate:
         """The class shares of events, or of a sketch of them.
@@ -83,7 +91,7 @@ class Reference:
         """
         band = Tolerance.parse(tolerance)
         sketch = X if isinstance(X, Sketch) else self.sketch(X)
-        check_same_reference(sketch, self.fingerprint)
+        check_same_reference(sketch, self.embedding_fingerprint)
         if sketch.events < 1:
             raise InputError("There are no events to estimate from.")
         return self.solver.solve(np.array([sketch.events]), sketch.sums[None], band).estimate(0)
@@ -140,33 +148,6 @@ class Reference:
         from driftcr.storage.reference_file import save_reference
 
         save_reference(self, path)
-
-    def to_state(self) -> State:
-        return {
-            "classes": list(self.classes),
-            "schema": self.schema.to_state(),
-            "origin": stored.state_of(self.origin),
-            "embedding": stored.state_of(self.embedding),
-            "solver": self.solver.to_state(),
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> "Reference":
-        classes = stored.texts(state, "classes")
-        if not 2 <= len(set(classes)) == len(classes) <= MAX_CLASSES:
-            raise stored.damaged("classes")
-        schema = Schema.from_state(stored.entry(state, "schema", dict))
-        fields = tuple(field.name for field in schema.fields)
-        origin = Origin.from_state(stored.entry(state, "origin", dict), len(classes))
-        embedding = Embedding.from_state(
-            stored.entry(state, "embedding", dict),
-            schema.width,
-            len(fields),
-            len(classes),
-            learned=origin.method == "auto",
-        )
-        solver = Solver.from_state(stored.entry(state, "solver", dict), classes, fields, embedding)
-        return cls(schema, embedding, solver, origin)
 
     def __repr__(self) -> str:
         sizes = f"{len(self.classes)} classes, {len(self.fields)} fields"

@@ -35,6 +35,6 @@ class Sketch:
 def check_same_reference(sketch: Sketch, fingerprint: str) -> None:
     if sketch.fingerprint != fingerprint:
         raise InputError(
-            f"The sketch was made with reference {sketch.fingerprint}, not {fingerprint}. "
+            f"The sketch was made with the features {sketch.fingerprint}, not {fingerprint}. "
             "Sketches of different references cannot be mixed."
         )

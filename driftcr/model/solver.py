@@ -7,17 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from driftcr.data import stored
-from driftcr.data.types import Bools, Floats, Ints, State
-from driftcr.model.checks import Checks
+from driftcr.data.types import Bools, Floats, Ints
 from driftcr.model.embedding import Embedding
 from driftcr.model.estimate import Estimate
-from driftcr.model.intervals import bounds, share_intervals
-from driftcr.model.moments import Moments, smoothed
+from driftcr.model.misfit import Checks, Doubt
+from driftcr.model.mix import ClassMoments, bounds, most_likely_shares, share_intervals, smoothed
 from driftcr.model.readout import Readout
-from driftcr.model.simplex import most_likely_shares
 from driftcr.model.tolerance import Tolerance
-from driftcr.model.trust import Doubt
 
 _ROUNDS = 3
 _BATCH_NUMBERS = 200_000
@@ -60,39 +56,18 @@ class Solver:
     """`shares` is the reference's own mix; `tempers`, that it is real traffic to fall back on.
 
     `alike` (K, K) marks classes that cannot be told apart, `skewness` (K, K) is that of one event's
-    reading, and `probe_owners` gives the field of each probe.
+    reading.
     """
 
     classes: tuple[str, ...]
     fields: tuple[str, ...]
     shares: Floats
     tempers: bool
-    moments: Moments
+    moments: ClassMoments
     checks: Checks
     alike: Bools
     skewness: Floats
-    probe_owners: Ints
-
-    def to_state(self) -> State:
-        known_elsewhere = ("classes", "fields", "probe_owners")
-        return {k: v for k, v in stored.state_of(self).items() if k not in known_elsewhere}
-
-    @classmethod
-    def from_state(
-        cls, state: State, classes: tuple[str, ...], fields: tuple[str, ...], embedding: Embedding
-    ) -> "Solver":
-        count, tuned = len(classes), embedding.tuned.width
-        return cls(
-            classes,
-            fields,
-            stored.array(state, "shares", (count,), low=1e-15, high=1),
-            stored.entry(state, "tempers", bool),
-            Moments.from_state(stored.entry(state, "moments", dict), count, tuned),
-            Checks.from_state(stored.entry(state, "checks", dict), count, embedding.width - tuned),
-            stored.array(state, "alike", (count, count), np.bool_),
-            stored.array(state, "skewness", (count, count)),
-            embedding.probes.owners,
-        )
+    embedding: Embedding
 
     def solve(self, counts: Ints | Floats, sums: Floats, tolerance: Tolerance) -> Solutions:
         """Solve windows of `counts` (G,) events, one or more each, with these `sums` (G, D)."""
@@ -112,7 +87,7 @@ class Solver:
         weights, covariances = moments.readout_weights(np.asarray(mix, dtype=np.float64))
         variance = moments.class_variance(weights)[0]
         return Readout(
-            np.pad(weights[0], ((0, 0), (0, self.checks.means.shape[1]))),
+            np.pad(weights[0], ((0, 0), (0, self.embedding.width - weights.shape[2]))),
             1 / len(self.classes) - weights[0] @ moments.centre,
             variance,
             self.skewness * variance**1.5,
@@ -130,7 +105,8 @@ class Solver:
         return self.checks.residual_variance
 
     def missing_ratios(self, count: int, sums: Floats) -> dict[str, float]:
-        return dict(zip(self.fields, (sums[-len(self.fields) :] / count).tolist(), strict=True))
+        missing = sums[self.embedding.blocks["missing"]] / count
+        return dict(zip(self.fields, missing.tolist(), strict=True))
 
     def margins(self, counts: Floats) -> Floats:
         """Half the interval's width (G, K) in windows of the reference's own mix."""
@@ -150,17 +126,18 @@ class Solver:
     @property
     def watched(self) -> int:
         """How many of the last features belong to single fields."""
-        return 2 * len(self.probe_owners) + len(self.fields)
+        return self.embedding.probes.width + len(self.fields)
 
     @cached_property
     def _field_runs(self) -> tuple[Ints, Ints]:
         every = np.arange(len(self.fields))
-        owners = np.concatenate([self.probe_owners, self.probe_owners, every])
+        owners = np.concatenate([np.tile(self.embedding.probes.owners, 2), every])
         return np.argsort(owners, kind="stable"), np.searchsorted(np.sort(owners), every)
 
-    def _means(self, counts: Ints | Floats, sums: Floats) -> list[Floats]:
-        """Of the tuned block, and of the rest."""
-        return np.split(sums / np.asarray(counts)[:, None], [self.moments.means.shape[1]], axis=1)
+    def _means(self, counts: Ints | Floats, sums: Floats) -> tuple[Floats, Floats]:
+        """Of the tuned block, and of the checked ones."""
+        means = sums / np.asarray(counts)[:, None]
+        return means[:, self.embedding.blocks["tuned"]], means[:, self.embedding.checked]
 
     def _fit(self, counts: Floats, tuned: Floats) -> tuple[Floats, Floats, Floats]:
         """The mixes, with the variances that `share_intervals` takes.

@@ -1,15 +1,13 @@
 """What a reference tells its user about itself."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from driftcr.data import stored
 from driftcr.data.classes import listed
-from driftcr.data.types import Floats, Ints, State
-from driftcr.model.moments import FEW_ROWS
+from driftcr.data.types import Floats, Ints
+from driftcr.model.mix import FEW_ROWS
 from driftcr.model.solver import Solver
 
 METHODS = ("auto", "median", "cv", "mkl")
@@ -31,20 +29,6 @@ class Origin:
     kernels: tuple[dict[str, Any], ...]
     independent: bool
 
-    @classmethod
-    def from_state(cls, state: State, classes: int) -> "Origin":
-        method = stored.entry(state, "method", str)
-        if method not in METHODS:
-            raise stored.damaged("method")
-        return cls(
-            method,
-            stored.entry(state, "ordered", bool),
-            stored.array(state, "class_rows", (classes,), np.int64, low=1),
-            stored.texts(state, "warnings"),
-            tuple(_checked_kernel(kernel) for kernel in stored.entry(state, "kernels", list)),
-            stored.entry(state, "independent", bool),
-        )
-
     def why_no_bound(self) -> str | None:
         if self.method == "auto":
             return "The bounds hold only for the methods median, cv and mkl. Use the intervals."
@@ -57,15 +41,6 @@ class Origin:
                 "cv and mkl need 500 distinct rows of each class, median 100 in all."
             )
         return None
-
-
-def _checked_kernel(kernel: State) -> dict[str, Any]:
-    numbers = {key: stored.entry(kernel, key, float) for key in ("bandwidth", "weight")}
-    if not (
-        all(map(math.isfinite, numbers.values())) and isinstance(kernel.get("field", 0), str | None)
-    ):
-        raise stored.damaged("kernels")
-    return {"field": kernel["field"], **numbers}
 
 
 def expected_errors(solver: Solver) -> dict[str, dict[str, float]]:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from driftcr.errors import InputError
-from driftcr.fitting.kernels.simplex import minimise_shares
 from driftcr.model.bound import error_bound
+from driftcr.model.mix import minimise_shares
 
 
 def simulate(chances, truth, class_rows, events, confidence, runs=400):
@@ -15,7 +15,7 @@ def simulate(chances, truth, class_rows, events, confidence, runs=400):
     for _ in range(runs):
         means = rng.multinomial(class_rows, chances) / class_rows[:, None]
         window = rng.multinomial(events, truth @ chances) / events
-        (shares,) = minimise_shares(means @ means.T, window[None] @ means.T, truth[None])
+        (shares,) = minimise_shares(means @ means.T, window[None] @ means.T)
         bound = error_bound(means, class_rows, 1.0, events, confidence)
         results.append((np.linalg.norm((shares - truth)[1:]), bound.paper, bound.tight))
     return np.array(results).T

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import softmax
 
 from driftcr.data.rows import Rows
-from driftcr.model.embedding import Embedding
+from driftcr.storage.embedding_state import read_embedding
 
 FOLDS, COLUMNS, UNITS, DEPTH = 2, 4, 5, 3
 
@@ -70,7 +70,7 @@ def test_features_follow_from_the_stored_numbers_alone(classes):
     rng = np.random.default_rng(classes)
     state = random_state(classes, rng)
     rows = Rows(rng.standard_normal((20, COLUMNS)).astype(np.float32), rng.random((20, 2)) < 0.3)
-    embedding = Embedding.from_state(state, COLUMNS, 2, classes, learned=True)
+    embedding = read_embedding(state, COLUMNS, 2, classes, learned=True)
     expected = [features(state, *row) for row in zip(rows.values, rows.missing, strict=True)]
     assert embedding.sum_groups(rows, np.arange(20), 20) == pytest.approx(
         np.array(expected), abs=1e-5

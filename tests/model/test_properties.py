@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from driftcr.model.fourier import Waves
-from driftcr.model.simplex import most_likely_shares
+from driftcr.model.fourier import FourierFeatures
+from driftcr.model.mix import most_likely_shares
 from driftcr.model.tolerance import Tolerance
 from tests.support.gaussians import draw, fitted, values
 
@@ -79,6 +79,6 @@ def test_windows_solved_together_equal_windows_solved_alone():
 def test_the_waves_converge_to_the_gaussian_kernel(frequencies):
     rng = np.random.default_rng(2)
     points = rng.standard_normal((4, 12)).astype(np.float32)
-    features = Waves.gaussian(4, 2.0, frequencies, rng).features(points).astype(float)
+    features = FourierFeatures.gaussian(4, 2.0, frequencies, rng).features(points).astype(float)
     exact = np.exp(-np.square(points[:, :, None] - points[:, None]).sum(axis=0) / (2 * 2.0**2))
     assert np.abs(features.T @ features / frequencies - exact).max() < 3 / np.sqrt(frequencies)

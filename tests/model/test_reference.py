@@ -2,6 +2,7 @@
 
 import copy
 import json
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,8 +10,8 @@ import pytest
 
 import driftcr
 from driftcr.errors import InputError
-from driftcr.fitting.learn import stack
-from driftcr.model.scorers import KINDS
+from driftcr.fitting.learn import crossfit
+from driftcr.storage.reference_file import read_reference, write_reference
 from tests.support.gaussians import covers, draw, fitted, values
 
 
@@ -19,9 +20,9 @@ def with_every_scorer():
     """A blend that prefers dear scorers has all four kinds."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("driftcr.fitting.learn.task._PRICE", -3e-4)
-        patch.setattr(stack, "_BUDGET", np.inf)
+        patch.setattr(crossfit, "_BUDGET", np.inf)
         reference = driftcr.fit(*draw([60, 60, 60], np.random.default_rng(0)), ordered=True)
-    assert reference.embedding.tuned.views[0].scorers.keys() == KINDS.keys()
+    assert len(reference.embedding.tuned.views[0].scorers) == 4
     return reference
 
 
@@ -62,7 +63,7 @@ def arrays_in(node, path=()):
     ids=["absent", "extra axis", "wrong length", "wrong type", "not finite"],
 )
 def test_every_stored_array_is_checked(damage):
-    state = with_every_scorer().to_state()
+    state = write_reference(with_every_scorer())
     paths = [path for path in arrays_in(state) if path[0] != "schema"]
     assert len(paths) > 30
     for *parents, key in paths:
@@ -71,14 +72,14 @@ def test_every_stored_array_is_checked(damage):
             node = node[parent]
         node[key] = damage(node[key])
         with pytest.raises(InputError, match="damaged"):
-            driftcr.Reference.from_state(damaged)
+            read_reference(damaged)
 
 
 def test_a_tree_may_not_ask_for_a_column_that_is_not_there():
-    state = copy.deepcopy(with_every_scorer().to_state())
+    state = copy.deepcopy(write_reference(with_every_scorer()))
     state["embedding"]["tuned"]["views"][0]["scorers"]["forest"]["columns"][0, 0, 0] = 99
     with pytest.raises(InputError, match="columns"):
-        driftcr.Reference.from_state(state)
+        read_reference(state)
 
 
 def test_extreme_values_give_finite_answers():
@@ -94,6 +95,14 @@ def test_sketches_of_different_references_do_not_mix():
         fitted().sketch(rows) + with_every_scorer().sketch(rows)
     with pytest.raises(InputError, match="cannot be mixed"):
         fitted().estimate(with_every_scorer().sketch(rows))
+
+
+def test_sketches_outlive_a_change_of_the_class_statistics():
+    reference, (rows, _) = fitted(), draw([50, 30, 20], np.random.default_rng(0))
+    moments = replace(reference.solver.moments, rows=reference.solver.moments.rows + 1)
+    changed = replace(reference, solver=replace(reference.solver, moments=moments))
+    assert changed.fingerprint != reference.fingerprint
+    assert changed.estimate(reference.sketch(rows) + changed.sketch(rows)).events == 200
 
 
 def test_the_expected_error_is_the_half_width_that_a_window_gets():

@@ -8,9 +8,9 @@ import numpy as np
 
 from driftcr.data.types import Bools, Floats, Floats32, Ints
 from driftcr.fitting.folds import copy_groups
-from driftcr.fitting.kernels.bank import kernel_bank, median_kernel
-from driftcr.fitting.kernels.fourier import draw_frequencies, embed
+from driftcr.fitting.kernels.bank import draw_frequencies, kernel_bank, median_kernel
 from driftcr.fitting.kernels.search import best_kernel_sum, best_single_kernel
+from driftcr.model.fourier import embed
 
 _SEARCHES = {"cv": best_single_kernel, "mkl": best_kernel_sum}
 _MEDIAN_ROWS = 300

@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from driftcr.data.types import Floats, Floats32, Ints
+from driftcr.model.fourier import even_gaussians, median_distance
 
 _ALL_COLUMNS = slice(None)
 _WIDTH_FACTORS = 2.0 ** np.arange(-6, 7)
-_MEDIAN_ROWS = 300
 _MAX_FIELD_KERNELS = 64
-_SAME = 1e-4
+_ON_ALL_FIELDS = 256
+_ON_ONE_FIELD = 64
+# With frequencies at even quantiles, this many give a kernel on one column to a few percent.
+_PER_COLUMN = 16
 
 
 class Kernel(NamedTuple):
@@ -23,7 +26,7 @@ class Kernel(NamedTuple):
 
 
 def median_kernel(values: Floats32, rng: np.random.Generator) -> Kernel:
-    return Kernel(None, _ALL_COLUMNS, _median_distance(_sample(values, rng)))
+    return Kernel(None, _ALL_COLUMNS, median_distance(values, rng))
 
 
 def kernel_bank(
@@ -31,23 +34,9 @@ def kernel_bank(
 ) -> list[Kernel]:
     median = median_kernel(values, rng)
     bank = [median._replace(bandwidth=float(median.bandwidth * f)) for f in _WIDTH_FACTORS]
-    sample = _sample(values, rng)
     for name in _promising_fields(values, labels, fields):
-        bank.append(Kernel(name, fields[name], _median_distance(sample[:, fields[name]])))
+        bank.append(Kernel(name, fields[name], median_distance(values[:, fields[name]], rng)))
     return bank
-
-
-def _sample(values: Floats32, rng: np.random.Generator) -> Floats32:
-    return values[rng.choice(len(values), min(len(values), _MEDIAN_ROWS), replace=False)]
-
-
-def _median_distance(values: Floats32) -> float:
-    """Over pairs that differ, since most pairs are equal in a sparse or categorical field."""
-    from scipy.spatial.distance import pdist
-
-    distances = pdist(values)
-    apart = distances[distances > _SAME]
-    return float(np.median(apart)) if apart.size else 1.0
 
 
 def _promising_fields(values: Floats32, labels: Ints, fields: Mapping[str, slice]) -> list[str]:
@@ -63,3 +52,15 @@ def _between_classes(values: Floats32, labels: Ints) -> Floats:
     means = np.array([values[labels == label].mean(axis=0) for label in np.unique(labels)])
     share: Floats = means.var(axis=0) / (values.var(axis=0) + 1e-12)
     return share
+
+
+def draw_frequencies(
+    kernel: Kernel, width: int, rng: np.random.Generator, count: int | None = None
+) -> Floats32:
+    """Frequencies (width, count), which are zero outside the kernel's columns."""
+    size = len(range(width)[kernel.columns])
+    if count is None:
+        count = _ON_ALL_FIELDS if kernel.field is None else min(_PER_COLUMN * size, _ON_ONE_FIELD)
+    frequencies = np.zeros((width, count), np.float32)
+    frequencies[kernel.columns] = even_gaussians(size, count, rng) / kernel.bandwidth
+    return frequencies

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from driftcr.data.types import Floats
-from driftcr.fitting.kernels.simplex import minimise_shares
 from driftcr.fitting.kernels.trials import Trials
+from driftcr.model.mix import least_squares_shares, most_likely_shares
 
 EPSILON = 0.05
 _MAX_ROUNDS = 10
@@ -115,12 +115,19 @@ def _worst_rivals(trials: Trials, weights: Floats) -> Floats:
     signs = np.vstack([identity, -identity])
     edge = np.clip(truth + EPSILON * signs, 0, 1)
     possible = np.abs(edge - truth).max(axis=-1) > EPSILON - 1e-9
-    others = (truth + 1e-9) * (signs == 0)
-    pinned = edge * (signs != 0)
-    start = pinned + others * (1 - pinned.sum(-1, keepdims=True)) / others.sum(-1, keepdims=True)
-    lower, upper = np.where(signs > 0, edge, 0), np.where(signs < 0, edge, 1)
 
-    shares = minimise_shares(gram, cross + signs / 2, start, lower, upper)
+    free, covariance = least_squares_shares(gram, cross + signs / 2)
+    shares = most_likely_shares(free, covariance)
+    # Where the best shares stop short of the edge, the best beyond it lie on it.
+    moved = np.abs(signs)
+    target = np.minimum((edge * moved).sum(axis=-1, keepdims=True), 1 - 1e-6)
+    column = np.einsum("...rjk,rk->...rj", covariance, moved)
+    gain = column / (column * moved).sum(axis=-1, keepdims=True)
+    on_edge = most_likely_shares(
+        free + gain * (target - (free * moved).sum(axis=-1, keepdims=True)) + 1e-9 * moved,
+        covariance - gain[..., :, None] * column[..., None, :],
+    )
+    shares = np.where(((shares - edge) * signs).sum(axis=-1, keepdims=True) < 0, on_edge, shares)
     mmd = ((shares @ gram - 2 * cross) * shares).sum(axis=-1)
     violation = np.where(possible, np.abs(shares - truth).max(axis=-1) - mmd, -np.inf)
     return np.take_along_axis(shares, violation.argmax(axis=-1)[..., None, None], -2)[..., 0, :]

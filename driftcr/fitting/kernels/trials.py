@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftcr.data.types import Floats, Floats32, Ints
-from driftcr.fitting.kernels.simplex import minimise_shares
+from driftcr.model.mix import minimise_shares
 
 SETS = 110
 _SET_EVENTS = 100
@@ -32,8 +32,7 @@ class Trials(NamedTuple):
 
     def errors(self, weights: Floats) -> Floats:
         """The mean absolute error of the estimated shares, for each row of `weights`."""
-        even = np.full_like(self.truth, 1 / self.truth.shape[-1])
-        shares = minimise_shares(*self.combine(weights), even)
+        shares = minimise_shares(*self.combine(weights))
         errors: Floats = np.abs(shares - self.truth).mean(axis=(1, 2, 3))
         return errors
 

@@ -1,25 +1,25 @@
 """Learning the tuned block, such that every labelled row has features from models it never met."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from driftcr.data.types import Floats32, Ints
-from driftcr.fitting.learn.bumps import learn_bumps
-from driftcr.fitting.learn.forest import learn_forest
+from driftcr.data.types import Floats, Floats32, Ints
+from driftcr.fitting.learn.kernel_ridge import learn_kernel_ridge
 from driftcr.fitting.learn.linear import learn_linear
 from driftcr.fitting.learn.network import learn_network
-from driftcr.fitting.learn.stack import stack
 from driftcr.fitting.learn.task import Task, balanced_sample
+from driftcr.fitting.learn.trees import learn_trees
 from driftcr.fitting.wander import wander_directions
-from driftcr.model.posterior import Learned, Posteriors
-from driftcr.model.scorers import Scorer, with_ones
+from driftcr.model.classifier import Learned, Posteriors, Scorer, scaled, softmax, with_ones
 
 _LEARNERS: dict[str, Callable[[Task, np.random.Generator], Scorer]] = {
     "linear": learn_linear,
-    "bumps": learn_bumps,
-    "forest": learn_forest,
+    "kernel_ridge": learn_kernel_ridge,
+    "trees": learn_trees,
     "network": learn_network,
 }
 # Beyond these, more rows go into the class means only.
@@ -31,6 +31,9 @@ _MAX_TARGET_NUMBERS = 1_000_000
 _TILTS = ((2, (1, 8)), (10, (1, 8, 1 / 8)), (32, (1, 8)), (np.inf, (1,)))
 # Wander never averages away, so in a window it weighs like noise this many times as large.
 _SHAKE = 8
+# Nanoseconds an event, times the task's allowance, that the scorers may cost together.
+_BUDGET = 1150
+_WEIGHT_PENALTY = 0.04
 
 
 def fold_count(rows: int) -> int:
@@ -72,3 +75,61 @@ def _steady_view(task: Task, blocks: Ints, rng: np.random.Generator) -> list[Pos
     shakes = _SHAKE * directions.T @ rng.standard_normal((len(directions), len(task)), np.float32)
     shaken = replace(task, inputs=with_ones(task.inputs[:-1] + shakes))
     return [stack(shaken.judged, {"linear": learn_linear(shaken, rng)}, (1,))]
+
+
+class _Blend(NamedTuple):
+    loss: float
+    weights: dict[str, float]
+    bias: Floats
+
+
+def stack(task: Task, scorers: dict[str, Scorer], tilts: tuple[float, ...]) -> Posteriors:
+    logits = {kind: task.held_out(scorer) for kind, scorer in scorers.items()}
+
+    def cost(kinds: Iterable[str]) -> float:
+        return sum(scorers[kind].cost for kind in kinds)
+
+    # The linear scorer costs next to nothing, so every blend has it.
+    extras = [kind for kind in scorers if kind != "linear"]
+    teams = [team for size in range(len(scorers)) for team in combinations(extras, size)]
+    blends = (
+        _blend(task, {kind: logits[kind] for kind in ("linear", *team)})
+        for team in teams
+        if len(team) < 2 or cost(team) <= _BUDGET * task.allowance
+    )
+    best = min(blends, key=lambda blend: task.priced(blend.loss, cost(blend.weights)))
+    return Posteriors(
+        {kind: scaled(scorers[kind], weight) for kind, weight in best.weights.items()},
+        np.tile(best.bias.astype(np.float32), (task.fold_count, 1)),
+        np.array(tilts, np.float32),
+    )
+
+
+def _blend(task: Task, logits: dict[str, Floats32]) -> _Blend:
+    """The non-negative weights and the class offsets with the least log loss."""
+    from scipy.optimize import minimize
+
+    stacked = np.array(list(logits.values()))
+    stacked -= stacked.mean(axis=1, keepdims=True)
+    sizes = stacked.std(axis=(1, 2)) + 1e-3
+    stacked /= sizes[:, None, None]
+    count = len(stacked)
+    penalties = np.repeat([_WEIGHT_PENALTY, 1], [count, task.classes]) / len(task)
+
+    def objective(point: Floats) -> tuple[float, Floats]:
+        weights, bias = np.split(point.astype(np.float32), [count])
+        posteriors = softmax(np.tensordot(weights, stacked, 1) + bias[:, None])
+        errors = (posteriors - task.targets) * task.weights
+        gradient = np.concatenate([np.tensordot(stacked, errors, 2), errors.sum(axis=1)])
+        return task.log_loss(posteriors) + penalties @ point**2 / 2, gradient + penalties * point
+
+    found = minimize(
+        objective,
+        np.concatenate([np.minimum(sizes, 3) / count, np.zeros(task.classes)]),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(0, None)] * count + [(None, None)] * task.classes,
+        options={"maxiter": 40, "ftol": 1e-5},
+    )
+    weights = dict(zip(logits, (found.x[:count] / sizes).tolist(), strict=True))
+    return _Blend(float(found.fun), weights, found.x[count:])

@@ -4,7 +4,7 @@ import numpy as np
 
 from driftcr.data.types import Floats
 from driftcr.fitting.learn.task import Task, against_first
-from driftcr.model.scorers import Linear
+from driftcr.model.classifier import Linear
 
 _SHRINKAGES = (1e-4, 3e-3, 0.03, 0.15, 0.6, 3.0)
 # Wider events are first reduced to their leading directions.

@@ -4,8 +4,7 @@ import numpy as np
 
 from driftcr.data.types import Floats32
 from driftcr.fitting.learn.task import Task, against_first
-from driftcr.model.posterior import softmax
-from driftcr.model.scorers import Network
+from driftcr.model.classifier import Network, softmax
 
 _BATCH = 128
 _RATE = 0.01

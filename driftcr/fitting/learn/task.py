@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from driftcr.data.types import Bools, Floats32, Ints
-from driftcr.model.posterior import own_fold, softmax
-from driftcr.model.scorers import Scorer
+from driftcr.model.classifier import Scorer, own_fold, softmax
 
 # A class of very few rows counts as if it had this many more, so that no single row rules a fit.
 _SPARE_ROWS = 3

@@ -7,8 +7,8 @@ import pytest
 from scipy.optimize import linprog, minimize
 
 from driftcr.fitting.kernels import mkl
-from driftcr.fitting.kernels.simplex import minimise_shares
 from driftcr.fitting.kernels.trials import cross_splits, rehearse
+from driftcr.model.mix import minimise_shares
 
 KERNELS = 5
 COSTS = mkl.Costs(eigenvalue=np.array([0.5]), slack=np.array([10.0]))
@@ -99,12 +99,12 @@ def test_shares_match_a_general_solver(classes):
     rng = np.random.default_rng(classes)
     means, targets = rng.normal(size=(classes, 20)), rng.normal(size=(8, 20))
     start = np.full((len(targets), classes), 1 / classes)
-    found = minimise_shares(means @ means.T, targets @ means.T, start, upper=0.6)
+    found = minimise_shares(means @ means.T, targets @ means.T)
     for shares, target in zip(found, targets, strict=True):
         expected = minimize(
             lambda x, target=target: np.square(x @ means - target).sum(),
             start[0],
-            bounds=[(0, 0.6)] * classes,
+            bounds=[(0, 1)] * classes,
             constraints={"type": "eq", "fun": lambda x: x.sum() - 1},
             tol=1e-10,
         )

@@ -1,33 +1,21 @@
-"""The models that score live events, each holding one version of itself for every fold.
+"""The classifiers behind `auto`, each with one version of itself for every fold.
 
-All take `inputs` with one column an event, and give the log odds of each class against the first:
-(folds, classes - 1, events), in float32. `cost` is about the nanoseconds that an event takes,
-and `units` the number of nonlinear features that it works out.
+Scorers take `inputs` with one column an event, and give the log odds of each class against the
+first: (folds, classes - 1, events), in float32. `cost` is about the nanoseconds that an event
+takes, and `units` the number of nonlinear features that it works out.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from driftcr.data import stored
-from driftcr.data.types import Floats32, Ints, State
+from driftcr.data.types import Floats32, Ints
 
-# The number of a leaf is one byte.
-_MAX_DEPTH = 8
 _STEPS_PER_UNIT = 1024
 _PRODUCT_COST = 0.025
-_LARGEST_WEIGHT = 1e9
-# Units, centres or trees of one fold in a stored model. It bounds the memory for a block of events.
-_MAX_PARTS = 512
-
-
-class Shape(NamedTuple):
-    folds: int
-    outputs: int
-    columns: int
 
 
 def with_ones(columns: Floats32) -> Floats32:
@@ -45,10 +33,6 @@ def to_grid(columns: Floats32) -> NDArray[np.int16]:
 @dataclass(frozen=True)
 class Linear:
     outer: Floats32
-
-    @classmethod
-    def from_state(cls, state: State, shape: Shape) -> "Linear":
-        return cls(_weights(state, "outer", (shape.folds, shape.outputs, shape.columns + 1)))
 
     @property
     def cost(self) -> float:
@@ -69,13 +53,6 @@ class Network:
     inner: Floats32
     outer: Floats32
 
-    @classmethod
-    def from_state(cls, state: State, shape: Shape) -> "Network":
-        outer = _weights(state, "outer", (shape.folds, shape.outputs, None))
-        return cls(
-            _weights(state, "inner", (shape.folds, outer.shape[2], shape.columns + 1)), outer
-        )
-
     @property
     def cost(self) -> float:
         return _PRODUCT_COST * (self.inner.size + self.outer.size) + 1.5 * self.units
@@ -90,7 +67,7 @@ class Network:
 
 
 @dataclass(frozen=True)
-class Bumps:
+class KernelRidge:
     """A kernel machine: sums of 1 / (1 + distance²) to `centres` that the folds share.
 
     `sharpness` is the weight of each column in the distance.
@@ -99,17 +76,6 @@ class Bumps:
     centres: Floats32
     sharpness: Floats32
     outer: Floats32
-
-    @classmethod
-    def from_state(cls, state: State, shape: Shape) -> "Bumps":
-        outer = _weights(state, "outer", (shape.folds, shape.outputs, None))
-        return cls(
-            _weights(state, "centres", (outer.shape[2], shape.columns)),
-            stored.array(
-                state, "sharpness", (shape.columns,), np.float32, low=0, high=_LARGEST_WEIGHT
-            ),
-            outer,
-        )
 
     @property
     def cost(self) -> float:
@@ -136,7 +102,7 @@ class Bumps:
 
 
 @dataclass(frozen=True)
-class Forest:
+class BoostedTrees:
     """Boosted oblivious trees: each level of a tree asks one question, so a leaf is a bit pattern.
 
     `columns` and `cuts` are (depth, folds, trees); `outer` is (folds, trees, leaves, outputs).
@@ -145,19 +111,6 @@ class Forest:
     columns: Ints
     cuts: NDArray[np.int16]
     outer: Floats32
-
-    @classmethod
-    def from_state(cls, state: State, shape: Shape) -> "Forest":
-        depth = len(stored.array(state, "cuts", (None, shape.folds, None), np.int16))
-        if not 0 < depth <= _MAX_DEPTH:
-            raise stored.damaged("cuts")
-        outer = _weights(state, "outer", (shape.folds, None, 2**depth, shape.outputs))
-        questions = (depth, *outer.shape[:2])
-        return cls(
-            stored.array(state, "columns", questions, np.int64, low=0, high=shape.columns - 1),
-            stored.array(state, "cuts", questions, np.int16),
-            outer,
-        )
 
     @property
     def cost(self) -> float:
@@ -191,13 +144,7 @@ class Forest:
         return np.pad(table, ((0, 0), (0, 0), (0, padded - outputs)))
 
 
-Scorer: TypeAlias = Linear | Network | Bumps | Forest
-KINDS: dict[str, type[Scorer]] = {
-    "linear": Linear,
-    "bumps": Bumps,
-    "forest": Forest,
-    "network": Network,
-}
+Scorer: TypeAlias = Linear | Network | KernelRidge | BoostedTrees
 
 
 def scaled(scorer: Scorer, factor: float) -> Scorer:
@@ -209,11 +156,78 @@ def _combine(weights: Floats32, rows: Floats32) -> Floats32:
     return (weights.reshape(-1, weights.shape[2]) @ rows).reshape(*weights.shape[:2], -1)
 
 
-def _weights(state: State, key: str, shape: tuple[int | None, ...]) -> Floats32:
-    weights = stored.array(
-        state, key, shape, np.float32, low=-_LARGEST_WEIGHT, high=_LARGEST_WEIGHT
-    )
-    free = [size for size, wanted in zip(weights.shape, shape, strict=True) if wanted is None]
-    if not all(0 < size <= _MAX_PARTS for size in free):
-        raise stored.damaged(key)
-    return weights
+@dataclass(frozen=True)
+class Posteriors:
+    """`scorers` and `bias` (folds, classes) add up to each fold's logits.
+
+    The features are posteriors with each class in turn made `tilts` times as likely. The posterior
+    under the true mix is the best feature there is, and these nearly span it for any mix.
+    """
+
+    scorers: dict[str, Scorer]
+    bias: Floats32
+    tilts: Floats32
+
+    @property
+    def width(self) -> int:
+        return len(self.tilts) * len(self.bias[0])
+
+    @property
+    def feature_count(self) -> int:
+        return len(self.bias) * self.width + sum(each.units for each in self.scorers.values())
+
+    def logits(self, inputs: Floats32) -> Floats32:
+        """(folds, classes, events)."""
+        logits = np.repeat(self.bias[..., None], inputs.shape[1], axis=2)
+        for scorer in self.scorers.values():
+            logits[:, 1:] += scorer.scores(inputs)
+        return logits
+
+    def by_fold(self, inputs: Floats32) -> Floats32:
+        """The features (folds, width, events)."""
+        even, tilts = softmax(self.logits(inputs))[:, None], self.tilts[:, None, None]
+        features = even * (1 - 1 / tilts)
+        features += 1 / tilts
+        return np.divide(even, features, out=features).reshape(len(even), self.width, -1)
+
+
+@dataclass(frozen=True)
+class Learned:
+    """One or more `views` of the classes, side by side.
+
+    A live event gets the mean of the folds' features. On average that equals what a labelled row
+    gets from the one fold that never saw it.
+    """
+
+    views: tuple[Posteriors, ...]
+
+    @property
+    def width(self) -> int:
+        return sum(view.width for view in self.views)
+
+    @property
+    def feature_count(self) -> int:
+        return sum(view.feature_count for view in self.views)
+
+    def features(self, columns: Floats32) -> Floats32:
+        inputs = with_ones(columns)
+        return np.concatenate([view.by_fold(inputs).mean(axis=0) for view in self.views])
+
+    def held_out(self, columns: Floats32, folds: Ints) -> Floats32:
+        """The features (width, rows) of labelled rows, each from the fold that never saw it."""
+        inputs = with_ones(columns)
+        return np.concatenate([own_fold(view.by_fold(inputs), folds) for view in self.views])
+
+
+def own_fold(scores: Floats32, folds: Ints) -> Floats32:
+    """From (folds, any, rows), what each row's own fold gave it: (any, rows)."""
+    return scores[folds, :, np.arange(len(folds))].T
+
+
+def softmax(logits: Floats32) -> Floats32:
+    """Of (..., classes, events)."""
+    odds: Floats32 = logits - logits.max(axis=-2, keepdims=True)
+    # Clipping keeps clear of subnormal numbers, which are slow.
+    np.exp(np.maximum(odds, -30, out=odds), out=odds)
+    odds /= odds.sum(axis=-2, keepdims=True)
+    return odds

@@ -4,7 +4,7 @@ import numpy as np
 
 from driftcr.data.types import Floats, Floats32, Ints
 from driftcr.fitting.wander import wander_variance
-from driftcr.model.checks import MAX_RESIDUALS, Checks
+from driftcr.model.misfit import MAX_RESIDUALS, Checks
 
 # Wider sets of features are thinned for the misfit, whose fit costs their number cubed.
 _MAX_WHITENED = 768

@@ -7,8 +7,8 @@ import numpy as np
 
 from driftcr.data.types import Floats32, Ints
 from driftcr.fitting.learn.task import Task, against_first
+from driftcr.model.classifier import KernelRidge, with_ones
 from driftcr.model.fourier import median_distance
-from driftcr.model.scorers import Bumps, with_ones
 
 _CENTRES = 192
 _MAX_ROWS = 12_000
@@ -17,11 +17,11 @@ _PENALTIES = (0.003, 0.03, 0.3, 2.0)
 _LOGITS_PER_TARGET = 6
 
 
-def learn_bumps(task: Task, rng: np.random.Generator) -> Bumps:
+def learn_kernel_ridge(task: Task, rng: np.random.Generator) -> KernelRidge:
     task = task.thinned(_MAX_ROWS)
     centres, homes = _centres(task, rng)
     unit = max(median_distance(task.values, rng), 0.01) ** -2 * task.varies.astype(np.float32)
-    shapes = (Bumps(centres, s * unit, centres[:0]) for s in _SHARPNESSES)
+    shapes = (KernelRidge(centres, s * unit, centres[:0]) for s in _SHARPNESSES)
     fits = (fit for shape in shapes for fit in _fits(task, shape, homes))
     return min(fits, key=lambda fit: fit[0])[1]
 
@@ -41,7 +41,7 @@ def _centres(task: Task, rng: np.random.Generator) -> tuple[Floats32, Ints]:
     return members[used] @ task.values / sizes[used, None], task.folds[seeds[used]]
 
 
-def _fits(task: Task, shape: Bumps, homes: Ints) -> Iterator[tuple[float, Bumps]]:
+def _fits(task: Task, shape: KernelRidge, homes: Ints) -> Iterator[tuple[float, KernelRidge]]:
     """The held-out loss and the model for each penalty. A fold does without its own centres."""
     heights = shape.heights(task.inputs)
     kernel = shape.heights(with_ones(shape.centres.T)) + 1e-4 * np.eye(len(homes))
@@ -56,10 +56,10 @@ def _fits(task: Task, shape: Bumps, homes: Ints) -> Iterator[tuple[float, Bumps]
     for penalty in _PENALTIES:
         system = gram + penalty / len(task) * kernel
         system = np.where(allowed & allowed.transpose(0, 2, 1), system, np.eye(len(homes)))
-        bumps = replace(
+        model = replace(
             shape, outer=against_first(np.linalg.solve(system, pull).transpose(0, 2, 1))
         )
         logits = np.zeros_like(task.targets)
-        for outer, held in zip(bumps.outer, ~task.trains, strict=True):
+        for outer, held in zip(model.outer, ~task.trains, strict=True):
             logits[1:, held] = (outer @ heights)[:, held]
-        yield task.loss(logits), bumps
+        yield task.loss(logits), model

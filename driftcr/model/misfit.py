@@ -1,4 +1,4 @@
-"""Whether a window looks like any mix of the reference's classes, and if not, in which field."""
+"""Whether a window looks like any mix of the classes, and if not, in which field."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftcr.data import stored
-from driftcr.data.types import Floats, State
-from driftcr.model.moments import smoothed
+from driftcr.data.types import Bools, Floats
+from driftcr.model.mix import smoothed
+from driftcr.model.tolerance import Tolerance
 
 MAX_RESIDUALS = 128
 
@@ -17,9 +17,15 @@ _UNKNOWN_Z = 3.0
 _FIELD_Z = 5.5
 # No feature's mean is moved by more than 2 / events by one odd event.
 _ODD_EVENTS_REACH = 3.0
+# Real data is never quite as even as independent draws, so a smaller misfit proves nothing.
+_LEAST_MISFIT = 3.0
+# A field that is off by one deviation of single events counts like this error in a share.
+_ERROR_PER_DEVIATION = 0.036
+# How far a share may plausibly be from the one it had in an ordered reference.
+_PLAUSIBLE_MOVE = 0.15
 
 
-class Findings(NamedTuple):
+class Misfit(NamedTuple):
     """What the checks make of G windows."""
 
     # The squared residual over what sampling gives, the most that chance makes of that ratio,
@@ -63,27 +69,6 @@ class Checks:
     residual_wander: Floats
     mass_wander: Floats
 
-    @classmethod
-    def from_state(cls, state: State, classes: int, width: int) -> "Checks":
-        projection = stored.array(state, "projection", (width, None))
-        residuals = projection.shape[1]
-        if not 0 < residuals <= MAX_RESIDUALS:
-            raise stored.damaged("projection")
-        return cls(
-            stored.array(state, "rows", (classes,), low=1),
-            stored.array(state, "means", (classes, width)),
-            stored.array(state, "variances", (classes, width), low=1e-30),
-            projection,
-            stored.array(state, "residual_variance", (classes, residuals), low=1e-30),
-            stored.array(state, "overlap", (classes, classes), low=0),
-            stored.array(state, "tails", (classes,), low=0),
-            stored.array(state, "mass", (width,)),
-            stored.array(state, "mass_variance", (classes,), low=0),
-            stored.array(state, "wander", (width,), low=0),
-            stored.array(state, "residual_wander", (residuals,), low=0),
-            stored.array(state, "mass_wander", (1,), low=0),
-        )
-
     @cached_property
     def _origin(self) -> Floats:
         return np.asarray(self.means.mean(axis=0) @ self.projection)
@@ -91,10 +76,10 @@ class Checks:
     def residuals(self, means: Floats) -> Floats:
         return means @ self.projection - self._origin
 
-    def examine(self, means: Floats, mixes: Floats, counts: Floats, watched: int) -> Findings:
+    def examine(self, means: Floats, mixes: Floats, counts: Floats, watched: int) -> Misfit:
         """Compare windows' `means` with their `mixes`. Fields own the last `watched`."""
         loads = mixes / counts[:, None] + mixes**2 / self.rows
-        return Findings(
+        return Misfit(
             *self._misfit(means, mixes, counts, loads),
             *self._unknown(means, mixes, loads),
             *self._shifts(means[:, -watched:], mixes, counts, loads),
@@ -140,3 +125,68 @@ class Checks:
             contrasts = np.abs(classes - mix @ classes) / (1 - mix)[:, None]
             mimicry[at] = (contrasts * deviations[at] / spread[at]).max(axis=1)
         return gaps / errors, deviations.max(axis=1), mimicry
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Of G windows. `findings` come from the checks, and the rest is (G, K).
+
+    `sampling` and `lasting` are the variances of the shares from chance and from the wander of an
+    ordered reference, and `reading` that of one event's reading. Events that have strayed some
+    number of standard errors where the checks can see it are taken to have strayed as many where
+    they cannot: along a change of mix.
+    """
+
+    findings: Misfit
+    sampling: Floats
+    lasting: Floats
+    reading: Floats
+
+    @property
+    def proven(self) -> Bools:
+        """Whether the misfit is beyond chance."""
+        return self.findings.misfit > np.maximum(self.findings.chance, _LEAST_MISFIT)
+
+    @property
+    def beyond_sampling(self) -> Floats:
+        return np.maximum(self.findings.misfit, 1)[:, None]
+
+    @property
+    def beyond_wander(self) -> Floats:
+        return np.maximum(self.findings.misfit / self.findings.usual, 1)[:, None]
+
+    @property
+    def strangers(self) -> Floats:
+        """The share (G, 1) that is surely of no known class. It may have been counted in any."""
+        return (self.findings.least_unknown * self.proven)[:, None]
+
+    def reach(self, by_chance: Floats, with_wander: Floats) -> Floats:
+        """One side of the interval, from that side without and with the reference's wander."""
+        widened = (
+            by_chance * np.sqrt(self.beyond_sampling),
+            with_wander * np.sqrt(self.beyond_wander),
+        )
+        return np.asarray(np.maximum(*widened) + self.strangers)
+
+    def trusted(self, upper: Floats, tolerance: Tolerance) -> Bools:
+        """False where something is wrong beyond chance, and by more than the tolerance."""
+        allowed = tolerance.width(upper)
+        variance = np.maximum(self.sampling * self.beyond_sampling, self._with_wander)
+        added = np.sqrt(variance) - np.sqrt(self.sampling)
+        blurred = self.proven & (added > allowed).any(axis=1)
+        broken = _ERROR_PER_DEVIATION * self.findings.worst_field
+        foreign = np.maximum(broken, self.strangers[:, 0]) > allowed.max(axis=1)
+        # A field that is mostly 0 hardly moves in deviations, and may still tell a class apart.
+        misled = (self.findings.mimicry * self.reading > allowed).any(axis=1)
+        return np.asarray(~(blurred | foreign | misled))
+
+    def tempered(self, mixes: Floats, usual_mix: Floats) -> Floats:
+        """Estimates drawn towards the usual mix, as far as drift has made them worthless."""
+        drift = (self._with_wander - self.sampling).max(axis=1) * self.proven
+        # Steeper than a Gaussian prior would pull, so that a usable estimate is left as it is.
+        pull = drift**2 / (drift**2 + _PLAUSIBLE_MOVE**4)
+        return np.asarray(mixes + pull[:, None] * (usual_mix - mixes))
+
+    @property
+    def _with_wander(self) -> Floats:
+        return (self.sampling + self.lasting) * self.beyond_wander

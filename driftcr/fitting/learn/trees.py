@@ -5,8 +5,7 @@ from numpy.typing import NDArray
 
 from driftcr.data.types import Floats32, Ints
 from driftcr.fitting.learn.task import Task
-from driftcr.model.posterior import own_fold, softmax
-from driftcr.model.scorers import Forest, to_grid
+from driftcr.model.classifier import BoostedTrees, own_fold, softmax, to_grid
 
 _MAX_TREES = 160
 _RATE = 0.5
@@ -18,7 +17,7 @@ _PLENTY = 2000
 _TREES_PER_LOOK = 4
 
 
-def learn_forest(task: Task, rng: np.random.Generator) -> Forest:
+def learn_trees(task: Task, rng: np.random.Generator) -> BoostedTrees:
     """Add trees while the held-out loss falls by more than they cost."""
     booster = _Booster(task, rng)
     trees, best_count, best_loss = [], 0, np.inf
@@ -33,8 +32,8 @@ def learn_forest(task: Task, rng: np.random.Generator) -> Forest:
     return _joined(trees[:best_count])
 
 
-def _joined(trees: list[Forest]) -> Forest:
-    return Forest(
+def _joined(trees: list[BoostedTrees]) -> BoostedTrees:
+    return BoostedTrees(
         np.concatenate([tree.columns for tree in trees], axis=2),
         np.concatenate([tree.cuts for tree in trees], axis=2),
         np.concatenate([tree.outer for tree in trees], axis=1),
@@ -56,7 +55,7 @@ class _Booster:
         self._promise = np.ones((task.fold_count, len(grid)))
         self.logits = np.zeros((task.fold_count, *task.targets.shape), np.float32)
 
-    def add_tree(self) -> Forest:
+    def add_tree(self) -> BoostedTrees:
         posteriors = softmax(self.logits + self._priors)
         slopes = (self._task.targets - posteriors) * self._weights
         curvatures = posteriors * (1 - posteriors) * self._weights
@@ -75,7 +74,7 @@ class _Booster:
         self.logits += values[keys]
         values = values.reshape(folds, 1, classes, self._leaves).transpose(0, 1, 3, 2)
         cuts = self._cuts[columns, bins]
-        return Forest(columns[..., None], cuts[..., None], values[..., 1:] - values[..., :1])
+        return BoostedTrees(columns[..., None], cuts[..., None], values[..., 1:] - values[..., :1])
 
     def _grow(self, slopes: Floats32, curvatures: Floats32) -> tuple[Ints, Ints, Ints]:
         """The columns and bins (depth, folds) to split at, and each row's leaf (folds, rows)."""
