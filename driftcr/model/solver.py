@@ -136,7 +136,7 @@ class Solver:
 
     def _means(self, counts: Ints | Floats, sums: Floats) -> tuple[Floats, Floats]:
         """Of the tuned block, and of the checked ones."""
-        means = sums / np.asarray(counts)[:, None]
+        means: Floats = sums / np.asarray(counts, np.float64)[:, None]
         return means[:, self.embedding.blocks["tuned"]], means[:, self.embedding.checked]
 
     def _fit(self, counts: Floats, tuned: Floats) -> tuple[Floats, Floats, Floats]:

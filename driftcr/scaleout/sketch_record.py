@@ -35,7 +35,10 @@ class Recipe(Struct, frozen=True, array_like=True):
     @classmethod
     def of(cls, reference: Reference, settings: Settings) -> "Recipe":
         return cls(
-            reference.fingerprint, settings.pane, settings.time_field, settings.segment_field
+            reference.embedding_fingerprint,
+            settings.pane,
+            settings.time_field,
+            settings.segment_field,
         )
 
     @property

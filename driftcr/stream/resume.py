@@ -8,27 +8,36 @@ from driftcr.stream.settings import Settings
 from driftcr.stream.view import Alarm
 
 _SUMS_DEPEND_ON = {
-    "reference": "reference",
+    "embedding": "embedding",
     "clock": "clock",
     "pane": "pane",
     "time": "time field",
     "segment": "segment field",
 }
-_BASELINES_DEPEND_ON = {"window": "window", "season": "season", "baseline": "baseline"}
+_BASELINES_DEPEND_ON = {
+    "reference": "reference",
+    "window": "window",
+    "season": "season",
+    "baseline": "baseline",
+}
 
 
 def identity(reference: Reference, settings: Settings) -> dict[str, str]:
-    options = settings.describe() | {"reference": reference.fingerprint}
+    options = settings.describe() | {
+        "embedding": reference.embedding_fingerprint,
+        "reference": reference.fingerprint,
+    }
     return {key: options[key] for key in _SUMS_DEPEND_ON | _BASELINES_DEPEND_ON}
 
 
 def what_is_kept(state: State, now: dict[str, str]) -> tuple[bool, bool, list[str]]:
     """Whether the sums are kept, whether baselines and alarms are, and the reasons in words."""
-    then = state["identity"]
+    # In format 1, one fingerprint stands for the reference and for its embedding.
+    then = {"embedding": state["identity"]["reference"]} | state["identity"]
     notices = [
         f"The {words} has changed from {then[key]} to {now[key]}."
         for key, words in (_SUMS_DEPEND_ON | _BASELINES_DEPEND_ON).items()
-        if then[key] != now[key]
+        if then[key] != now[key] and key != "embedding"
     ]
     if not notices:
         return True, True, []

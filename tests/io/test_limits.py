@@ -10,7 +10,7 @@ import pytest
 
 from driftcr.data.limits import MAX_EVENT_BYTES, MAX_FIELDS, MAX_NESTING, MAX_WIDTH
 from driftcr.storage.container import pack
-from driftcr.storage.reference_file import REFERENCE_FORMAT
+from driftcr.storage.reference_file import REFERENCE_FORMAT, write_reference
 
 CAPPED = """
 import resource, sys
@@ -72,7 +72,7 @@ def test_events_past_a_limit_cost_only_themselves(tmp_path, reference_file):
 
 
 def test_a_reference_that_claims_a_huge_vector_is_refused(tmp_path, payments_reference):
-    state = payments_reference.to_state()
+    state = write_reference(payments_reference)
     state["schema"]["fields"][0].update(kind="vector", size=10**12)
     (tmp_path / "ref").write_bytes(b"".join(pack(REFERENCE_FORMAT, state)))
     result = run("inspect", tmp_path / "ref")
