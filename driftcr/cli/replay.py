@@ -63,7 +63,7 @@ def replay(config: Config, ref: str, data: str) -> None:
         if audit is not None:
             say_audit(audit)
         if config.report:
-            from driftcr.serve.report import render_report
+            from driftcr.serve.page import render_report
 
             config.report.write_text(render_report(snapshot, past.history, audit), "utf-8")
             say()

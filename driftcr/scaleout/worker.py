@@ -2,19 +2,15 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-
-from prometheus_client import generate_latest
-from prometheus_client.core import Metric
-from prometheus_client.registry import Collector
 
 from driftcr.daemon.clock import Clock
 from driftcr.io.decode import REJECT_REASONS, DecoderUnavailableError
 from driftcr.io.kafka.group import Claim, Group
 from driftcr.io.kafka.source import INCIDENTS
 from driftcr.scaleout.share import Job, Share
-from driftcr.serve.metrics import Families
+from driftcr.serve.metrics import Metric, by_partition, render, render_process
 
 log = logging.getLogger(__name__)
 
@@ -149,39 +145,30 @@ class WorkerStatus:
     last_transaction_s: float | None = None
 
 
+# A worker's counts have names of their own, so that no query counts events twice.
+# fmt: off
+_METRICS: list[Metric[WorkerStatus]] = [
+    Metric("worker_events_total", "Events that this worker has published.",
+           lambda w: w.events),
+    Metric("worker_events_rejected_total", "Events that this worker has left out.",
+           lambda w: w.rejected, by="reason"),
+    Metric("worker_partitions", "Partitions that this worker reads.",
+           lambda w: len(w.lag)),
+    Metric("worker_transactions_total",
+           "Transactions of sketches and offsets. A rebalance may fail one.",
+           lambda w: {"committed": w.transactions, "failed": w.failed_transactions}, by="outcome"),
+    Metric("worker_last_transaction_timestamp_seconds", "When the last transaction was committed.",
+           lambda w: w.last_transaction_s),
+    Metric("source_up", "1 while both topics can be used.",
+           lambda w: w.problem is None),
+    Metric("incidents_total", "Mishaps that the worker got past.",
+           lambda w: w.incidents, by="kind"),
+    Metric("consumer_lag_records", "Offsets between the worker and the end of the partition.",
+           lambda w: by_partition(w.topic, w.lag), by="topic partition"),
+]
+# fmt: on
+
+
 def render_worker_metrics(status: WorkerStatus) -> bytes:
-    return generate_latest(_WorkerCollector(status))
-
-
-class _WorkerCollector(Collector):
-    def __init__(self, status: WorkerStatus) -> None:
-        self._status = status
-
-    def collect(self) -> Iterator[Metric]:
-        status, families = self._status, Families(self._status.name)
-        one, each = families.one, families.each
-        yield one("worker_events_total", "Events that this worker has published.", status.events)
-        yield each(
-            "worker_events_rejected_total",
-            "Events that this worker has left out.",
-            "reason",
-            status.rejected,
-        )
-        yield one("worker_partitions", "Partitions that this worker reads.", len(status.lag))
-        yield each(
-            "worker_transactions_total",
-            "Transactions of sketches and offsets. A rebalance may fail one.",
-            "outcome",
-            {"committed": status.transactions, "failed": status.failed_transactions},
-        )
-        yield one(
-            "worker_last_transaction_timestamp_seconds",
-            "When the last transaction was committed.",
-            status.last_transaction_s,
-        )
-        yield one("source_up", "1 while both topics can be used.", status.problem is None)
-        yield each("incidents_total", "Mishaps that the worker got past.", "kind", status.incidents)
-        lag = {str(partition): records for partition, records in sorted(status.lag.items())}
-        meaning = "Offsets between the worker and the end of the partition."
-        yield each("consumer_lag_records", meaning, "partition", lag, topic=status.topic)
-        yield from families.process()
+    families = [render(metric, status, monitor=status.name) for metric in _METRICS]
+    return b"".join(families) + render_process([status.name])

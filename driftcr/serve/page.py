@@ -1,10 +1,13 @@
-"""The daemon's read-only page. Its addresses are relative, so it works behind a path prefix."""
+"""The daemon's read-only page, and the same view of a finished replay as one file."""
 
 import gzip
 import time
-from collections.abc import Callable
+from base64 import b64encode
+from collections.abc import Callable, Mapping
 from functools import cache, partial
+from hashlib import sha256
 from importlib.metadata import version
+from typing import Any
 from zlib import crc32
 
 from driftcr.serve.content import (
@@ -18,14 +21,14 @@ from driftcr.serve.content import (
 from driftcr.serve.history import History
 from driftcr.serve.http import Response, Routes
 from driftcr.serve.snapshot import Snapshot
-from driftcr.serve.status import live_status
+from driftcr.serve.status import live_status, replay_status
 
 _SCRIPT = "text/javascript; charset=utf-8"
 _ASSETS = {"plotly.min.js": _SCRIPT, "page.js": _SCRIPT, "page.css": "text/css; charset=utf-8"}
 
 
 class Page:
-    """The page, the data that refreshes it, and its scripts."""
+    """The page, the data that refreshes it, and its scripts. All its addresses are relative."""
 
     def __init__(self, snapshot: Callable[[], Snapshot], history: History) -> None:
         self._snapshot = snapshot
@@ -68,3 +71,29 @@ def _asset(name: str) -> Response:
     body = read_asset(name)
     headers = {"Cache-Control": "max-age=31536000, immutable"}
     return Response(body, _ASSETS[name], headers=headers, gzipped=gzip.compress(body, 6))
+
+
+def render_report(snapshot: Snapshot, history: History, audit: Mapping[str, Any] | None) -> str:
+    """The same input gives the same text. `audit` is an `Audit`'s summary, if there were labels."""
+    past = history.past()
+    status = replay_status(snapshot, past.alarm_count)
+    content = build_content(snapshot, past, past.overall, status, audit=audit)
+    scripts = [_inline(name) for name in ("plotly.min.js", "page.js")]
+    html = render(
+        "report.html",
+        content=content,
+        data=to_json(content.data),
+        style=_inline("page.css"),
+        scripts=scripts,
+        policy=security_policy(" ".join(map(_policy_name, scripts)), "'none'"),
+    )
+    return html.encode(errors="backslashreplace").decode()
+
+
+def _inline(name: str) -> str:
+    """An asset as a browser will see it inside an element, which is what it hashes."""
+    return read_asset(name).decode().replace("\r\n", "\n").replace("</script", r"<\/script")
+
+
+def _policy_name(script: str) -> str:
+    return f"'sha256-{b64encode(sha256(script.encode()).digest()).decode()}'"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
-from driftcr.stream.view import StreamView
+from driftcr.stream.view import SegmentView, StreamView
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Health:
     checkpoint_failures: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     """One monitor's results and health."""
 
@@ -42,3 +42,7 @@ class Snapshot:
     settings: Settings
     stream: StreamView
     health: Health
+
+    @property
+    def whole(self) -> SegmentView:
+        return self.stream.segments[0]

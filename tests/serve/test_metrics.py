@@ -11,8 +11,8 @@ from tests.support.snapshots import AWKWARD, SHIFTED, empty_segment, estimate, s
 GOLDEN = Path(__file__).with_name("scrape.prom")
 
 
-def samples(shown):
-    families = text_string_to_metric_families(render_metrics(shown).decode())
+def samples(*shown):
+    families = text_string_to_metric_families(render_metrics(*shown).decode())
     return [sample for family in families for sample in family.samples]
 
 
@@ -21,6 +21,17 @@ def test_a_scrape_is_the_golden_one_and_passes_promtool():
     promtool("check", "metrics", stdin=scrape)
     lines = [line for line in scrape.decode().splitlines(True) if "process_" not in line]
     assert re.sub(r'(python|version)="[^"]+"', r'\1="X"', "".join(lines)) == GOLDEN.read_text()
+
+
+def test_many_monitors_make_one_valid_scrape():
+    monitors = [snapshot(name="a"), snapshot(empty_segment(), name="b", timed=False)]
+    promtool("check", "metrics", stdin=render_metrics(*monitors))
+
+    def series(*shown):
+        return sorted(str(s) for s in samples(*shown) if s.name.startswith("driftcr_"))
+
+    assert series(*monitors) == sorted(series(monitors[0]) + series(monitors[1]))
+    assert [s.labels for s in samples(*monitors) if s.name == "process_open_fds"] in ([{}], [])
 
 
 def test_every_series_names_its_monitor():

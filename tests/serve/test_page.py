@@ -10,8 +10,7 @@ import pytest
 
 from driftcr.serve.history import RECENT_POINTS, History
 from driftcr.serve.http import Server
-from driftcr.serve.page import Page
-from driftcr.serve.report import render_report
+from driftcr.serve.page import Page, render_report
 from driftcr.stream.view import WHOLE_STREAM, Alarm
 from tests.support.browser import PHONE, Tab, chromium
 from tests.support.daemon import run_driftcr
