@@ -22,7 +22,7 @@ def estimate(config: Config, ref: str, data: str) -> None:
     reference = load(ref)
     decoder, embedding = Decoder(reference.schema), reference.embedding
     count, sums = 0, np.zeros((1, embedding.width))
-    source = FileSource(data, columns=reference.schema.inputs)
+    source = FileSource(data, columns=reference.schema.inputs, encoding=config.encoding)
     with closing(source), progress_bar("Reading") as show:
         rejects = RejectTally(source.name, logged=False)
         while not source.status().ended:

@@ -28,6 +28,7 @@ def fit(config: Config, data: str) -> None:
             time=config.time,
             time_format=config.time_format,
             ignore=ignore,
+            encoding=config.encoding,
             on_progress=show,
         )
     for notice in labelled.notices:

@@ -37,7 +37,7 @@ def replay(config: Config, ref: str, data: str) -> None:
         segment=config.segment,
         label=config.label,
     )
-    source = FileSource(data, columns=reference.schema.inputs)
+    source = FileSource(data, columns=reference.schema.inputs, encoding=config.encoding)
     with closing(source), threadpool_limits(1):
         past = Replay(
             reference,

@@ -1,6 +1,5 @@
 """Gathering options: a flag beats a variable, which beats the file."""
 
-import codecs
 import logging
 import re
 import tomllib
@@ -12,6 +11,7 @@ from typing import Any
 from driftcr.config import parsers
 from driftcr.config.options import OPTIONS, Config, flag_name, variable_name
 from driftcr.errors import InputError, quote, suggest
+from driftcr.io.text import decode_text
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +42,7 @@ def read_small_text(file: Path, what: str) -> str:
         raise InputError(f"Cannot read {what} {file}: {error.strerror}.") from error
     if len(data) > _MAX_FILE_BYTES:
         raise InputError(f"{file} is larger than 1 MiB, too large to be {what}.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        decoded = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{file}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
-    return re.sub(r"\r\n?", "\n", decoded)
+    return re.sub(r"\r\n?", "\n", decode_text(data))
 
 
 def _parse(key: str, value: object, place: str) -> Any:

@@ -88,6 +88,12 @@ class Config(MonitorOptions):
     format: str = _option(
         _DAEMONS, "FORMAT", "json, avro, sketch or MODULE:FUNCTION. Default: json.", default="json"
     )
+    encoding: str | None = _option(
+        f"fit estimate replay {_DAEMONS}",
+        "NAME",
+        "The encoding of text, such as cp1250. Default: UTF-8, UTF-16 or Windows-1252.",
+        parsers.encoding,
+    )
     avro_schema: Path | None = _file(_DAEMONS, "The writer's schema, for plain Avro payloads.")
     schema_registry: str | None = _option(
         _DAEMONS, "URL", "A Confluent-style schema registry, for Avro payloads."

@@ -1,5 +1,6 @@
 """Reading one option's value, whether it came as text or with a TOML type."""
 
+import codecs
 import json
 from collections.abc import Callable
 from datetime import date, timedelta
@@ -113,3 +114,12 @@ def one_of(*choices: str) -> Callable[[object], str]:
         return word
 
     return parse
+
+
+def encoding(value: object) -> str:
+    name = text(value)
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise InputError(f"{quote(name)} is not an encoding, such as utf-8 or cp1250.") from None
+    return codecs.lookup(name).name

@@ -80,8 +80,13 @@ def build_source(config: Config, reference: Reference) -> Source:
     if "://" in config.source:
         scheme = quote(config.source.partition("://")[0] + "://")
         raise InputError(f"--source cannot read {scheme}. A topic is kafka://HOST:PORT/TOPIC.")
-    lines, columns = config.format != "json", reference.schema.inputs
-    return follow(config.source, to_end=config.exit_at_end, lines=lines, columns=columns)
+    return follow(
+        config.source,
+        to_end=config.exit_at_end,
+        lines=config.format != "json",
+        columns=reference.schema.inputs,
+        encoding=config.encoding,
+    )
 
 
 def build_kafka_options(config: Config) -> KafkaOptions:

@@ -1,27 +1,97 @@
-"""The rules of values.py for a whole column at once.
+"""Columns, out of any data frame, and the rules of values.py for a whole column at once.
 
-Each function tries loops that run in C, which refuse any cell that they might read otherwise than
-the rule does, and falls back on the rule itself. So a cell's neighbours never change its meaning.
+Each conversion tries loops that run in C, which refuse any cell that they might read otherwise
+than the rule does, and falls back on the rule itself. So neighbours never change a cell's meaning.
 """
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import starmap
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
+import narwhals as nw
 import numpy as np
+from numpy.typing import NDArray
 
-from driftcr.data.frames import Column, cells_of
 from driftcr.data.types import Floats
-from driftcr.data.values import read_number, read_vector
+from driftcr.data.values import read_name, read_number, read_segment, read_vector
+from driftcr.errors import InputError
 
-_NOT_PLAIN = (struct.error, TypeError, ValueError, OverflowError)
+# A value for each row. A column of vectors may be a 2-D array.
+Column: TypeAlias = Sequence[Any] | NDArray[Any]
+_NOT_PLAIN = (struct.error, msgspec.MsgspecError, TypeError, ValueError, OverflowError)
 _COMMON_GAPS = dict.fromkeys(["", "NA", "N/A", "null", "NULL", "?"], "nan")
 _TEXT_RUN = 256
 _JSON_VECTOR = msgspec.json.Decoder(list[float])
+
+
+def frame_columns(X: Any) -> list[tuple[Any, Column]] | None:
+    """The names and columns of a data frame, or None if it is not one."""
+    pairs: Iterable[tuple[Any, Any]]
+    arrow = nw.dependencies.get_pyarrow()
+    if nw.dependencies.is_pandas_like_dataframe(X):
+        # narwhals refuses repeated names, which pandas and Arrow allow.
+        pairs = X.items()
+    elif arrow and isinstance(X, (arrow.Table, arrow.RecordBatch)):
+        pairs = zip(X.column_names, X.columns, strict=True)
+    elif isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
+        pairs = ((series.name, series.to_native()) for series in frame.iter_columns())
+    else:
+        return None
+    return [(name, series_column(series)) for name, series in pairs]
+
+
+def coded_columns(X: Any) -> list[str]:
+    """The columns of a pandas frame whose type says that their numbers are categories."""
+    if not nw.dependencies.is_pandas_like_dataframe(X):
+        return []
+    kinds = ((name, getattr(kind, "categories", None)) for name, kind in X.dtypes.items())
+    return [
+        name
+        for name, levels in kinds
+        if isinstance(name, str) and levels is not None and levels.dtype.kind in "iu"
+    ]
+
+
+def series_column(values: Any) -> Column:
+    """An array if the values are plain numbers or times, and otherwise Python's own objects."""
+    if isinstance(values, (list, tuple)):
+        return values
+    if isinstance(values, np.ndarray):
+        return list(values.tolist()) if np.ma.isMaskedArray(values) else np.asarray(values)
+    if nw.dependencies.is_pandas_like_series(values) and not isinstance(values.dtype, np.dtype):
+        # Nullable integers would pass through floats, and lose the digits of long codes.
+        return np.asarray(values.to_numpy(dtype=object, na_value=None))
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(values, arrow.Array):
+        values = arrow.chunked_array([values])
+    series = nw.from_native(values, allow_series=True, pass_through=True)
+    if not isinstance(series, nw.Series) or series.implementation.is_pandas_like():
+        return np.asarray(values) if hasattr(values, "__array__") else list(values)
+    kind = series.dtype
+    whole = (kind.is_integer() or kind == nw.Boolean) and not series.null_count()
+    if whole or kind.is_float() or kind == nw.Datetime:
+        return np.asarray(values.to_numpy())
+    if series.implementation.is_pyarrow() and arrow.types.is_map(values.type):
+        return [None if pairs is None else dict(pairs) for pairs in series.to_list()]
+    return series.to_list()
+
+
+def holds_objects(column: Column) -> bool:
+    """Whether the cells may be of any type."""
+    return not isinstance(column, np.ndarray) or column.dtype == object
+
+
+def cells_of(column: Column) -> Sequence[Any]:
+    """The column as Python objects."""
+    if not isinstance(column, np.ndarray):
+        return column
+    # tolist() would turn times into integers, and give a float32's 0.1 more digits.
+    exact = column.dtype.kind in "Mm" or column.dtype == np.float32
+    cells: list[Any] = list(column) if exact else column.tolist()
+    return cells
 
 
 def to_numbers(column: Column) -> Floats:
@@ -86,3 +156,38 @@ def _to_vector(cell: Any, size: int) -> Floats | float:
     if elements is None or len(elements) not in (0, size):
         return np.inf
     return to_numbers(elements) if len(elements) else np.nan
+
+
+def class_names(y: Any) -> list[str | None]:
+    """Each label as text, exactly as written; None where there is no label.
+
+    >>> class_names([1, 1.0, "1.0", "NA", "", None])
+    ['1', '1', '1.0', 'NA', None, None]
+    """
+    return _names(y, read_name)
+
+
+def segment_names(values: Any) -> list[str | None]:
+    """Each value as the name of a segment; None where it is missing.
+
+    >>> segment_names([7, 7.0, " eu", True, "True", None])
+    ['7', '7', 'eu', 'true', 'true', None]
+    """
+    return _names(values, read_segment)
+
+
+def _names(values: Any, name_of: Callable[[Any], str | None]) -> list[str | None]:
+    if isinstance(values, (str, bytes)) or not isinstance(values, Iterable):
+        raise InputError("Expected one label or segment for each row, not a single value.")
+    column = series_column(values)
+    if isinstance(column, np.ndarray) and column.ndim != 1:
+        if column.size != len(column):
+            raise InputError(f"Expected one label or segment for each row, not {column.shape}.")
+        column = column.ravel()
+    cells = column.tolist() if isinstance(column, np.ndarray) else column
+    kinds = set(map(type, cells))
+    # True equals 1 as a key, but is another name.
+    if not (kinds <= {str, int, float, type(None)} or kinds == {bool}):
+        return list(map(name_of, cells))
+    names = {cell: name_of(cell) for cell in set(cells)}
+    return list(map(names.__getitem__, cells))

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from driftcr.data.frames import cells_of
+from driftcr.data.columns import cells_of, class_names, segment_names
 from driftcr.data.limits import MAX_SEGMENT_CHARS
 from driftcr.data.rows import Events, Reject
 from driftcr.data.schema import Schema
 from driftcr.data.table import Table
 from driftcr.data.times import check_time_format, to_microseconds, why_unreadable
 from driftcr.data.types import Ints
-from driftcr.data.values import class_names, segment_names
 from driftcr.errors import quote
 
 

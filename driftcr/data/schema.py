@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from driftcr.data.classes import listed
-from driftcr.data.fields import MISSING_CODE, UNUSABLE_CODE, Field
-from driftcr.data.frames import Column
+from driftcr.data.columns import Column
+from driftcr.data.fields import MISSING_CODE, UNUSABLE_CODE, Field, Scaling
 from driftcr.data.limits import MAX_COLUMNS, MAX_FIELDS, MAX_WIDTH
-from driftcr.data.names import fold
 from driftcr.data.rows import Events, Reject, Rows
-from driftcr.data.scaling import Scaling
-from driftcr.data.table import Table, as_table
+from driftcr.data.table import Table, as_table, fold
 from driftcr.data.types import Bools, Floats, State
 from driftcr.data.values import ABSENT, is_absent
 from driftcr.errors import InputError

@@ -1,25 +1,29 @@
 """Named columns: the one shape that arrays, frames, files and events are all brought to."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, is_dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import chain
 from operator import iadd, itemgetter
 from typing import Any
 
 import numpy as np
 
-from driftcr.data.frames import Column, frame_columns, holds_objects, series_column
-from driftcr.data.limits import MAX_COLUMNS, MAX_PATH_DEPTH, too_many_fields
-from driftcr.data.names import distinct_names, fold, splits
+from driftcr.data.columns import Column, frame_columns, holds_objects, series_column
+from driftcr.data.limits import MAX_COLUMNS, MAX_FIELDS, MAX_PATH_DEPTH, too_many_fields
 from driftcr.data.rows import Reject
 from driftcr.data.types import Bools, Ints
 from driftcr.data.values import ABSENT, is_absent, is_null
 from driftcr.errors import InputError, quote, suggest
 
 _EXPECTED = "Expected a 2-D array, a data frame, dicts, or a dict of columns"
+_GAPS = re.compile(r"[\s_-]+")
+_DIGITS = re.compile(r"\d+")
+_LONGEST_CACHED = 200
 
 
 class Table:
@@ -288,3 +292,57 @@ def _with_names(row: Any) -> Any:
         return asdict(row)
     convert = getattr(row, "_asdict", None) or getattr(row, "to_dict", None)
     return convert() if convert else row
+
+
+def fold(name: str) -> str:
+    """The name without letter case, outer spaces, or the choice of space, dash or underscore.
+
+    >>> fold(" Unit Price ") == fold("unit_price")
+    True
+    """
+    # Keys come from events, so long ones must not fill the cache.
+    return _fold(name) if len(name) <= _LONGEST_CACHED else _fold.__wrapped__(name)
+
+
+@lru_cache(maxsize=2 * MAX_FIELDS)
+def _fold(name: str) -> str:
+    return _GAPS.sub("_", unicodedata.normalize("NFC", name).strip().casefold())
+
+
+def natural_key(name: str) -> tuple[str, str]:
+    """Sorts names as people do.
+
+    >>> sorted(["x10", "x9", "Y"], key=natural_key)
+    ['x9', 'x10', 'Y']
+    """
+    return _DIGITS.sub(lambda digits: digits[0].zfill(20), fold(name)), name
+
+
+def splits(name: str) -> list[tuple[str, str]]:
+    """Each way to read a dotted name as an object and a path inside it.
+
+    >>> splits("a.b.c")
+    [('a', 'b.c'), ('a.b', 'c')]
+    """
+    parts = name.split(".", MAX_PATH_DEPTH)
+    return [(".".join(parts[:cut]), ".".join(parts[cut:])) for cut in range(1, len(parts))]
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Name blank and repeated columns as pandas does, so that a file and its frame agree.
+
+    >>> distinct_names(["", "a", "a"])
+    ['Unnamed: 0', 'a', 'a.1']
+    """
+    given = [name or f"Unnamed: {index}" for index, name in enumerate(names)]
+    taken = set(given)
+    copies: dict[str, int] = {}
+    for index, name in enumerate(given):
+        if name in copies:
+            while given[index] in taken:
+                copies[name] += 1
+                given[index] = f"{name}.{copies[name]}"
+            taken.add(given[index])
+        else:
+            copies[name] = 0
+    return given

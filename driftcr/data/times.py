@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from driftcr.data.columns import to_numbers
-from driftcr.data.frames import cells_of, series_column
+from driftcr.data.columns import cells_of, series_column, to_numbers
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.data.values import is_null, read_category
 from driftcr.errors import InputError, quote

@@ -4,16 +4,12 @@ import math
 import re
 import struct
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
-
-from driftcr.data.frames import series_column
-from driftcr.data.numerals import parse_numeral
-from driftcr.errors import InputError
 
 # Stands in a column for a key that its event lacks. It is a NaN, so it is missing without a test
 # of its own, and only its bits tell it from a value that is present but empty.
@@ -31,6 +27,25 @@ _VECTOR_GAP = re.compile(r"\s*[,;]\s*|\s+")
 # How a list of numpy's numbers is printed, and so how pandas writes it to CSV.
 _NUMPY_SCALAR = re.compile(r"np\.\w{1,10}\(([^()]{1,40})\)")
 _CONTAINERS = (list, tuple, dict, set, np.ndarray)
+_PLAIN = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.I | re.A)
+# "1,234" and "1.234" are each a thousand in one country, and about one in another.
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.A)
+_STYLES = {
+    ".": re.compile(
+        r"[+-]?(?:[1-9]\d{0,2}(?:[, ']\d{3})+|\d{1,2}(?:,\d\d)+,\d{3})(?:\.\d*)?", re.A
+    ),
+    ",": re.compile(
+        r"[+-]?(?:[1-9]\d{0,2}(?:[. ']\d{3})+(?:,\d*)?|\d*,\d+(?:[eE][+-]?\d+)?)", re.A
+    ),
+}
+_TO_PLAIN = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_BARE = str.maketrans(
+    # Typographers' signs and spaces, and the full-width forms of East Asian keyboards.
+    "\u2212\u00a0\u202f\u2009\u2019" + "".join(map(chr, range(0xFF0B, 0xFF1A))),
+    "-   '+,-./0123456789",
+    "$€£¥₹",
+)
+_LONGEST = 400
 
 
 def is_missing_marker(text: str) -> bool:
@@ -146,24 +161,6 @@ def read_vector(value: Any) -> Sequence[Any] | None:
     return () if is_missing_marker(text) else None
 
 
-def class_names(y: Any) -> list[str | None]:
-    """Each label as text, exactly as written; None where there is no label.
-
-    >>> class_names([1, 1.0, "1.0", "NA", "", None])
-    ['1', '1', '1.0', 'NA', None, None]
-    """
-    return _names(y, _name)
-
-
-def segment_names(values: Any) -> list[str | None]:
-    """Each value as the name of a segment; None where it is missing.
-
-    >>> segment_names([7, 7.0, " eu", True, "True", None])
-    ['7', '7', 'eu', 'true', 'true', None]
-    """
-    return _names(values, _segment_name)
-
-
 def match_classes(labels: Sequence[str | None], classes: Iterable[str]) -> list[str | None]:
     """Respell labels as the classes that they equal under the rule for categories.
 
@@ -177,34 +174,17 @@ def match_classes(labels: Sequence[str | None], classes: Iterable[str]) -> list[
     return [spelling.get(label, label) for label in labels]
 
 
-def _names(values: Any, name_of: Callable[[Any], str | None]) -> list[str | None]:
-    if isinstance(values, (str, bytes)) or not isinstance(values, Iterable):
-        raise InputError("Expected one label or segment for each row, not a single value.")
-    column = series_column(values)
-    if isinstance(column, np.ndarray) and column.ndim != 1:
-        if column.size != len(column):
-            raise InputError(f"Expected one label or segment for each row, not {column.shape}.")
-        column = column.ravel()
-    cells = column.tolist() if isinstance(column, np.ndarray) else column
-    kinds = set(map(type, cells))
-    # True equals 1 as a key, but is another name.
-    if not (kinds <= {str, int, float, type(None)} or kinds == {bool}):
-        return list(map(name_of, cells))
-    names = {cell: name_of(cell) for cell in set(cells)}
-    return list(map(names.__getitem__, cells))
-
-
-def _name(value: Any) -> str | None:
+def read_name(value: Any) -> str | None:
     if isinstance(value, (str, bytes)):
         text = _text(value)
         return text if text.strip() else None
     if isinstance(value, (list, tuple)) and len(value) == 1:
-        return None if isinstance(value[0], _CONTAINERS) else _name(value[0])
+        return None if isinstance(value[0], _CONTAINERS) else read_name(value[0])
     return None if isinstance(value, _CONTAINERS) or is_null(value) else _spell(value)
 
 
-def _segment_name(value: Any) -> str | None:
-    name = _name(value)
+def read_segment(value: Any) -> str | None:
+    name = read_name(value)
     if name is None:
         return None
     name = name.strip()
@@ -226,3 +206,51 @@ def _text(value: str | bytes) -> str:
     return (
         str.__str__(value) if value.isascii() else value.encode(errors="backslashreplace").decode()
     )
+
+
+def parse_numeral(text: str, decimal_mark: str | None = None) -> float | None:
+    """The number that text spells, or None. Only `decimal_mark` can settle "1,234".
+
+    >>> [parse_numeral(text) for text in ("1.234", "1,5", "$1,234.50", "12%", "1,234")]
+    [1.234, 1.5, 1234.5, 0.12, None]
+    >>> parse_numeral("1.234", ","), parse_numeral("1,234", ".")
+    (1234.0, 1234.0)
+    """
+    if len(text) > _LONGEST:
+        return None
+    if decimal_mark != "," and _PLAIN.fullmatch(text):
+        return float(text)
+    digits = _digits(text)
+    if _EITHER_WAY.fullmatch(digits):
+        if decimal_mark is None and "," in digits:
+            return None
+        digits = digits.translate(_TO_PLAIN[decimal_mark or "."])
+    elif not _PLAIN.fullmatch(digits):
+        mark = next((mark for mark, style in _STYLES.items() if style.fullmatch(digits)), None)
+        if mark is None:
+            return None
+        digits = digits.translate(_TO_PLAIN[mark])
+    return float(digits) / 100 if "%" in text else float(digits)
+
+
+def reads_either_way(text: str) -> bool:
+    """Whether the number in this text depends on which mark is the decimal one."""
+    return bool(_EITHER_WAY.fullmatch(_digits(text)))
+
+
+def decimal_mark_of(text: str) -> str | None:
+    """The decimal mark that this text proves to be in use, if it is a number and proves one."""
+    if ("," not in text and "." not in text) or parse_numeral(text) is None:
+        return None
+    digits = _digits(text)
+    if _EITHER_WAY.fullmatch(digits):
+        return None
+    return "." if _PLAIN.fullmatch(digits) or _STYLES["."].fullmatch(digits) else ","
+
+
+def _digits(text: str) -> str:
+    text = text.translate(_BARE).strip().removesuffix("%").rstrip()
+    # Accountants put a negative number in brackets, or its sign last.
+    if text[-1:] == "-":
+        return f"-{text[:-1]}"
+    return f"-{text[1:-1]}" if text[:1] == "(" and text[-1] == ")" else text

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from driftcr.data.columns import Column
 from driftcr.data.fields import Field
-from driftcr.data.frames import Column
-from driftcr.data.names import fold, natural_key
 from driftcr.data.schema import Schema
-from driftcr.data.table import Table, take_cells
+from driftcr.data.table import Table, fold, natural_key, take_cells
 from driftcr.data.types import Ints
 from driftcr.data.values import (
     is_missing_marker,

@@ -8,12 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from driftcr.data.columns import to_numbers, to_vectors
-from driftcr.data.fields import Field
-from driftcr.data.frames import Column, cells_of
+from driftcr.data.columns import Column, cells_of, to_numbers, to_vectors
+from driftcr.data.fields import Field, Scaling
 from driftcr.data.limits import MAX_LEVELS, MAX_WIDTH
-from driftcr.data.numerals import reads_either_way
-from driftcr.data.scaling import Scaling
 from driftcr.data.table import take_cells
 from driftcr.data.types import Floats, Ints
 from driftcr.data.values import (
@@ -23,6 +20,7 @@ from driftcr.data.values import (
     parse_number,
     read_category,
     read_vector,
+    reads_either_way,
 )
 from driftcr.errors import InputError, quote
 from driftcr.fitting import suspects

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftcr.data.classes import find_classes
-from driftcr.data.frames import coded_columns
+from driftcr.data.columns import class_names, coded_columns
 from driftcr.data.rows import Events, Rows
 from driftcr.data.schema import Schema
 from driftcr.data.table import as_table
 from driftcr.data.types import Ints
-from driftcr.data.values import class_names
 from driftcr.errors import InputError
 from driftcr.fitting.infer import as_names, infer_schema, left_out
 from driftcr.fitting.related.identities import identity_links

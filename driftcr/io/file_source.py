@@ -1,11 +1,12 @@
 """A finished file, or a pipe, as a source of events."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from driftcr.data.types import State
-from driftcr.io.files.reader import in_pieces, open_reader
+from driftcr.io.files.reader import FileOptions, in_pieces, open_reader
 from driftcr.io.files.streams import RawFile
 from driftcr.io.source import Chunk, SourceStatus
 
@@ -13,21 +14,13 @@ from driftcr.io.source import Chunk, SourceStatus
 class FileSource:
     """Reads from the start to the end. "-" is standard input.
 
-    With `lines`, each line is a payload, whatever it looks like. The names in `columns` help to
-    find a CSV file's header. A pipe is cut into the same chunks as a file, so that sums round the
-    same way, unless it is `live`. There is no position to resume from: for that, see `follow`.
+    A pipe is cut into the same chunks as a file, so that sums round the same way, unless it is
+    `live`. There is no position to resume from: for that, see `follow`.
     """
 
-    def __init__(
-        self,
-        path: str | Path,
-        *,
-        lines: bool = False,
-        columns: Sequence[str] = (),
-        live: bool = False,
-    ) -> None:
+    def __init__(self, path: str | Path, *, live: bool = False, **options: Any) -> None:
         self._raw = RawFile(path, whole_blocks=not live)
-        self._reader = open_reader(self._raw, lines=lines, columns=columns)
+        self._reader = open_reader(self._raw, FileOptions(**options))
         self._caught_up = False
 
     @property

@@ -1,18 +1,20 @@
 """Following a file as it grows, through rotation, truncation and restarts."""
 
 import logging
+import os
+import re
 import time
+import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from driftcr.data.types import State
 from driftcr.errors import InputError
 from driftcr.io.file_source import FileSource
-from driftcr.io.files.reader import in_pieces, open_reader
-from driftcr.io.files.rotation import Mark, rotations
+from driftcr.io.files.reader import FileOptions, in_pieces, open_reader
 from driftcr.io.files.streams import RawFile
 from driftcr.io.source import Chunk, Source, SourceStatus
 
@@ -20,25 +22,39 @@ _log = logging.getLogger(__name__)
 _NAP_S = 0.05
 # A writer may add to the old file for a moment after another has started the new one.
 _ROTATION_GRACE_S = 1.0
+_MARK_BYTES = 1024
 
 
-def follow(
-    path: str | Path, *, to_end: bool = False, lines: bool = False, columns: Sequence[str] = ()
-) -> Source:
+class Mark(NamedTuple):
+    """Knows a file by its content, since inodes are reused, and change with a copy or a mount."""
+
+    size: int
+    checksum: int
+
+    @classmethod
+    def of(cls, raw: RawFile, size: int) -> "Mark":
+        span = min(size, _MARK_BYTES)
+        return cls(size, zlib.crc32(raw.read_at(0, span) + raw.read_at(size - span, span)))
+
+    def fits(self, raw: RawFile) -> bool:
+        return raw.size >= self.size and self == self.of(raw, self.size)
+
+
+def follow(path: str | Path, *, to_end: bool = False, **options: Any) -> Source:
     """A growing file, or "-" for standard input. With `to_end`, its present end is the end."""
     if path == "-" or (Path(path).exists() and not Path(path).is_file()):
-        return FileSource(path, lines=lines, columns=columns, live=True)
-    return FollowedFile(Path(path), to_end=to_end, lines=lines, columns=columns)
+        return FileSource(path, live=True, **options)
+    return FollowedFile(Path(path), FileOptions(**options), to_end=to_end)
 
 
 class FollowedFile:
     """Reads one file at a time: the one at `path`, after any that were rotated away unread."""
 
-    def __init__(self, path: Path, *, to_end: bool, lines: bool, columns: Sequence[str]) -> None:
+    def __init__(self, path: Path, options: FileOptions, *, to_end: bool) -> None:
         self.name = str(path)
         self._path = path
         self._to_end = to_end
-        self._open_reader = partial(open_reader, lines=lines, columns=columns)
+        self._options = options
         self._incidents: Counter[str] = Counter()
         self._problem: str | None = None
         self._caught_up = False
@@ -103,7 +119,7 @@ class FollowedFile:
 
     def _begin(self, raw: RawFile) -> None:
         self._raw = raw
-        self._reader = self._open_reader(raw)
+        self._reader = open_reader(raw, self._options)
         # Of the records that were returned, and of all that was read.
         self._mark = self._buffered = Mark.of(raw, 0)
         self._replaced_at = None
@@ -220,3 +236,18 @@ def _open(path: Path) -> RawFile:
         return RawFile(path)
     except InputError as error:
         raise error.__cause__ or error from None
+
+
+def rotations(path: Path) -> list[tuple[os.stat_result, Path]]:
+    """Files beside this one, named like events.jsonl.1 or events-20250131.jsonl; oldest first."""
+    stem, suffix = re.escape(path.stem), re.escape(path.suffix)
+    named = re.compile(
+        rf"{stem}{suffix}[._-](?:\d[\d._T:-]*|old)|{stem}[._-]\d{{4}}[\d._T:-]{{4,}}{suffix}"
+    )
+    found = []
+    with suppress(OSError):
+        for other in path.parent.iterdir():
+            with suppress(OSError):
+                if named.fullmatch(other.name) and other.is_file():
+                    found.append((other.stat(), other))
+    return sorted(found, key=lambda pair: (pair[0].st_mtime_ns, pair[1]))

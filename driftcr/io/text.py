@@ -1,43 +1,22 @@
 """Bytes to text, for files and payloads whose encoding nobody states."""
 
-import codecs
-import re
+import math
 
-_FALLBACK = "driftcr-windows-1252"
-_RUN_OF_HIGH_BYTES = re.compile(rb"[\x80-\xff]{3}")
+from charset_normalizer import from_bytes
 
-
-def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+# Given more to choose from, or left to rank these, the library misreads ordinary files.
+_LIKELY = ["utf_32", "utf_16", "utf_8", "cp1252"]
 
 
-codecs.register_error(_FALLBACK, _as_windows_1252)
+def encoding_of(data: bytes) -> str:
+    """The first of the likely encodings that fits. UTF-16 and UTF-32 need a byte order mark.
 
-
-def decode_text(data: bytes) -> str:
-    r"""UTF-8, with Windows-1252 for the bytes that are not. No look ahead is needed.
-
-    >>> decode_text("é".encode()), decode_text("é".encode("cp1252"))
-    ('é', 'é')
+    >>> encoding_of("é".encode()), encoding_of("é".encode("cp1252"))
+    ('utf_8', 'cp1252')
     """
-    return data.decode("utf-8", _FALLBACK)
+    matches = from_bytes(data, cp_isolation=_LIKELY, threshold=math.inf, preemptive_behaviour=False)
+    return min((match.encoding for match in matches), key=_LIKELY.index, default=_LIKELY[-1])
 
 
-def looks_garbled(data: bytes) -> bool:
-    """Whether this is neither UTF-8 nor a Western language, whose accents seldom come in runs."""
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(data)
-    except UnicodeDecodeError as error:
-        return bool(_RUN_OF_HIGH_BYTES.search(data, error.start, error.start + 1000))
-    return False
-
-
-def wide_encoding(head: bytes) -> str | None:
-    """UTF-16 or UTF-32, if the first four bytes show a byte order mark or their zero bytes."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    zeros = bytes(byte == 0 for byte in head[:4])
-    return {b"\0\1\0\1": "utf-16-le", b"\1\0\1\0": "utf-16-be"}.get(zeros)
+def decode_text(data: bytes, encoding: str | None = None) -> str:
+    return data.decode(encoding or encoding_of(data), "replace").removeprefix("\ufeff")

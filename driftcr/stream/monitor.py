@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import Any
 
+from driftcr.data.columns import segment_names
 from driftcr.data.events import EventReader
 from driftcr.data.rows import Events
 from driftcr.data.table import as_table
-from driftcr.data.values import segment_names
 from driftcr.errors import InputError
 from driftcr.model.reference import Reference
 from driftcr.stream.options import MonitorOptions, takes_options

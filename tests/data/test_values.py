@@ -8,15 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftcr.data.columns import to_numbers, to_vectors
-from driftcr.data.numerals import parse_numeral
+from driftcr.data.columns import class_names, segment_names, to_numbers, to_vectors
 from driftcr.data.values import (
     ABSENT,
-    class_names,
     is_absent,
+    parse_numeral,
     read_category,
     read_number,
-    segment_names,
 )
 
 ONES = [1, 1.0, "1", "1.0", " 1 ", "1e0", True, "true", "TRUE", np.float32(1), Decimal(1)]

@@ -43,7 +43,6 @@ def continental(value):
 
 
 def without_cities(**options):
-    """Needs no quotes, so the reader's quick path takes it."""
     return as_csv([{k: v for k, v in row.items() if k != "city"} for row in ROWS], **options)
 
 
@@ -112,7 +111,8 @@ def test_every_way_of_saving_reads_the_same(save, way):
     assert rejects == []
     np.testing.assert_array_equal(rows, EXPECTED)
     table, labels, notices = read_labelled(path, label="label")
-    assert (labels, notices) == (LABELS, [])
+    assert labels == LABELS
+    assert ["read as cp1252" in notice for notice in notices] == [True] * (way == "windows-1252")
     np.testing.assert_array_equal(read_training(table, labels).rows.values, EXPECTED)
 
 
@@ -150,9 +150,21 @@ def test_layouts_that_could_be_read_two_ways(save, start, row, x):
     assert (table.find("x")[-2], labels[-12:], notices) == (x, ["1", "0"] * 6, [])
 
 
-def test_an_encoding_that_is_not_read_is_noticed(save):
-    path = save("x,y\n1,кошка\n2,собака\n".encode("cp1251"))
-    assert "save it as UTF-8" in read_labelled(path, label="y").notices[0]
+@pytest.mark.parametrize(("word", "encoding"), [("Plzeň", "cp1250"), ("東京", "cp932")])
+@pytest.mark.parametrize("form", ["x,y\n1,a\n2,%s\n", '{"x":1,"y":"a"}\n{"x":2,"y":"%s"}\n'])
+def test_a_guessed_encoding_is_named_and_a_stated_one_is_used(save, form, word, encoding):
+    path = save((form % word).encode(encoding))
+    assert (
+        "cp1252. If its names look wrong, give --encoding" in read_labelled(path, label="y")[2][0]
+    )
+    assert read_labelled(path, label="y", encoding=encoding)[1:] == (["a", word], [])
+
+
+@pytest.mark.usefixtures("block_size")
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-32"])
+def test_the_first_accent_may_come_late(save, encoding):
+    path = save(("x,y\n" + "1,a\n" * 900 + "2,½€é\n").encode(encoding))
+    assert read_labelled(path, label="y").labels[-1] == "½€é"
 
 
 def test_no_spelling_of_the_label_is_taken_for_a_field(save):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from driftcr.data.classes import MIN_CLASS_ROWS, listed
-from driftcr.data.scaling import uncompressed
+from driftcr.data.fields import uncompressed
 from driftcr.data.types import Bools, Floats, Floats32, Ints
 from driftcr.fitting.related.neighbours import (
     PROBE_ROWS,

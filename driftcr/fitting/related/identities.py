@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from driftcr.data.frames import Column, cells_of
+from driftcr.data.columns import Column, cells_of
 from driftcr.data.table import Table, take_cells
 from driftcr.data.types import Ints
 from driftcr.data.values import is_missing_marker, read_category

@@ -5,22 +5,24 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from driftcr.data.limits import MAX_COLUMNS, MAX_EVENT_BYTES, MAX_FIELDS
-from driftcr.data.names import fold
-from driftcr.data.numerals import parse_numeral
+from driftcr.data.table import fold
+from driftcr.data.values import parse_numeral
 from driftcr.errors import InputError
-from driftcr.io.text import decode_text
 
 # Of two that fit equally well the earlier wins, since commas also turn up in numbers and prose.
 _DELIMITERS = "\t;|,"
-_STATED_DELIMITER = re.compile(rb'"?sep=([!-~\t])"?\s*', re.I)
-_SAMPLE_LINES = 200
+_STATED_DELIMITER = re.compile(r'"?sep=([!-~\t])"?\s*', re.I)
 _MAX_TITLE_ROWS = 20
 _MAX_LINES_IN_A_ROW = 1_000
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_EVENT_BYTES))
+
+
+csv_reader = partial(csv.reader, skipinitialspace=True, strict=True)
 
 
 class Row(NamedTuple):
@@ -43,7 +45,7 @@ def parse_rows(lines: Sequence[str], delimiter: str, final: bool) -> Iterator[Ro
     start = 0
     while start < len(lines):
         window = (lines[at] for at in range(start, min(len(lines), start + _MAX_LINES_IN_A_ROW)))
-        reader = csv.reader(window, delimiter=delimiter, skipinitialspace=True, strict=True)
+        reader = csv_reader(window, delimiter=delimiter)
         try:
             row = Row(next(reader), start, start + reader.line_num)
         except csv.Error as error:
@@ -71,23 +73,21 @@ def _parse_loosely(line: str, delimiter: str) -> list[str] | None:
         return None
     escape = "\\" if '\\"' in line else None
     try:
-        return next(
-            csv.reader([line], delimiter=delimiter, skipinitialspace=True, escapechar=escape)
-        )
+        return next(csv_reader([line], delimiter=delimiter, strict=False, escapechar=escape))
     except csv.Error:
         return None
 
 
-def find_layout(lines: Sequence[bytes], final: bool, expected: Collection[str]) -> Layout | None:
+def find_layout(lines: Sequence[str], final: bool, expected: Collection[str]) -> Layout | None:
     """The layout, or None until there are lines enough to tell it.
 
     `expected` are folded names of columns. They settle what the look of the rows gets wrong.
     """
     stated = _STATED_DELIMITER.fullmatch(lines[0]) if lines else None
-    texts = [decode_text(line) for line in lines[:_SAMPLE_LINES]]
+    texts = list(lines)
     if stated:
         texts[0] = "\n"
-    delimiters = stated[1].decode() if stated else _DELIMITERS
+    delimiters = stated[1] if stated else _DELIMITERS
     samples = {delimiter: _filled_rows(texts, delimiter, final) for delimiter in delimiters}
     delimiter = max(samples, key=lambda candidate: _fit(samples[candidate]))
     rows = samples[delimiter]

@@ -1,23 +1,30 @@
 """The rows of a CSV file below its header."""
 
 import csv
+import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
+from io import StringIO
 from itertools import repeat
 from operator import iadd
+from typing import Any
 
 from driftcr.data.limits import MAX_EVENT_BYTES
-from driftcr.data.names import distinct_names
 from driftcr.data.rows import Reject
-from driftcr.data.table import Table
+from driftcr.data.table import Table, distinct_names
+from driftcr.data.values import decimal_mark_of, parse_numeral, reads_either_way
 from driftcr.errors import quote
-from driftcr.io.files.csv_layout import Layout, parse_rows
-from driftcr.io.files.decimals import decimal_marks, respell
+from driftcr.io.files.csv_layout import Layout, csv_reader, parse_rows
 from driftcr.io.files.splitters import Cut, whole_lines
-from driftcr.io.text import decode_text
 
 _BLANK = " \t\0\x1a\u00a0"
+_EVIDENCE_CELLS = 20_000
+_MIN_UNSURE_CELLS = 10
+_BELOW_A_THOUSAND = re.compile(r"-?[1-9]\d\d")
+_NOT_SIMPLE = re.compile(r"[^0-9,\n-]|,[0-9]*,")
+_POINT_AND_THREE = re.compile(r"\.\d{3}(?!\d)")
 
 
 class CsvRows:
@@ -42,43 +49,34 @@ class CsvRows:
         )
         return [*self._renamed, short]
 
-    def cut(self, data: bytes, line: int, final: bool) -> Cut:
-        data = data[: whole_lines(data, final)]
-        if (columns := self._split_plain(data)) is not None:
-            count = len(columns[0])
-            table = self._table(columns, (), has_commas=self._layout.delimiter != ",")
-            return Cut(table, range(line, line + count), len(data), count)
-        raw = data.splitlines(keepends=True)
-        rows, places, used = self._parse(list(map(decode_text, raw)), line, final)
-        rows, places, rejects = self._even_out(rows, places)
-        if max(map(len, raw), default=0) > MAX_EVENT_BYTES:
+    def cut(self, data: bytes, line: int, final: bool, encoding: str) -> Cut:
+        raw = data[: whole_lines(data, final)].splitlines(keepends=True)
+        lines = StringIO(b"".join(raw).decode(encoding, "replace"), newline="").readlines()
+        rows, places, used = self._parse(lines, line, final)
+        rejects: list[Reject] = []
+        if (columns := self._regular_columns(rows)) is None:
+            rows, places, rejects = self._even_out(rows, places)
+            columns = self._columns(rows)
+        if len(data) > MAX_EVENT_BYTES:
             detail = f"it is over the limit of {MAX_EVENT_BYTES:,} bytes"
             large = [at for at, n in enumerate(places) if len(raw[n - line]) > MAX_EVENT_BYTES]
             rejects = [r for r in rejects if r.position not in large]
             rejects += [Reject(at, "too_large", detail) for at in large]
-        cells: list[str] = reduce(iadd, rows, [])
-        columns = [cells[at :: len(self._names)] for at in range(len(self._names))]
-        table = self._table(columns, rejects, has_commas=True)
+        has_commas = self._layout.delimiter != "," or b'"' in data
+        table = self._table(columns, rejects, has_commas=has_commas)
         return Cut(table, places, sum(map(len, raw[:used])), used)
 
-    def _split_plain(self, data: bytes) -> list[list[str]] | None:
-        """The columns, twice as fast, if each line is a full row with nothing to unquote."""
-        delimiter, header = self._layout.delimiter, self._layout.header
-        if b'"' in data or len(data) > MAX_EVENT_BYTES or not data.endswith(b"\n"):
+    def _columns(self, rows: Sequence[Any]) -> list[list[str]]:
+        cells: list[str] = reduce(iadd, rows, [])
+        return [cells[at :: len(self._names)] for at in range(len(self._names))]
+
+    def _regular_columns(self, rows: Sequence[Any]) -> list[list[str]] | None:
+        """The columns, unless some row may be short, long, blank or a header."""
+        if not all(rows) or set(map(len, rows)) != {len(self._names)}:
             return None
-        text = decode_text(data.replace(b"\r\n", b"\n") if b"\r" in data else data)
-        if "\r" in text or (" " in text and (text[0] == " " or _spaced(text, delimiter))):
-            return None
-        # Each line's end becomes a cell, which shows whether the rows are even.
-        marked = text.replace("\n", f"{delimiter}\n{delimiter}")
-        count, step = (len(marked) - len(text)) // 2, len(header) + 1
-        cells = marked.split(delimiter)
-        if len(cells) != count * step + 1 or cells[step - 1 :: step].count("\n") != count:
-            return None
-        columns = [cells[at:-1:step] for at in range(len(header))]
-        if header[-1] in map(str.strip, columns[-1]) or _has_blank_row(columns):
-            return None
-        return columns
+        columns = self._columns(rows)
+        again = self._layout.header[-1] in map(str.strip, columns[-1])
+        return None if again or _has_blank_row(columns) else columns
 
     def _table(
         self, columns: list[list[str]], rejects: Sequence[Reject], *, has_commas: bool
@@ -102,7 +100,7 @@ class CsvRows:
         """The rows, the line that each starts on, and the number of lines used."""
         delimiter = self._layout.delimiter
         with suppress(csv.Error):
-            rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+            rows = list(csv_reader(lines, delimiter=delimiter))
             if len(rows) == len(lines):
                 return rows, range(line, line + len(lines)), len(lines)
         parsed = list(parse_rows(lines, delimiter, final))
@@ -120,7 +118,7 @@ class CsvRows:
             if cells is not None and (_is_blank(cells) or _repeats(cells, header)):
                 continue
             if cells is None or len(cells) != width:
-                if detail := _misfit(cells, width):
+                if detail := _wrong_width(cells, width):
                     rejects.append(Reject(len(even), "malformed", detail))
                     cells = None
                 elif cells and any(header[len(cells) :]):
@@ -129,10 +127,6 @@ class CsvRows:
             even.append(cells)
             kept.append(place)
         return even, kept, rejects
-
-
-def _spaced(text: str, delimiter: str) -> bool:
-    return f"{delimiter} " in text or "\n " in text
 
 
 def _has_blank_row(columns: list[list[str]]) -> bool:
@@ -152,10 +146,48 @@ def _repeats(cells: list[str], header: list[str]) -> bool:
     return [cell.strip().lstrip("\ufeff") for cell in cells] == header
 
 
-def _misfit(cells: list[str] | None, width: int) -> str | None:
+def _wrong_width(cells: list[str] | None, width: int) -> str | None:
     """Some tools leave off empty cells at the end, or add some. Anything else is a fault."""
     if cells is None:
         return "it has a quote that is never closed"
     if len(cells) <= width / 2 or "".join(cells[width:]).strip():
         return f"the header has {width} cells, and it has {len(cells)}"
     return None
+
+
+def decimal_marks(columns: list[list[str]], delimiter: str) -> list[str | None]:
+    """For each column, the mark that its own numbers prove, or else the one that most do."""
+    rows = max(20, _EVIDENCE_CELLS // len(columns))
+    proofs = [set(map(decimal_mark_of, set(column[:rows]))) - {None} for column in columns]
+    own = [next(iter(proof)) if len(proof) == 1 else None for proof in proofs]
+    usual = [mark for mark, _ in Counter(filter(None, own)).most_common(1)]
+    # A country that writes decimal commas does not also put commas between cells.
+    fallback = usual[0] if usual else "." if delimiter == "," and columns[0] else None
+    return [
+        mark or fallback or _likely_mark(column[:rows], delimiter)
+        for mark, column in zip(own, columns, strict=True)
+    ]
+
+
+def _likely_mark(cells: list[str], delimiter: str) -> str | None:
+    """For a file in which every number with a mark has three digits after it."""
+    unsure = [cell for cell in cells if ("," in cell or "." in cell) and reads_either_way(cell)]
+    if len(unsure) < _MIN_UNSURE_CELLS:
+        return None
+    comma = "," in unsure[0]
+    # Among the likes of 987, a mark before three digits groups thousands.
+    if any(map(_BELOW_A_THOUSAND.fullmatch, cells)):
+        return "." if comma else ","
+    return "," if comma and delimiter == ";" else None
+
+
+def respell(cells: list[str], mark: str | None) -> list[str]:
+    """Write plainly the numbers that need the decimal mark to be known."""
+    if mark is None:
+        return cells
+    text = "\n".join(cells)
+    if "," not in text and (mark == "." or not _POINT_AND_THREE.search(text)):
+        return cells
+    if mark == "," and not _NOT_SIMPLE.search(text) and text.count("\n") == len(cells) - 1:
+        return text.replace(",", ".").split("\n")
+    return [repr(parse_numeral(c, mark)) if reads_either_way(c) else c for c in cells]

@@ -2,41 +2,66 @@
 
 import codecs
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 from driftcr.data.limits import MAX_EVENT_BYTES
-from driftcr.data.names import fold
 from driftcr.data.rows import Reject
-from driftcr.data.table import Table
+from driftcr.data.table import Table, fold
 from driftcr.errors import InputError
+from driftcr.io.files.csv_layout import find_layout
 from driftcr.io.files.csv_rows import CsvRows
-from driftcr.io.files.formats import choose_splitter, is_parquet
 from driftcr.io.files.parquet import ParquetReader
 from driftcr.io.files.splitters import JsonObjects, Lines, Splitter, whole_lines
 from driftcr.io.files.streams import BLOCK_BYTES, RawFile, TextStream
 from driftcr.io.payloads.general import parse_one
 from driftcr.io.payloads.json_events import parse_json
 from driftcr.io.source import Chunk
-from driftcr.io.text import looks_garbled
+from driftcr.io.text import encoding_of
 
+_SAMPLE_LINES = 200
 _MIN_CHUNK_RECORDS = 500
 _MAX_CHUNK_RECORDS = 4096
 _MAX_CHUNK_BYTES = 6 << 20
+# A CSV header may start with the same letters, but not go on with a control character.
+_PARQUET = b"PAR1\x15"
+_OTHER_FORMATS = {
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a zip archive or a spreadsheet; save it as CSV",
+    (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed, but not by gzip; unpack it",
+    (b"Obj\x01", b"ARROW1", b"\x80\x04", b"\x80\x05", b"\x93NUMPY"): "not CSV, JSON or Parquet",
+    (_PARQUET,): "Parquet, which cannot be read from a pipe or through gzip",
+}
+_JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.|$)", re.I)
+_JSON_ARRAY = re.compile(rb"\s*\[\s*(\{|\]\s*$)")
+_JSON_BARE_ROWS = re.compile(rb"\s*\[\s*\[[^\]]*\]\s*,\s*\[")
+_JSON_SPREAD = re.compile(rb'\s*\{\s*?[\r\n]\s*"|\s*\{.*[,{\[]\r?\n[ \t]+["{]')
+_JSON_LINE = re.compile(rb'^\s*\{\s*["}]')
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    # Each line is a payload, whatever it looks like.
+    lines: bool = False
+    # Names that help to find a CSV file's header.
+    columns: Sequence[str] = ()
+    encoding: str | None = None
 
 
 class TextReader:
     """`offset` and `line` are where the first record not yet returned starts, in unpacked bytes."""
 
-    def __init__(self, raw: RawFile, *, lines: bool, columns: Iterable[str]) -> None:
+    def __init__(self, raw: RawFile, options: FileOptions) -> None:
         self.offset = 0
         self.line = 1
         self.ended = False
         self._raw = raw
-        self._stream = TextStream(raw)
+        self._stream = TextStream(raw, options.encoding)
         self._splitter: Splitter | None = None
-        self._lines_only = lines
-        self._expected = set(map(fold, columns))
-        self._notices: list[str] = []
+        self._lines_only = options.lines
+        self._stated = options.encoding is not None
+        self._expected = set(map(fold, options.columns))
+        self._guessed: str | None = None
         self._buffer = b""
         self._goal_bytes = BLOCK_BYTES
         # Bytes of an overlong line that were dropped from the buffer, and still count in offsets.
@@ -54,9 +79,11 @@ class TextReader:
 
     @property
     def notices(self) -> list[str]:
-        return self._notices + (
-            self._splitter.notices if isinstance(self._splitter, CsvRows) else []
-        )
+        notices = self._splitter.notices if isinstance(self._splitter, CsvRows) else []
+        if self._guessed is None:
+            return notices
+        guess = f"{self._raw.name!r} is not UTF-8, so it is read as {self._guessed}."
+        return [f"{guess} If its names look wrong, give --encoding.", *notices]
 
     @property
     def stops_in_an_event(self) -> bool:
@@ -102,11 +129,12 @@ class TextReader:
             return None
         if not isinstance(self._splitter, JsonObjects) and self._shorten_overlong_line(last):
             return None
-        cut = self._splitter.cut(self._buffer, self.line, last)
+        encoding = self._encoding(last)
+        cut = self._splitter.cut(self._buffer, self.line, last, encoding)
         if not cut.size and len(self._buffer) > 2 * MAX_EVENT_BYTES:
             # No row is this long, so the quote that holds it open is a stray one.
             ended_lines = self._buffer[: whole_lines(self._buffer, last)]
-            cut = self._splitter.cut(ended_lines, self.line, True)
+            cut = self._splitter.cut(ended_lines, self.line, True, encoding)
         self._buffer = self._buffer[cut.size :]
         if cut.size:
             self.offset, self._dropped = self.offset + cut.size + self._dropped, 0
@@ -117,6 +145,14 @@ class TextReader:
         )
         self._goal_bytes = min(max(BLOCK_BYTES, wanted), _MAX_CHUNK_BYTES)
         return Chunk(cut.records, cut.places) if cut.places else None
+
+    def _encoding(self, last: bool) -> str:
+        """Of the buffer's whole lines, since a file's first accent may come late."""
+        if self._stated or self._lines_only or self._buffer.isascii():
+            return "utf_8"
+        if (encoding := encoding_of(self._buffer[: whole_lines(self._buffer, last)])) != "utf_8":
+            self._guessed = encoding
+        return encoding
 
     def _shorten_overlong_line(self, last: bool) -> bool:
         """Keep only enough of an endless line for it to be refused. True while it goes on."""
@@ -133,24 +169,19 @@ class TextReader:
         splitter, header_lines = (
             (Lines(json=False), 0)
             if self._lines_only
-            else choose_splitter(head, last, self._raw.name, self._expected)
+            else _choose_splitter(head, last, self._raw.name, self._expected, self._encoding(last))
         )
         if splitter is None or not (head or last):
             if len(head) > MAX_EVENT_BYTES:
                 raise InputError(f"it has no header in its first {MAX_EVENT_BYTES:,} bytes")
             return
         self._splitter = splitter
-        if not self._lines_only and looks_garbled(head):
-            self._notices.append(
-                f"{self._raw.name!r} is not UTF-8, so it is read as Windows-1252. "
-                "If its names look wrong, save it as UTF-8."
-            )
         header = sum(map(len, head.splitlines(keepends=True)[:header_lines])) if header_lines else 0
         first = (len(self._buffer) - len(head) + header, header_lines + 1)
         self.offset, self.line = max(first, self._resume_at)
         if isinstance(splitter, CsvRows):
             # The first rows settle the decimal mark, also when we resume far below them.
-            splitter.cut(head[header:], first[1], last)
+            splitter.cut(head[header:], first[1], last, self._encoding(last))
         self._skip(self.offset)
 
     def _skip(self, size: int) -> None:
@@ -175,7 +206,35 @@ def in_pieces(chunk: Chunk | None) -> list[Chunk]:
     ]
 
 
-def open_reader(raw: RawFile, *, lines: bool, columns: Iterable[str]) -> TextReader | ParquetReader:
-    if raw.regular and not lines and is_parquet(raw.read_at(0, 5)):
+def open_reader(raw: RawFile, options: FileOptions) -> TextReader | ParquetReader:
+    if raw.regular and not options.lines and raw.read_at(0, len(_PARQUET)) == _PARQUET:
         return ParquetReader(raw)
-    return TextReader(raw, lines=lines, columns=columns)
+    return TextReader(raw, options)
+
+
+def _choose_splitter(
+    head: bytes, last: bool, name: str, expected: Collection[str], encoding: str
+) -> tuple[Splitter | None, int]:
+    """None until `head` shows the format; and the number of lines before the first record."""
+    for magic, what in _OTHER_FORMATS.items():
+        if head.startswith(magic):
+            raise InputError(f"it is {what}")
+    if _JSON_BARE_ROWS.match(head):
+        raise InputError("its rows are JSON arrays, which have no names; write them as objects")
+    if _JSON_ARRAY.match(head) or _JSON_SPREAD.match(head):
+        return JsonObjects(), 0
+    lines = head[: whole_lines(head, last)].splitlines(keepends=True)
+    filled = [line.strip(b"\0 \t\r\n") for line in lines[:_SAMPLE_LINES] if line.strip()]
+    if not last and len(head) <= MAX_EVENT_BYTES and filled in ([], [b"["], [b"{"]):
+        return None, 0
+    objects = sum(bool(_JSON_LINE.match(line)) for line in filled)
+    if _JSON_LINE.match(head) or objects > len(filled) / 3 or not filled:
+        return Lines(), 0
+    if _JSON_NAME.search(name.rpartition("/")[2]):
+        return Lines(), 0
+    if b"\0" in filled[0]:
+        raise InputError("it is not CSV, JSON or Parquet")
+    layout = find_layout(
+        [line.decode(encoding, "replace") for line in lines[:_SAMPLE_LINES]], last, expected
+    )
+    return (CsvRows(layout), layout.header_lines) if layout else (None, 0)

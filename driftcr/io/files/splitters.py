@@ -9,7 +9,7 @@ import numpy as np
 from driftcr.data.limits import MAX_EVENT_BYTES
 from driftcr.data.table import Table
 from driftcr.errors import InputError
-from driftcr.io.payloads.nesting import brackets
+from driftcr.io.payloads.general import brackets
 
 _BETWEEN_OBJECTS = b"[], \t\r\n\x1e"
 _BLANK = b" \t\r\n\0\x1a"
@@ -26,7 +26,7 @@ class Cut(NamedTuple):
 
 
 class Splitter(Protocol):
-    def cut(self, data: bytes, line: int, final: bool) -> Cut:
+    def cut(self, data: bytes, line: int, final: bool, encoding: str) -> Cut:
         """`data` starts at a record, on this line. If `final`, nothing follows it."""
 
 
@@ -44,7 +44,7 @@ class Lines:
     def __init__(self, *, json: bool = True) -> None:
         self._json = json
 
-    def cut(self, data: bytes, line: int, final: bool) -> Cut:
+    def cut(self, data: bytes, line: int, final: bool, encoding: str) -> Cut:
         size = whole_lines(data, final)
         if self._json and size and b"\r" not in data:
             # Several times quicker than splitlines.
@@ -61,7 +61,7 @@ class Lines:
 class JsonObjects:
     """The objects of a JSON array, or ones written over many lines each."""
 
-    def cut(self, data: bytes, line: int, final: bool) -> Cut:
+    def cut(self, data: bytes, line: int, final: bool, encoding: str) -> Cut:
         places, depths = brackets(data, b"{", b"}")
         if depths.min(initial=0) < 0:
             at = line + data.count(b"\n", 0, places[np.argmax(depths < 0)])

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import os
 import select
 import stat
@@ -10,7 +11,6 @@ import zlib
 from pathlib import Path
 
 from driftcr.errors import InputError, quote
-from driftcr.io.text import wide_encoding
 
 BLOCK_BYTES = 1 << 19
 _GZIP = b"\x1f\x8b"
@@ -80,10 +80,11 @@ class RawFile:
 
 
 class TextStream:
-    """Undoes gzip and UTF-16 as the bytes come, so that both can be followed as they grow."""
+    """Undoes gzip, UTF-16 and a stated `encoding` as the bytes come, so that files may grow."""
 
-    def __init__(self, raw: RawFile) -> None:
+    def __init__(self, raw: RawFile, encoding: str | None) -> None:
         self._raw = raw
+        self._encoding = encoding
         self._compressed: bool | None = None
         self._packed = b""
         self._inflater = zlib.decompressobj(wbits=31)
@@ -103,7 +104,9 @@ class TextStream:
                 if len(self._head) < _MAGIC_BYTES:
                     continue
                 data, self._head = self._head, None
-                if encoding := wide_encoding(data):
+                # Zeros at the start are a hole that truncation left, not wide characters.
+                encoding = self._encoding or json.detect_encoding(data.replace(b"\0\0\0", b"   "))
+                if not encoding.startswith("utf-8"):
                     self._transcoder = codecs.getincrementaldecoder(encoding)("replace")
             if data := self._transcoder.decode(data).encode() if self._transcoder else data:
                 return data
