@@ -8,14 +8,8 @@
 0.1
 """
 
-from driftcr.errors import DriftcrError, InputError
-from driftcr.fitting.fit import fit
-from driftcr.model.estimate import Estimate
-from driftcr.model.reference import Reference
-from driftcr.model.sketch import Sketch
-from driftcr.storage.reference_file import load
-from driftcr.stream.monitor import Monitor
-from driftcr.stream.view import Alarm
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 __all__ = [
     "Alarm",
@@ -28,3 +22,34 @@ __all__ = [
     "fit",
     "load",
 ]
+
+if TYPE_CHECKING:
+    from driftcr.errors import DriftcrError, InputError
+    from driftcr.fitting.fit import fit
+    from driftcr.model.estimate import Estimate
+    from driftcr.model.reference import Reference
+    from driftcr.model.sketch import Sketch
+    from driftcr.storage.reference_file import load
+    from driftcr.stream.monitor import Monitor
+    from driftcr.stream.view import Alarm
+else:
+    # Loaded on first use, so that the command can see to its signals before numpy is imported.
+    _HOMES = {
+        "Alarm": "driftcr.stream.view",
+        "DriftcrError": "driftcr.errors",
+        "Estimate": "driftcr.model.estimate",
+        "InputError": "driftcr.errors",
+        "Monitor": "driftcr.stream.monitor",
+        "Reference": "driftcr.model.reference",
+        "Sketch": "driftcr.model.sketch",
+        "fit": "driftcr.fitting.fit",
+        "load": "driftcr.storage.reference_file",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'driftcr' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -50,6 +50,8 @@ def test_the_demo_catches_its_shift_when_installed_elsewhere(package, tmp_path):
 
 
 def test_importing_driftcr_loads_no_kafka_prometheus_or_river(tmp_path):
-    loaded = run(sys.executable, "-c", "import driftcr, sys; print(*sys.modules)", cwd=tmp_path)
+    loaded = run(
+        sys.executable, "-c", "from driftcr import *; import sys; print(*sys.modules)", cwd=tmp_path
+    )
     assert "numpy" in loaded.split()
     assert not {"kafka", "prometheus_client", "river", "plotly", "pandas"} & set(loaded.split())
