@@ -26,7 +26,9 @@ def command(*arguments: str) -> Callable[[Callable[..., None]], click.Command]:
 
         def call(config: str | None, **flags: Any) -> None:
             given = [flags.pop(f"argument_{i}") for i in range(len(arguments))]
-            function(load_config(flags, os.environ, Path(config) if config else None), *given)
+            loaded = load_config(flags, os.environ, Path(config) if config else None)
+            is_of_one = name != "run" and name in OPTIONS["name"].commands
+            function(loaded.of_one_monitor() if is_of_one else loaded, *given)
 
         name = function.__name__
         config = click.Option(["--config"], metavar="FILE.toml", help="Read options from a file.")

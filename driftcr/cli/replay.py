@@ -51,7 +51,7 @@ def replay(config: Config, ref: str, data: str) -> None:
         with progress_bar("Replaying", shown=not (config.json and sys.stdout.isatty())) as show:
             for updates in past.run(estimates=config.json):
                 if config.json:
-                    sys.stdout.buffer.write(as_json_lines(updates))
+                    sys.stdout.buffer.write(as_json_lines(updates, config.name))
                 show(source.fraction_read)
     snapshot = past.snapshot(config.name)
     report_reading(source, decoder, past.rejects, counted=snapshot.stream.events)

@@ -1,11 +1,10 @@
 """`driftcr sketch`."""
 
 import logging
-import signal
 from contextlib import closing
 
 from driftcr.cli.command import command, required
-from driftcr.cli.run import reference_path
+from driftcr.cli.run import on_signals
 from driftcr.config.options import Config
 from driftcr.io.logs import configure_logging
 
@@ -21,6 +20,7 @@ def sketch(config: Config, ref: str | None) -> None:
     """
     from threadpoolctl import threadpool_limits
 
+    from driftcr.config.plan import reference_path
     from driftcr.config.wiring import build_decoder, build_kafka_options, build_sketch_settings
     from driftcr.daemon.clock import Clock
     from driftcr.io.kafka.group import Group
@@ -31,7 +31,6 @@ def sketch(config: Config, ref: str | None) -> None:
     from driftcr.storage.reference_file import load
 
     configure_logging(config.log_format, config.log_level)
-    signal.signal(signal.SIGHUP, lambda *_: log.warning("A worker reloads nothing: restart it"))
     path = reference_path(config, ref)
     source, sink = required(config.source, "source"), required(config.sink, "sink")
     settings = build_sketch_settings(config)
@@ -41,8 +40,7 @@ def sketch(config: Config, ref: str | None) -> None:
     fingerprint = Recipe.of(reference, settings).fingerprint
     group = Group(source, sink, build_kafka_options(config), fingerprint, to_end=config.exit_at_end)
     worker = Worker(config.name, job, group, Clock())
-    signal.signal(signal.SIGTERM, lambda *_: worker.stop())
-    signal.signal(signal.SIGINT, lambda *_: worker.stop())
+    on_signals(worker.stop, lambda: log.warning("A worker reloads nothing: restart it"))
     server = Server(
         *config.listen,
         metrics=lambda: render_worker_metrics(worker.status),

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,12 @@ from driftcr.config import parsers
 from driftcr.config.options import OPTIONS, Config, flag_name, variable_name
 from driftcr.errors import InputError, quote, suggest
 from driftcr.io.text import decode_text
+from driftcr.storage.state_folder import monitor_folder
 
 log = logging.getLogger(__name__)
 
 CONFIG_VARIABLE = "DRIFTCR_CONFIG"
+_OF_THE_PROCESS = {"exit_at_end", "listen", "log_format", "log_level", "state"}
 _MAX_FILE_BYTES = 1 << 20
 # Kubernetes sets these in every pod beside a Service whose name starts with "driftcr".
 _SERVICE_LINK = re.compile(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)$")
@@ -24,13 +27,30 @@ _SERVICE_LINK = re.compile(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)
 def load_config(
     flags: Mapping[str, object], variables: Mapping[str, str], file: Path | None = None
 ) -> Config:
-    """`flags` has None for each flag that was not given."""
+    """`flags` has None for each flag that was not given.
+
+    A monitor's section beats the top of the file. With `name`, only that monitor is kept.
+    """
     if file is None and variables.get(CONFIG_VARIABLE):
         file = Path(variables[CONFIG_VARIABLE])
-    values = _from_file(file) if file else {}
-    values |= _from_variables(variables)
-    values |= {k: _parse(k, v, flag_name(k)) for k, v in flags.items() if v is not None}
-    return Config(**values)
+    defaults, sections = _from_file(file) if file else ({}, {})
+    given = _from_variables(variables)
+    given |= {k: _parse(k, v, flag_name(k)) for k, v in flags.items() if v is not None}
+    if sections and (chosen := (defaults | given).get("name")) is not None:
+        if chosen not in sections:
+            raise InputError(f"{file} has no monitor {quote(chosen)}.{suggest(chosen, sections)}")
+        sections = {chosen: sections[chosen]}
+    monitors = {
+        name: Config(**_own_place(name, defaults | values | given))
+        for name, values in sections.items()
+    }
+    again = partial(load_config, flags, variables, file)
+    return Config(**defaults | given, monitors=monitors, read_again=again)
+
+
+def _own_place(name: str, values: dict[str, Any]) -> dict[str, Any]:
+    state = values.get("state") and values["state"] / monitor_folder(name)
+    return values | {"name": name, "state": state}
 
 
 def read_small_text(file: Path, what: str) -> str:
@@ -73,18 +93,37 @@ def _check_unknown_variable(name: str) -> None:
     log.warning("%s", message)
 
 
-def _from_file(file: Path) -> dict[str, Any]:
+def _from_file(file: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """The keys at the top, and those of each monitor."""
     try:
         document = tomllib.loads(read_small_text(file, "the config file"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{file} is not valid TOML: {error}.") from None
+    tables = document.pop("monitors", {})
+    if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+        raise InputError(f"{file}: give each monitor a section of its own, as [monitors.NAME].")
+    sections = {}
+    for name, table in tables.items():
+        place = f"{file}, monitor {quote(name)}"
+        sections[_parse("name", name, place)] = values = _from_table(file, table, place)
+        if shared := sorted(values.keys() & _OF_THE_PROCESS):
+            raise InputError(
+                f"{place}: {quote(shared[0])} cannot differ between monitors. Move it to the top "
+                "of the file, above the first section."
+            )
+        if "name" in values:
+            raise InputError(f"{place}: a monitor is named by its section, so leave 'name' out.")
+    return _from_table(file, document, str(file)), sections
+
+
+def _from_table(file: Path, table: dict[str, Any], place: str) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    for key, written, value in _entries(document):
+    for key, written, value in _entries(table):
         if key not in OPTIONS:
-            raise InputError(f"{file}: unknown key {quote(written)}.{suggest(key, OPTIONS)}")
+            raise InputError(f"{place}: unknown key {quote(written)}.{suggest(key, OPTIONS)}")
         if key in values:
-            raise InputError(f"{file}: the key {quote(key)} is given twice.")
-        values[key] = _beside(file, key, _parse(key, value, f"{file}, key {quote(written)}"))
+            raise InputError(f"{place}: the key {quote(key)} is given twice.")
+        values[key] = _beside(file, key, _parse(key, value, f"{place}, key {quote(written)}"))
     return values
 
 
@@ -98,12 +137,12 @@ def _entries(document: dict[str, Any]) -> Iterator[tuple[str, str, object]]:
             hint = suggest(f"{key}_{inner}" if key == "kafka" else inner, OPTIONS)
             raise InputError(
                 f"Unknown key {quote(f'{written}.{inner}')}: keys stand at the top of the config "
-                f"file, outside any section.{hint}"
+                f"file, or in a section [monitors.NAME].{hint}"
             )
 
 
 def _beside(file: Path, key: str, value: Any) -> Any:
     """A relative path in a file starts from that file's folder, wherever the daemon starts."""
-    if key == "source" and value != "-" and "://" not in value:
+    if key in ("source", "results") and value != "-" and "://" not in value:
         return str(file.parent / parsers.path(value))
     return file.parent / value if isinstance(value, Path) else value

@@ -3,13 +3,14 @@
 It inherits those that `Monitor` takes too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from driftcr.config import parsers
 from driftcr.config.parsers import one_of
+from driftcr.errors import InputError, quote
 from driftcr.stream.options import PANES, MonitorOptions
 
 DEFAULT_ADDRESS = ("127.0.0.1", 8471)
@@ -108,6 +109,9 @@ class Config(MonitorOptions):
     state: Path | None = _option(
         "run", "DIR", "Keep checkpoints here. Without it, every start is a first.", parsers.path
     )
+    results: str | None = _option(
+        "run", "SINK", "Also write estimates and alarms to a file, or to kafka://HOST:PORT/TOPIC."
+    )
     checkpoint_every: float = _option(
         "run", "D", "How often to make progress last. Default: 30s.", parsers.seconds, 30.0
     )
@@ -149,13 +153,26 @@ class Config(MonitorOptions):
         _DAEMONS, "KEY=VALUE,...", "Other settings, passed to the Kafka client.", parsers.table
     )
 
+    # Not options: the file's sections, and a way to gather all this again as it then stands.
+    monitors: Mapping[str, "Config"] = field(default_factory=dict)
+    read_again: Callable[[], "Config"] | None = field(default=None, compare=False)
+
+    def of_one_monitor(self) -> "Config":
+        """For the commands that cannot run several."""
+        if len(self.monitors) > 1:
+            names = ", ".join(map(quote, self.monitors))
+            raise InputError(f"The config has several monitors. Choose one with --name: {names}.")
+        return next(iter(self.monitors.values()), self)
+
 
 def _declared(commands: str, metavar: str | None, parser: Any, help: str) -> Option:
     parse = getattr(parsers, parser) if isinstance(parser, str) else parser
     return Option(tuple(commands.split()), metavar, parse, help)
 
 
-OPTIONS: dict[str, Option] = {entry.name: _declared(**entry.metadata) for entry in fields(Config)}
+OPTIONS: dict[str, Option] = {
+    entry.name: _declared(**entry.metadata) for entry in fields(Config) if entry.metadata
+}
 
 
 def flag_name(key: str) -> str:

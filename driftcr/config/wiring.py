@@ -1,5 +1,6 @@
 """The parts that a config describes."""
 
+from functools import partial
 from pathlib import Path
 
 from driftcr.config.load import read_small_text
@@ -8,12 +9,13 @@ from driftcr.daemon.intake import EventIntake, Intake
 from driftcr.errors import InputError, quote
 from driftcr.io.decode import Decoder
 from driftcr.io.kafka.options import KafkaOptions
+from driftcr.io.kafka.shared import SharedTopics
 from driftcr.io.source import Source
 from driftcr.io.tail import follow
 from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
 
-_KAFKA_SCHEME = "kafka://"
+KAFKA_SCHEME = "kafka://"
 
 
 def build_settings(config: Config, *, live: bool) -> Settings:
@@ -27,7 +29,7 @@ def build_settings(config: Config, *, live: bool) -> Settings:
             "Durations such as 10s need a time clock, and without --time a replay counts rows. "
             "Name the time field with --time, or give the durations as numbers of events."
         )
-    on_arrival_time = not (config.source or "").startswith(_KAFKA_SCHEME)
+    on_arrival_time = not (config.source or "").startswith(KAFKA_SCHEME)
     if on_arrival_time and config.grace is None:
         # Nothing can arrive later than its own arrival.
         return Settings.resolve(timed=True, **options | {"grace": 0})
@@ -36,7 +38,7 @@ def build_settings(config: Config, *, live: bool) -> Settings:
 
 def build_sketch_settings(config: Config) -> Settings:
     """For workers and their merger."""
-    if not (config.source or "").startswith(_KAFKA_SCHEME):
+    if not (config.source or "").startswith(KAFKA_SCHEME):
         raise InputError("Sketches need a Kafka topic: give --source kafka://HOST:PORT/TOPIC.")
     settings = build_settings(config, live=True)
     if not settings.timed:
@@ -67,16 +69,20 @@ def build_intake(config: Config, settings: Settings, reference: Reference) -> In
     return EventIntake(build_decoder(config, reference), settings)
 
 
-def build_source(config: Config, reference: Reference) -> Source:
+def build_source(
+    config: Config, reference: Reference, topics: SharedTopics | None = None
+) -> Source:
     if not config.source:
         raise InputError(
             "Say what to read with --source: kafka://HOST:PORT/TOPIC, a file, or - for standard "
             "input."
         )
-    if config.source.startswith(_KAFKA_SCHEME):
+    if config.source.startswith(KAFKA_SCHEME):
         from driftcr.io.kafka.source import KafkaSource
 
-        return KafkaSource(config.source, build_kafka_options(config), to_end=config.exit_at_end)
+        options = build_kafka_options(config)
+        open_source = partial(KafkaSource, config.source, options, to_end=config.exit_at_end)
+        return topics.tap((config.source, options), open_source) if topics else open_source()
     if "://" in config.source:
         scheme = quote(config.source.partition("://")[0] + "://")
         raise InputError(f"--source cannot read {scheme}. A topic is kafka://HOST:PORT/TOPIC.")

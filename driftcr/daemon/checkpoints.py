@@ -7,6 +7,7 @@ from typing import Protocol
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.loop import Loop
 from driftcr.data.types import State
+from driftcr.io.sinks import Sink
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +39,8 @@ class Checkpoints:
     def due(self) -> bool:
         return self._clock.steady_s() >= self._next_s
 
-    def commit(self, loop: Loop, notes: State) -> None:
-        """The commit order: sums and position in one file, and only then a word to the source.
+    def commit(self, loop: Loop, notes: State, results: Sink | None = None) -> None:
+        """The commit order: results; sums and position in one file; then a word to the source.
 
         The file is the truth. A crash before it is in place reads the same events again, onto the
         older sums; a crash after it leaves only the source's own lag figures stale.
@@ -47,6 +48,8 @@ class Checkpoints:
         state = loop.to_state()
         saved_s = self._clock.wall_s()
         try:
+            if results is not None and not results.flush():
+                raise OSError("results have not been delivered")
             self.store.save({"saved_s": saved_s, "loop": state, **notes})
         except OSError as error:
             self.failures += 1

@@ -64,6 +64,10 @@ class Feed:
         self.activity.observe(self.source.status(), heard_from, self._steady_s())
         return bool(heard_from)
 
+    @property
+    def resting(self) -> bool:
+        return bool(self.activity.all_quiet(0) or self.blocked_by or not self.activity.status.up)
+
     def to_state(self) -> State:
         assert not self._uncounted
         return {"position": self.source.position(), "rejected": dict(self.rejects.totals)}

@@ -23,7 +23,9 @@ class Publisher:
     def __init__(
         self, name: str, loop: Loop, checkpoints: Checkpoints | None, clock: Clock
     ) -> None:
-        self.incidents = {"reference_refused": 0}
+        self.incidents = {"reference_refused": 0, "config_refused": 0}
+        # Why the loop is not being turned, if it is not.
+        self.waits_for: str | None = None
         self._name = name
         self._loop = loop
         self._checkpoints = checkpoints
@@ -107,7 +109,7 @@ class Publisher:
     def _health(self, view: StreamView) -> Health:
         loop, checkpoints = self._loop, self._checkpoints
         status, upstream = loop.events.activity.status, loop.upstream
-        blocked_by = loop.blocked_by or (upstream.problem if upstream else None)
+        blocked_by = self.waits_for or loop.blocked_by or (upstream.problem if upstream else None)
         incidents = {**status.incidents, **(upstream.incidents if upstream else {})}
         stored_incidents = checkpoints.store.incidents if checkpoints else {}
         timed = loop.tracker.settings.timed

@@ -1,4 +1,4 @@
-"""The daemon: the loop, kept running, with checkpoints, snapshots and operators' requests."""
+"""One monitor's loop, kept running, with checkpoints, snapshots and operators' requests."""
 
 import logging
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from driftcr.daemon.rejects import log_dropped
 from driftcr.errors import DriftcrError
 from driftcr.io.logs import ALARM_LOGGER
 from driftcr.io.results import as_object
+from driftcr.io.sinks import Sink
 from driftcr.model.reference import Reference
 from driftcr.serve.history import History
 from driftcr.serve.http import Server
@@ -24,11 +25,16 @@ alarm_log = logging.getLogger(ALARM_LOGGER)
 
 _POLL_S = 0.2
 # Letting a trickle of events gather keeps the cost per event low.
-_LINGER_S = 0.05
+LINGER_S = 0.05
 _PUBLISH_EVERY_S = 0.25
 # With very many segments, snapshots are spaced out to take this share of the time at most.
 _PUBLISH_SHARE = 0.05
 _STUCK_AFTER_S = 60.0
+
+
+def stuck_problem(since_turn_s: float) -> str | None:
+    stuck = since_turn_s > _STUCK_AFTER_S
+    return f"the loop has been stuck for {since_turn_s:.0f} s" if stuck else None
 
 
 class Daemon:
@@ -41,6 +47,7 @@ class Daemon:
         checkpoints: Checkpoints | None,
         clock: Clock,
         reload_reference: Callable[[], Reference],
+        results: Sink | None = None,
     ) -> None:
         self.history = History()
         self._name = name
@@ -48,6 +55,7 @@ class Daemon:
         self._checkpoints = checkpoints
         self._clock = clock
         self._reload_reference = reload_reference
+        self._results = results
         self._publisher = Publisher(name, loop, checkpoints, clock)
         self._stop_wanted = self._reload_wanted = False
         self._resume()
@@ -59,37 +67,54 @@ class Daemon:
         self, *, exit_at_end: bool = False, after_turn: Callable[[], None] | None = None
     ) -> None:
         """Until `stop`, the end of the source, or with `exit_at_end` the end of what it has."""
-        at_end = False
-        while not (self._stop_wanted or at_end):
-            self.turn()
+        while not (self._stop_wanted or self.at_end(exit_at_end)):
+            self.turn(_POLL_S)
             if after_turn is not None:
                 after_turn()
-            at_end = self._loop.ended or (exit_at_end and self._loop.events.activity.all_quiet(0))
-        # The checkpoint keeps the last panes open, so that a later run can go on filling them.
-        self._checkpoint(final=at_end)
-        if at_end:
-            self._report(self._loop.tracker.flush(estimates=False))
-        self._publish()
-        log.info("Stopped", extra={"fields": {"events": self._snapshot.stream.events}})
-        if self._checkpoints and self._checkpoints.failing:
-            raise DriftcrError("The last checkpoint failed; a restart resumes from the one before.")
+            if self.resting and not self._loop.ended:
+                self._clock.sleep(LINGER_S)
+        self.finish(at_end=self.at_end(exit_at_end))
 
-    def turn(self) -> None:
-        self._report(self._loop.turn(_POLL_S))
-        status = self._loop.events.activity.status
-        if (
-            self._checkpoints
-            and self._checkpoints.due
-            and (status.up or self._snapshot.stream.events)
-        ):
+    def turn(self, wait_s: float = 0.0) -> None:
+        waits = self._results is not None and self._results.full
+        self._publisher.waits_for = "Results cannot be delivered." if waits else None
+        self._report([] if waits else self._loop.turn(wait_s, estimates=self._results is not None))
+        started = self._loop.events.activity.status.up or self._snapshot.stream.events
+        if self._checkpoints and self._checkpoints.due and started:
             self._checkpoint()
         if self._clock.steady_s() >= self._publish_at_s:
             self._serve_requests()
             self._publish()
-        resting = self._loop.events.activity.all_quiet(0) or self._loop.events.blocked_by
-        if resting and not status.ended:
-            self._clock.sleep(_LINGER_S)
         self._turned_at_s = self._clock.steady_s()
+
+    def finish(self, *, at_end: bool) -> None:
+        # The checkpoint keeps the last panes open, so that a later run can go on filling them.
+        self._checkpoint(final=at_end)
+        if at_end:
+            self._report(self._loop.tracker.flush(estimates=self._results is not None))
+        self._publish()
+        log.info("Stopped", extra={"fields": {"events": self._snapshot.stream.events}})
+        if self._results is not None and not self._results.flush():
+            raise DriftcrError("Some results were not delivered.")
+        if self._checkpoints and self._checkpoints.failing:
+            raise DriftcrError("The last checkpoint failed; a restart resumes from the one before.")
+
+    def at_end(self, exit_at_end: bool) -> bool:
+        return self._loop.ended or (exit_at_end and self._loop.events.activity.all_quiet(0))
+
+    @property
+    def busy(self) -> bool:
+        """Whether the last turn read anything, and more is waiting."""
+        return self._loop.busy and not self.resting
+
+    @property
+    def resting(self) -> bool:
+        """Whether no record is known to be on its way."""
+        feeds = self._loop.feeds.values()
+        return self._publisher.waits_for is not None or all(feed.resting for feed in feeds)
+
+    def note_incident(self, kind: str) -> None:
+        self._publisher.incidents[kind] += 1
 
     def stop(self) -> None:
         self._stop_wanted = True
@@ -101,8 +126,7 @@ class Daemon:
         return self._snapshot
 
     def health_problem(self) -> str | None:
-        stuck_s = self._clock.steady_s() - self._turned_at_s
-        return f"the loop has been stuck for {stuck_s:.0f} s" if stuck_s > _STUCK_AFTER_S else None
+        return stuck_problem(self._clock.steady_s() - self._turned_at_s)
 
     def readiness_problem(self) -> str | None:
         health = self._snapshot.health
@@ -123,7 +147,7 @@ class Daemon:
         if self._checkpoints and self._loop.blocked_by is None:
             summary = self._publisher.summary(final=final)
             notes = {"summary": summary, "last_arrival_s": self._publisher.last_arrival_s}
-            self._checkpoints.commit(self._loop, notes)
+            self._checkpoints.commit(self._loop, notes, self._results)
 
     def _publish(self) -> None:
         began_s = self._clock.steady_s()
@@ -140,6 +164,8 @@ class Daemon:
             log.info("Warming up: alarms wait for its end" if warming_up else "Alarms are armed")
 
     def _report(self, updates: list[Update]) -> None:
+        if self._results is not None:
+            self._results.write(updates)
         alarms = [update for update in updates if isinstance(update, Alarm)]
         self.history.record_alarms(alarms)
         for alarm in alarms:
@@ -164,7 +190,7 @@ class Daemon:
                 return
             self._loop.change_reference(reference)
         except DriftcrError as error:
-            self._publisher.incidents["reference_refused"] += 1
+            self.note_incident("reference_refused")
             log.error("The old reference stays in use: %s", error)
         else:
             log.info(

@@ -3,6 +3,9 @@
 import json
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -17,6 +20,19 @@ _PERIOD_S = 60.0
 _MAX_KINDS = 1000
 
 
+_monitor: ContextVar[str | None] = ContextVar("monitor", default=None)
+
+
+@contextmanager
+def about_monitor(name: str) -> Iterator[None]:
+    """Name the monitor in each line that is logged within."""
+    token = _monitor.set(name)
+    try:
+        yield
+    finally:
+        _monitor.reset(token)
+
+
 @dataclass
 class _Allowance:
     since_s: float
@@ -29,14 +45,14 @@ class RateLimit(logging.Filter):
 
     def __init__(self) -> None:
         super().__init__()
-        self._allowances: dict[tuple[str, str, object], _Allowance] = {}
+        self._allowances: dict[tuple[object, ...], _Allowance] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.name == ALARM_LOGGER:
             return True
         if len(self._allowances) > _MAX_KINDS:
             self._allowances.clear()
-        kind = (record.name, str(record.msg), _fields(record).get("reason"))
+        kind = (record.name, str(record.msg), _fields(record).get("reason"), _monitor.get())
         allowance = self._allowances.setdefault(kind, _Allowance(record.created))
         if abs(record.created - allowance.since_s) >= _PERIOD_S:
             if allowance.suppressed:
@@ -75,7 +91,8 @@ def configure_logging(log_format: str = "text", level: str = "info") -> None:
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
-    return getattr(record, "fields", {})
+    fields: dict[str, Any] = getattr(record, "fields", {})
+    return fields if (name := _monitor.get()) is None else {"monitor": name} | fields
 
 
 def _time(record: logging.LogRecord) -> str:

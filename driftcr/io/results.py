@@ -18,9 +18,10 @@ def as_object(update: Update) -> dict[str, Any]:
     return vars(update) | {"time": format_time(update.time)}
 
 
-def as_json_lines(updates: Iterable[Update]) -> bytes:
-    objects = [
-        {"type": "estimate" if isinstance(update, Estimate) else "alarm"} | as_object(update)
-        for update in updates
-    ]
-    return msgspec.json.Encoder().encode_lines(objects)
+def as_result(update: Update, monitor: str) -> dict[str, Any]:
+    kind = "estimate" if isinstance(update, Estimate) else "alarm"
+    return {"type": kind, "monitor": monitor} | as_object(update)
+
+
+def as_json_lines(updates: Iterable[Update], monitor: str) -> bytes:
+    return msgspec.json.Encoder().encode_lines([as_result(each, monitor) for each in updates])

@@ -2,6 +2,8 @@
 
 import fcntl
 import logging
+import re
+import urllib.parse
 import uuid
 from collections import Counter
 from collections.abc import Iterator
@@ -19,12 +21,22 @@ log = logging.getLogger(__name__)
 _REQUEST_FORMAT = Format("request", b"RQST", version=1)
 
 
+def monitor_folder(name: str) -> str:
+    """The name of a monitor's folder within the state folder of several.
+
+    >>> monitor_folder("fraud-eu"), monitor_folder("../a b")
+    ('fraud-eu', '%2E.%2Fa%20b')
+    """
+    return re.sub(r"^\.", "%2E", urllib.parse.quote(name, safe=""))
+
+
 class StateFolder:
     """Only the holder of `locked()` may recover, save or take requests; anyone may read."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.incidents = Counter({"checkpoint_damaged": 0, "checkpoint_lost": 0})
+        self._undeletable: set[Path] = set()
         self._lock = path / "lock"
         self._current = path / "checkpoint"
         self._previous = path / "checkpoint.previous"
@@ -46,6 +58,9 @@ class StateFolder:
                     "Stop that one, or give this one its own --state."
                 ) from None
             yield self
+
+    def has_checkpoint(self) -> bool:
+        return self._current.exists() or self._previous.exists()
 
     def save(self, checkpoint: State) -> None:
         pieces = pack(CHECKPOINT_FORMAT, checkpoint)
@@ -76,7 +91,7 @@ class StateFolder:
 
     def read(self) -> State:
         """The checkpoint that a daemon would resume from. Changes nothing."""
-        problem = InputError(f"{self.path} holds no checkpoint yet.")
+        problem = InputError(f"{self.path} holds no checkpoint yet.{self._monitors_within()}")
         for file in (self._current, self._previous):
             try:
                 if (checkpoint := _read_checkpoint(file)) is not None:
@@ -88,20 +103,29 @@ class StateFolder:
 
     def request_rebaseline(self, segment: str | None) -> None:
         if not self._lock.exists() and not self._current.exists():
-            raise InputError(f"{self.path} is not the --state folder of a driftcr daemon.")
+            hint = self._monitors_within()
+            raise InputError(f"{self.path} is not the --state folder of a driftcr daemon.{hint}")
         request = self.path / f"rebaseline-{uuid.uuid4().hex}.request"
         write_atomically(request, pack(_REQUEST_FORMAT, {"segment": segment}))
 
     def rebaseline_requests(self) -> Iterator[str | None]:
         """The segment of each request, which is removed once the caller has dealt with it."""
-        for request in sorted(self.path.glob("rebaseline-*.request")):
+        for request in sorted(set(self.path.glob("rebaseline-*.request")) - self._undeletable):
             try:
                 segment = unpack(_REQUEST_FORMAT, request.read_bytes(), str(request))["segment"]
             except (InputError, OSError) as error:
                 log.error("Dropping a request that cannot be read: %s", error)
             else:
                 yield segment
-            request.unlink(missing_ok=True)
+            try:
+                request.unlink(missing_ok=True)
+            except OSError as error:
+                self._undeletable.add(request)
+                log.error("Cannot remove %s, so a restart will act on it again: %s", request, error)
+
+    def _monitors_within(self) -> str:
+        folders = ", ".join(sorted(str(lock.parent) for lock in self.path.glob("*/lock")))
+        return f" Name one monitor's folder: {folders}." if folders else ""
 
     def _set_aside(self, file: Path, error: DamagedError) -> None:
         # Left in place, it would push the last good checkpoint out at the next save.

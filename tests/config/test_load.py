@@ -59,7 +59,10 @@ def test_paths_start_from_the_files_folder(from_toml, tmp_path):
     ("text", "message"),
     [
         ('windw = "5m"', r"driftcr\.toml: unknown key 'windw'\. Did you mean 'window'\?"),
-        ('[monitor]\npane = "5s"', r"'monitor\.pane'.*outside any section\. Did you mean 'pane'"),
+        (
+            '[monitor]\npane = "5s"',
+            r"'monitor\.pane'.*or in a section .*\. Did you mean 'pane'",
+        ),
         ("[kafka]\ntls = true", "Did you mean 'kafka_tls'"),
         ('pane = "5 parsecs"', r"driftcr\.toml, key 'pane'"),
         ('name = ""', "key 'name': the value is empty"),

@@ -1,0 +1,109 @@
+"""From a config to the monitors that `driftcr run` keeps running."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from driftcr.config.options import Config
+from driftcr.config.wiring import (
+    build_intake,
+    build_kafka_options,
+    build_settings,
+    build_source,
+)
+from driftcr.daemon.checkpoints import Checkpoints
+from driftcr.daemon.clock import Clock
+from driftcr.daemon.loop import Loop
+from driftcr.daemon.service import Daemon
+from driftcr.errors import InputError, quote
+from driftcr.io.kafka.shared import SharedTopics
+from driftcr.io.sinks import FileSink, Sink
+from driftcr.storage.reference_file import load
+from driftcr.storage.state_folder import StateFolder
+
+log = logging.getLogger(__name__)
+
+# Monitors that share a consumer cannot each have a group named after them.
+_FLEET_GROUP = "driftcr-monitors"
+
+
+@dataclass(frozen=True)
+class MonitorPlan:
+    """With `topics`, the monitor shares its consumer where it can."""
+
+    config: Config
+    clock: Clock = field(compare=False)
+    topics: SharedTopics | None = field(default=None, compare=False)
+
+    def check(self) -> None:
+        config = self.config
+        build_intake(config, build_settings(config, live=True), load(reference_path(config)))
+        build_kafka_options(config)
+
+    @contextmanager
+    def open(self) -> Iterator[Daemon]:
+        config, clock = self.config, self.clock
+        settings = build_settings(config, live=True)
+        read_reference = partial(load, reference_path(config))
+        reference = read_reference()
+        with ExitStack() as stack:
+            checkpoints = None
+            if config.state is not None:
+                folder = stack.enter_context(StateFolder(config.state).locked())
+                checkpoints = Checkpoints(folder, config.checkpoint_every, clock)
+            source = stack.enter_context(closing(build_source(config, reference, self.topics)))
+            loop = Loop(reference, settings, source, partial(build_intake, config, settings), clock)
+            results = None
+            if config.results is not None:
+                results = stack.enter_context(closing(_open_results(config, config.results)))
+            daemon = Daemon(config.name, loop, checkpoints, clock, read_reference, results)
+            log.info("Reading %s", source.name, extra={"fields": settings.describe()})
+            if checkpoints is None:
+                log.warning("There is no --state folder, so a restart begins from nothing")
+            yield daemon
+
+
+def plan_fleet(config: Config, clock: Clock, topics: SharedTopics) -> dict[str, MonitorPlan]:
+    """Refuses what is wrong with the config itself. A file that is missing fails one monitor."""
+    if not config.monitors:
+        raise InputError("The config has no [monitors.NAME] section left. Restart to run it flat.")
+    if config.state is not None and StateFolder(config.state).has_checkpoint():
+        raise InputError(
+            f"{config.state} holds the state of a single monitor. To keep it, move its files into "
+            "a folder within it that has that monitor's name; or choose another state folder."
+        )
+    if sum(monitor.source == "-" for monitor in config.monitors.values()) > 1:
+        raise InputError("Only one monitor can read standard input.")
+    plans = {}
+    for name, monitor in config.monitors.items():
+        try:
+            reference_path(monitor)
+            build_settings(monitor, live=True)
+            if monitor.source is None:
+                raise InputError("Say what it reads, with the key source.")
+        except InputError as error:
+            raise InputError(f"Monitor {quote(name)}: {error}") from None
+        grouped = replace(monitor, kafka_group=monitor.kafka_group or _FLEET_GROUP)
+        plans[name] = MonitorPlan(grouped, clock, topics)
+    return plans
+
+
+def reference_path(config: Config, argument: str | None = None) -> Path:
+    path = Path(argument) if argument else config.reference
+    if path is None:
+        raise InputError(
+            "Name the reference: as an argument, in DRIFTCR_REFERENCE, or as `reference` in the "
+            "config file. `driftcr fit` makes one."
+        )
+    return path
+
+
+def _open_results(config: Config, target: str) -> Sink:
+    if target == config.source or Path(target).resolve() == Path(config.source or "").resolve():
+        raise InputError("--results must not be the source: the daemon would read its own results.")
+    if "://" in target:
+        raise InputError("--results is a file, or a topic as kafka://HOST:PORT/TOPIC.")
+    return FileSink(Path("/dev/stdout" if target == "-" else target), config.name)
