@@ -27,7 +27,7 @@ def sketch(config: Config, ref: str | None) -> None:
     from driftcr.scaleout.share import Job, default_flush_s
     from driftcr.scaleout.sketch_record import Recipe
     from driftcr.scaleout.worker import Worker, render_worker_metrics
-    from driftcr.serve.http import Server
+    from driftcr.serve.http import Routes, Server, probe, scrape
     from driftcr.storage.reference_file import load
 
     configure_logging(config.log_format, config.log_level)
@@ -41,12 +41,12 @@ def sketch(config: Config, ref: str | None) -> None:
     group = Group(source, sink, build_kafka_options(config), fingerprint, to_end=config.exit_at_end)
     worker = Worker(config.name, job, group, Clock())
     on_signals(worker.stop, lambda: log.warning("A worker reloads nothing: restart it"))
-    server = Server(
-        *config.listen,
-        metrics=lambda: render_worker_metrics(worker.status),
-        healthy=worker.health_problem,
-        ready=worker.readiness_problem,
-    )
+    routes: Routes = {
+        "/metrics": lambda _: scrape(render_worker_metrics(worker.status)),
+        "/healthz": lambda _: probe(worker.health_problem()),
+        "/readyz": lambda _: probe(worker.readiness_problem()),
+    }
+    server = Server(*config.listen, routes)
     with threadpool_limits(1), server, closing(group):
         log.info("Serving on %s", server.url)
         fields = {"group": group.name, "reference": reference.fingerprint}

@@ -15,8 +15,7 @@ from driftcr.io.sinks import Sink
 from driftcr.model.reference import Reference
 from driftcr.serve.history import History
 from driftcr.serve.http import Server
-from driftcr.serve.metrics import render_metrics
-from driftcr.serve.page import Page
+from driftcr.serve.site import Site
 from driftcr.serve.snapshot import Snapshot
 from driftcr.stream.view import DEAF, WHOLE_STREAM, WHY_DEAF, Alarm, Update
 
@@ -210,11 +209,5 @@ class Daemon:
 
 def serve(daemon: Daemon, host: str, port: int) -> Server:
     """The HTTP server that shows this daemon."""
-    return Server(
-        host,
-        port,
-        metrics=lambda: render_metrics(daemon.snapshot()),
-        healthy=daemon.health_problem,
-        ready=daemon.readiness_problem,
-        page=Page(daemon.snapshot, daemon.history),
-    )
+    site = Site(lambda: {daemon.snapshot().name: daemon}, daemon.health_problem, fleet=False)
+    return Server(host, port, site.routes())

@@ -1,24 +1,29 @@
-"""The read-only HTTP server: metrics, the two probes, and the page."""
+"""A read-only HTTP server that no client can hold up, or make run out of files."""
 
 import gzip
 import logging
+import os
 import re
 import socket
 import socketserver
 import threading
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Protocol, Self
+from typing import Any, Self
+from urllib.parse import parse_qsl
 
 from driftcr.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _GZIP_FROM_BYTES = 1024
 _WRITE_BYTES = 64 * 1024
+# Each connection takes a thread and a file. Scrapers and a team's browsers need far fewer.
+_MOST_CONNECTIONS = 64
 
 
 @dataclass(frozen=True)
@@ -33,38 +38,14 @@ class Response:
     gzipped: bytes | None = None
 
 
-Routes = Mapping[str, Callable[[], Response]]
-
-
-class Site(Protocol):
-    """More paths to serve."""
-
-    def routes(self) -> Routes: ...
+Query = Mapping[str, str]
+Routes = Mapping[str, Callable[[Query], Response]]
 
 
 class Server:
-    """Binds at once, and serves from threads of its own while it is entered.
+    """Binds at once, and serves from threads of its own while it is entered."""
 
-    `healthy` and `ready` return a problem in words, or None.
-    """
-
-    def __init__(
-        self,
-        host: str,
-        port: int,
-        *,
-        metrics: Callable[[], bytes],
-        healthy: Callable[[], str | None],
-        ready: Callable[[], str | None],
-        page: Site | None = None,
-        client_timeout_s: float = 10,
-    ) -> None:
-        routes = {
-            "/metrics": lambda: Response(metrics(), _METRICS_TYPE),
-            "/healthz": lambda: _probe(healthy()),
-            "/readyz": lambda: _probe(ready()),
-            **(page.routes() if page else {}),
-        }
+    def __init__(self, host: str, port: int, routes: Routes, client_timeout_s: float = 10) -> None:
         host = host.strip("[]")
         shown = f"[{host}]" if ":" in host else host or "0.0.0.0"
         try:
@@ -87,7 +68,11 @@ class Server:
         self._listener.server_close()
 
 
-def _probe(problem: str | None) -> Response:
+def scrape(text: bytes) -> Response:
+    return Response(text, "text/plain; version=0.0.4; charset=utf-8")
+
+
+def probe(problem: str | None) -> Response:
     if problem is None:
         return Response(b"ok\n")
     return Response(f"{problem}\n".encode(errors="replace"), status=HTTPStatus.SERVICE_UNAVAILABLE)
@@ -103,17 +88,44 @@ def _accepts_gzip(header: str) -> bool:
 
 
 class _Listener(socketserver.ThreadingTCPServer):
-    """A thread for each connection, so a slow client holds up nobody, not even a shutdown."""
+    """A thread for each connection, so a slow client holds up nobody, not even a shutdown.
+
+    When all places are taken, the client that has kept us waiting longest gives up its own.
+    """
 
     allow_reuse_address = True
     daemon_threads = True
-    request_queue_size = 128
+    request_queue_size = socket.SOMAXCONN
 
     def __init__(self, address: tuple[str, int], routes: Routes, client_timeout_s: float) -> None:
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         self.routes = routes
         self.client_timeout_s = client_timeout_s
+        files = os.sysconf("SC_OPEN_MAX")
+        self._places = threading.Semaphore(min(_MOST_CONNECTIONS, max(files // 4, 4)))
+        # Connections whose turn it is to send or to read, and since when.
+        self.awaited: dict[socket.socket, float] = {}
         super().__init__(address, _Handler)
+
+    def get_request(self) -> tuple[socket.socket, Any]:
+        if not self._places.acquire(blocking=False):
+            if awaited := self.awaited.copy():
+                with suppress(OSError):
+                    min(awaited, key=awaited.__getitem__).shutdown(socket.SHUT_RDWR)
+            if not self._places.acquire(timeout=0.1):
+                raise TimeoutError  # The client stays in the kernel's queue, for the next try.
+        try:
+            connection, address = super().get_request()
+        except OSError:
+            self._places.release()
+            raise
+        self.awaited[connection] = time.monotonic()
+        return connection, address
+
+    def close_request(self, request: Any) -> None:
+        self.awaited.pop(request, None)
+        super().close_request(request)
+        self._places.release()
 
     def handle_error(self, request: object, client_address: object) -> None:
         logger.debug("An HTTP client went away", exc_info=True)
@@ -133,10 +145,12 @@ class _Handler(BaseHTTPRequestHandler):
         """Requests are not logged: a scrape every few seconds would drown everything else."""
 
     def do_GET(self) -> None:
-        path = self.path.partition("?")[0]
+        self.server.awaited.pop(self.connection, None)
+        path, _, query = self.path.partition("?")
         route = self.server.routes.get(path)
         try:
-            response = route() if route else _refusal(HTTPStatus.NOT_FOUND)
+            asked = dict(parse_qsl(query, keep_blank_values=True, errors="surrogateescape"))
+            response = route(asked) if route else _refusal(HTTPStatus.NOT_FOUND)
         except Exception:
             logger.exception("Could not answer a request for %s", path)
             response = _refusal(HTTPStatus.INTERNAL_SERVER_ERROR)
@@ -163,8 +177,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(response.status)
         for name, value in {**headers, "Content-Length": str(len(body))}.items():
             self.send_header(name, value)
+        self.server.awaited[self.connection] = time.monotonic()
         self.end_headers()
         if self.command != "HEAD":
             # The timeout covers a whole write, so pieces let a slow but live client finish.
             for start in range(0, len(body), _WRITE_BYTES):
                 self.wfile.write(body[start : start + _WRITE_BYTES])
+                self.server.awaited[self.connection] = time.monotonic()

@@ -123,6 +123,7 @@ MONITOR: list[Metric[Snapshot]] = [
 ]
 # fmt: on
 
+_UP = Metric[bool]("monitor_up", "0 while a monitor has failed and is not running.", float)
 _BUILD = Metric[None](
     "build_info",
     "Versions of driftcr and Python; always 1.",
@@ -132,12 +133,13 @@ _BUILD = Metric[None](
 _rendered: WeakKeyDictionary[Snapshot, list[bytes]] = WeakKeyDictionary()
 
 
-def render_metrics(*snapshots: Snapshot) -> bytes:
+def render_metrics(*snapshots: Snapshot, failed: Sequence[str] = ()) -> bytes:
     """One scrape of these monitors. A family's series must stand together, under one header."""
-    parts = []
+    running = {snapshot.name: True for snapshot in snapshots} | dict.fromkeys(failed, False)
+    parts = [_text(_UP.family((up, {"monitor": name}) for name, up in running.items()))]
     for first, *others in zip(*map(_families, snapshots), strict=True):
         parts += [first, *(text.split(b"\n", 2)[2] for text in others)]
-    return b"".join(parts) + render_process([snapshot.name for snapshot in snapshots])
+    return b"".join(parts) + render_process(list(running))
 
 
 def render(metric: Metric[T], subject: T, **labels: str) -> bytes:

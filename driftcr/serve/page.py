@@ -19,7 +19,7 @@ from driftcr.serve.content import (
     to_json,
 )
 from driftcr.serve.history import History
-from driftcr.serve.http import Response, Routes
+from driftcr.serve.http import Query, Response, Routes
 from driftcr.serve.snapshot import Snapshot
 from driftcr.serve.status import live_status, replay_status
 
@@ -27,36 +27,31 @@ _SCRIPT = "text/javascript; charset=utf-8"
 _ASSETS = {"plotly.min.js": _SCRIPT, "page.js": _SCRIPT, "page.css": "text/css; charset=utf-8"}
 
 
-class Page:
+def monitor_content(snapshot: Snapshot, history: History, query: Query, overall: bool) -> Content:
+    past, now_s = history.past(), time.time()
+    points = past.overall if overall else past.recent
+    return build_content(snapshot, past, points, live_status(snapshot, now_s), now_s=now_s)
+
+
+def page_routes(content: Callable[[Query, bool], Content]) -> Routes:
     """The page, the data that refreshes it, and its scripts. All its addresses are relative."""
+    return {
+        "/": lambda query: _document(content(query, False)),
+        "/page/recent.json": lambda query: _refresh(content(query, False)),
+        "/page/overall.json": lambda query: _refresh(content(query, True)),
+        **{f"/page/{name}": partial(lambda name, _: _asset(name), name) for name in _ASSETS},
+    }
 
-    def __init__(self, snapshot: Callable[[], Snapshot], history: History) -> None:
-        self._snapshot = snapshot
-        self._history = history
 
-    def routes(self) -> Routes:
-        return {
-            "/": self._document,
-            "/page/recent.json": partial(self._refresh, overall=False),
-            "/page/overall.json": partial(self._refresh, overall=True),
-            **{f"/page/{name}": partial(_asset, name) for name in _ASSETS},
-        }
+def _document(content: Content) -> Response:
+    html = render("page.html", content=content, data=to_json(content.data), stamp=_stamp())
+    headers = {"Content-Security-Policy": security_policy("'self'", "'self'")}
+    body = html.encode(errors="backslashreplace")
+    return Response(body, "text/html; charset=utf-8", headers=headers)
 
-    def _content(self, *, overall: bool) -> Content:
-        snapshot, past, now_s = self._snapshot(), self._history.past(), time.time()
-        points = past.overall if overall else past.recent
-        return build_content(snapshot, past, points, live_status(snapshot, now_s), now_s=now_s)
 
-    def _document(self) -> Response:
-        content = self._content(overall=False)
-        html = render("page.html", content=content, data=to_json(content.data), stamp=_stamp())
-        headers = {"Content-Security-Policy": security_policy("'self'", "'self'")}
-        body = html.encode(errors="backslashreplace")
-        return Response(body, "text/html; charset=utf-8", headers=headers)
-
-    def _refresh(self, *, overall: bool) -> Response:
-        update = {**vars(self._content(overall=overall)), "stamp": _stamp()}
-        return Response(to_json(update).encode(), "application/json")
+def _refresh(content: Content) -> Response:
+    return Response(to_json({**vars(content), "stamp": _stamp()}).encode(), "application/json")
 
 
 @cache

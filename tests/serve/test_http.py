@@ -4,19 +4,24 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from driftcr.errors import InputError
-from driftcr.serve.http import Server
+from driftcr.serve.http import Server, probe, scrape
 
 SCRAPE = b"some_metric 1\n" * 1000
 
 
-def server(port=0, **changes):
-    parts = {"metrics": lambda: SCRAPE, "healthy": lambda: None, "ready": lambda: None}
-    return Server("127.0.0.1", port, **parts | changes)
+def server(port=0, metrics=lambda: SCRAPE, **options):
+    routes = {
+        "/metrics": lambda _: scrape(metrics()),
+        "/healthz": lambda _: probe(None),
+        "/readyz": lambda _: probe("the broker is down"),
+    }
+    return Server("127.0.0.1", port, routes, **options)
 
 
 def ask(running, path, method="GET", headers=None):
@@ -31,7 +36,7 @@ def connect(running):
 
 
 def test_probes_give_the_problem():
-    with server(ready=lambda: "the broker is down") as running:
+    with server() as running:
         assert ask(running, "/healthz")[::2] == (200, b"ok\n")
         assert ask(running, "/readyz?verbose")[::2] == (503, b"the broker is down\n")
 
@@ -73,6 +78,18 @@ def test_slow_clients_hold_up_neither_others_nor_the_shutdown():
             clients.enter_context(connect(running)).sendall(sent)
         assert ask(running, "/healthz")[0] == 200
         assert ask(running, "/metrics")[2] == big
+
+
+def test_any_number_of_slow_clients_take_a_bounded_number_of_files():
+    big = b"#" * 20_000_000
+    with ExitStack() as clients, server(metrics=lambda: big, client_timeout_s=600) as running:
+        before = len(list(Path("/dev/fd").iterdir()))
+        kinds = [b"", b"GET /metrics HT", b"GET /metrics HTTP/1.0\r\n\r\n"] * 100
+        for sent in kinds:
+            clients.enter_context(connect(running)).sendall(sent)
+        # This one is behind them all in the queue.
+        assert ask(running, "/healthz")[0] == 200
+        assert len(list(Path("/dev/fd").iterdir())) - before - len(kinds) <= 64
 
 
 def test_a_silent_client_is_dropped():

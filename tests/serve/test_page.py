@@ -3,6 +3,7 @@
 import re
 import string
 from datetime import timedelta
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 from urllib.request import urlopen
 
@@ -10,7 +11,8 @@ import pytest
 
 from driftcr.serve.history import RECENT_POINTS, History
 from driftcr.serve.http import Server
-from driftcr.serve.page import Page, render_report
+from driftcr.serve.page import render_report
+from driftcr.serve.site import Site
 from driftcr.stream.view import WHOLE_STREAM, Alarm
 from tests.support.browser import PHONE, Tab, chromium
 from tests.support.daemon import run_driftcr
@@ -45,8 +47,8 @@ class Shown:
             self.history.record_estimate(earlier, whole.baseline)
 
     def serve(self, port=0):
-        page = Page(lambda: self.snapshot, self.history)
-        return Server("127.0.0.1", port, metrics=bytes, healthy=str, ready=str, page=page)
+        monitor = SimpleNamespace(snapshot=lambda: self.snapshot, history=self.history)
+        return Server("127.0.0.1", port, Site(lambda: {"m": monitor}, str, fleet=False).routes())
 
     def write_report(self, folder):
         path = folder / "report.html"

@@ -177,7 +177,7 @@ function keepFresh(offline) {
     const asked = range;
     let update;
     try {
-      const response = await fetch(`page/${asked}.json`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+      const response = await fetch(`page/${asked}.json${location.search}`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
       if (!response.ok) throw new Error(response.statusText);
       update = await response.json();
     } catch {
