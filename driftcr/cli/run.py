@@ -24,7 +24,7 @@ def run(config: Config, ref: str | None) -> None:
     configure_logging(config.log_format, config.log_level)
     # Blocks are small, so BLAS threads would only fight the consumer for the CPU.
     with threadpool_limits(1):
-        _run_one(config, ref)
+        (_run_many if config.monitors else _run_one)(config, ref)
 
 
 def on_signals(stop: Callable[[], None], reload: Callable[[], None]) -> None:
@@ -46,3 +46,25 @@ def _run_one(config: Config, ref: str | None) -> None:
         with serve(daemon, *config.listen) as server:
             log.info("Serving on %s", server.url)
             daemon.run(exit_at_end=config.exit_at_end)
+
+
+def _run_many(config: Config, ref: str | None) -> None:
+    from driftcr.config.plan import MonitorPlan, plan_fleet
+    from driftcr.daemon.clock import Clock
+    from driftcr.daemon.fleet import Fleet
+    from driftcr.io.kafka.shared import SharedTopics
+    from driftcr.serve.http import Server
+    from driftcr.serve.site import Site
+
+    clock, topics = Clock(), SharedTopics()
+
+    def read_plans() -> dict[str, MonitorPlan]:
+        assert config.read_again is not None
+        return plan_fleet(config.read_again(), ref, clock, topics)
+
+    fleet = Fleet(read_plans, clock)
+    on_signals(fleet.stop, fleet.reload)
+    site = Site(fleet.monitors, fleet.health_problem, fleet=True)
+    with Server(*config.listen, site.routes()) as server:
+        log.info("Serving on %s", server.url)
+        fleet.run(exit_at_end=config.exit_at_end)

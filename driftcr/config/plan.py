@@ -66,8 +66,13 @@ class MonitorPlan:
             yield daemon
 
 
-def plan_fleet(config: Config, clock: Clock, topics: SharedTopics) -> dict[str, MonitorPlan]:
-    """Refuses what is wrong with the config itself. A file that is missing fails one monitor."""
+def plan_fleet(
+    config: Config, argument: str | None, clock: Clock, topics: SharedTopics
+) -> dict[str, MonitorPlan]:
+    """Refuses what is wrong with the config itself; a file that is missing fails one monitor.
+
+    A reference given as the `argument` serves the monitors that name none.
+    """
     if not config.monitors:
         raise InputError("The config has no [monitors.NAME] section left. Restart to run it flat.")
     if config.state is not None and StateFolder(config.state).has_checkpoint():
@@ -80,14 +85,16 @@ def plan_fleet(config: Config, clock: Clock, topics: SharedTopics) -> dict[str, 
     plans = {}
     for name, monitor in config.monitors.items():
         try:
-            reference_path(monitor)
+            reference = monitor.reference or reference_path(monitor, argument)
             build_settings(monitor, live=True)
             if monitor.source is None:
                 raise InputError("Say what it reads, with the key source.")
         except InputError as error:
             raise InputError(f"Monitor {quote(name)}: {error}") from None
-        grouped = replace(monitor, kafka_group=monitor.kafka_group or _FLEET_GROUP)
-        plans[name] = MonitorPlan(grouped, clock, topics)
+        group = monitor.kafka_group or _FLEET_GROUP
+        plans[name] = MonitorPlan(
+            replace(monitor, reference=reference, kafka_group=group), clock, topics
+        )
     return plans
 
 

@@ -1,6 +1,8 @@
 """The daemon in this process, with a source and a clock that the test controls."""
 
 import errno
+import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from driftcr.daemon.loop import Loop
 from driftcr.daemon.service import Daemon
 from driftcr.errors import DriftcrError
 from driftcr.io.decode import Decoder, DecoderUnavailableError
+from driftcr.io.sinks import FileSink
 from driftcr.io.source import Chunk, SourceStatus
 from driftcr.storage.state_folder import StateFolder
 from driftcr.stream.settings import Settings
@@ -87,7 +90,9 @@ def start(payments_reference, tmp_path):
 
         loop = Loop(reference, settings, source, intake, clock)
         checkpoints = Checkpoints(store, 3, clock)
-        daemon = Daemon("test", loop, checkpoints, clock, lambda: driftcr.load(tmp_path / "new"))
+        results = FileSink(tmp_path / folder / "results.jsonl", "test")
+        read_again = partial(driftcr.load, tmp_path / "new")
+        daemon = Daemon("test", loop, checkpoints, clock, read_again, results)
         daemon.source, daemon.store, daemon.clock = source, store, clock
         return daemon
 
@@ -116,7 +121,15 @@ def fail_once(monkeypatch, owner, name, *, call, after, error):
     monkeypatch.setattr(owner, name, failing)
 
 
+def results_of(daemon):
+    """The events of each estimate and the state of each alarm, by key."""
+    lines = map(json.loads, (daemon.store.path / "results.jsonl").read_text().splitlines())
+    return {(r["time"], r.get("class_name")): r.get("events", r.get("firing")) for r in lines}
+
+
 def assert_same_end(broken, unbroken):
+    assert results_of(broken) == results_of(unbroken)
+    assert len(results_of(broken)) > len(PAYLOADS) // 100
     ours, theirs = (daemon.store.read()["summary"] for daemon in (broken, unbroken))
     assert ours["events"] == theirs["events"] == len(PAYLOADS) - 1
     assert ours["rejected"] == theirs["rejected"]
@@ -133,6 +146,8 @@ def assert_same_end(broken, unbroken):
         (ListSource, "poll"),
         (Tracker, "add"),
         (Tracker, "advance"),
+        (FileSink, "write"),
+        (FileSink, "flush"),
         (Loop, "to_state"),
         (StateFolder, "save"),
         (ListSource, "commit"),
@@ -188,6 +203,27 @@ def test_on_a_full_disk_counting_goes_on_and_no_offset_is_committed(start, monke
         assert daemon.health_problem() is None
     turn(daemon, 3)
     assert daemon.store.read()["summary"]["events"] > 10 * 333
+
+
+def test_no_checkpoint_passes_results_that_are_waiting(start, monkeypatch):
+    unbroken = start("unbroken")
+    unbroken.run(exit_at_end=True)
+    daemon = start()
+    turn(daemon, 2)
+    committed, file = list(daemon.source.committed), daemon.store.path / "results.jsonl"
+    kept = file.rename(file.with_suffix(".1"))
+    file.mkdir()
+    monkeypatch.setattr("driftcr.io.sinks._MOST_WAITING_BYTES", 5000)
+    turn(daemon, 8)
+    daemon.clock.sleep(5)
+    turn(daemon, 1)
+    assert daemon.source.committed == committed
+    assert 2 * 333 < daemon.source.next < 10 * 333
+    assert daemon.readiness_problem() == "Results cannot be delivered."
+    file.rmdir()
+    file.write_bytes(kept.read_bytes() + b'{"type":"estimate","monitor":"test","rat')
+    daemon.run(exit_at_end=True)
+    assert_same_end(daemon, unbroken)
 
 
 def test_a_last_checkpoint_that_fails_is_a_failed_exit(start, monkeypatch):

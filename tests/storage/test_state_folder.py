@@ -109,3 +109,13 @@ def test_a_request_stays_until_it_has_been_dealt_with(folder):
 def test_a_request_to_a_folder_without_a_daemon_is_refused(tmp_path):
     with pytest.raises(InputError, match="not the --state folder"):
         StateFolder(tmp_path).request_rebaseline(None)
+
+
+def test_a_request_that_cannot_be_removed_is_served_once(folder, monkeypatch, caplog):
+    def read_only(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    folder.request_rebaseline("eu")
+    monkeypatch.setattr("os.unlink", read_only)
+    assert [len(list(folder.rebaseline_requests())) for _ in range(2)] == [1, 0]
+    assert "Read-only file system" in caplog.text

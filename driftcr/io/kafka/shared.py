@@ -155,9 +155,10 @@ class Tap:
     ) -> tuple[list[Chunk], State]:
         counted = floor["offsets"]
         rest = (_from_offset(c, counted.get(str(c.partition), 0)) for c in chunks)
-        if ahead := [p for p, at in counted.items() if at > position["offsets"].get(p, 0)]:
+        if ahead := {p for p, at in counted.items() if at > position["offsets"].get(p, 0)}:
             position = position | {
-                key: position[key] | {p: floor[key][p] for p in ahead if p in floor[key]}
+                key: {p: n for p, n in position.get(key, {}).items() if p not in ahead}
+                | {p: n for p, n in floor.get(key, {}).items() if p in ahead}
                 for key in ("offsets", "epochs")
             }
         else:
