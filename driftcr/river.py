@@ -4,13 +4,15 @@ import inspect
 from collections.abc import Iterator, Mapping
 from copy import copy
 from datetime import UTC, datetime, timedelta
+from numbers import Integral
 from typing import Any
 
 from river import base
 
 from driftcr.data.times import EPOCH
-from driftcr.errors import InputError
+from driftcr.errors import InputError, quote
 from driftcr.fitting.fit import fit
+from driftcr.labels.live_audit import LabelsView
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.stream.monitor import Monitor
@@ -59,6 +61,7 @@ class ClassRatioDetector(base.Transformer, base.DriftDetector):
         self._monitor = Monitor(reference, **self._options())
         self._buffer = _Buffer(Settings.resolve(**self._options()))
         self._firing: dict[tuple[str, str, str | None], Alarm] = {}
+        self._labelled: list[tuple[dict[Any, Any], Any, datetime | int]] = []
         self._nested = any(f.kind == "vector" or "." in f.name for f in reference.schema.fields)
 
     @property
@@ -88,6 +91,27 @@ class ClassRatioDetector(base.Transformer, base.DriftDetector):
         """The same as `update`, under the name that a pipeline calls."""
         self.update(x, t)
 
+    def learn(self, x: Mapping[Any, Any], y: Any, t: datetime | int) -> None:
+        """Take the true class of a past event, as `Monitor.learn` does.
+
+        `t` is the time that the event was given with, or else its number, from 0 up.
+        """
+        if not isinstance(x, Mapping):
+            raise InputError(f"An event must be a dict of features, not a {type(x).__name__}.")
+        is_row = isinstance(t, Integral) and int(t) >= 0
+        if not (isinstance(t, datetime) if self._buffer.timed else is_row):
+            wanted = "the event's datetime" if self._buffer.timed else "the event's number"
+            raise InputError(f"t must be {wanted}, not {quote(str(t))}.")
+        self._labelled.append((_deep_copy(x), y, t))
+        if len(self._labelled) >= _MAX_BUFFERED:
+            self._hand_over_labels()
+
+    @property
+    def labels(self) -> LabelsView:
+        """As `Monitor.labels`."""
+        self._hand_over_labels()
+        return self._monitor.labels
+
     def transform_one(self, x: dict[Any, Any]) -> dict[Any, Any]:
         """The event, unchanged and not counted."""
         return x
@@ -114,7 +138,13 @@ class ClassRatioDetector(base.Transformer, base.DriftDetector):
         self._note(self._monitor.update([x], None if t is None else [t]))
         self._buffer = _Buffer(Settings.resolve(timed=True, **self._options()))
 
+    def _hand_over_labels(self) -> None:
+        if self._labelled:
+            labelled, self._labelled = self._labelled, []
+            self._monitor.learn(*map(list, zip(*labelled, strict=True)))
+
     def _hand_over(self) -> None:
+        self._hand_over_labels()
         self._note(self._buffer.empty_into(self._monitor))
 
     def _note(self, updates: list[Update]) -> None:

@@ -32,7 +32,8 @@ def build_settings(config: Config, *, live: bool) -> Settings:
     on_arrival_time = not (config.source or "").startswith(KAFKA_SCHEME)
     if on_arrival_time and config.grace is None:
         # Nothing can arrive later than its own arrival.
-        return Settings.resolve(timed=True, **options | {"grace": 0})
+        options["grace"] = 0
+        return Settings.resolve(timed=True, **options)
     return settings
 
 

@@ -1,13 +1,18 @@
 """The monitor for use from Python."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
-from driftcr.data.columns import segment_names
+import numpy as np
+
+from driftcr.data.columns import cells_of, class_names, segment_names
 from driftcr.data.events import EventReader
 from driftcr.data.rows import Events
 from driftcr.data.table import as_table
+from driftcr.data.types import Ints
 from driftcr.errors import InputError
+from driftcr.labels.live_audit import LabelsView
 from driftcr.model.reference import Reference
 from driftcr.stream.options import MonitorOptions, takes_options
 from driftcr.stream.settings import Settings
@@ -16,6 +21,7 @@ from driftcr.stream.view import Update
 
 # Events between closings of panes, which bounds the memory for a large batch.
 _SLICE_EVENTS = 8192
+_REMEMBERED_REJECTS = 100_000
 
 
 class Monitor:
@@ -44,10 +50,14 @@ class Monitor:
             raise InputError(f"A Monitor needs a reference from fit or load, not a {kind}.")
         self.name = name
         self._options, given = options, MonitorOptions(**options)
-        self._tracker = Tracker(reference, Settings.resolve(**options))
+        self._tracker = Tracker(reference, Settings.resolve(learns=True, **options))
         self._reader = EventReader(reference.schema, given.time, given.time_format, given.segment)
         self._unreadable: Counter[str] = Counter()
+        self._unreadable_labels = 0
         self._started = False
+        # A row clock passes over rejected rows, which the caller's row numbers do not.
+        self._rows_given = self._rows_forgotten = 0
+        self._rejected_rows: list[int] = []
 
     @property
     def settings(self) -> Settings:
@@ -93,11 +103,59 @@ class Monitor:
         events = self._reader.read(table, times, segments)
         self._started = True
         self._unreadable.update(reject.reason for reject in events.rejects)
+        self._note_rows(len(table), events)
         updates = []
         for start in range(0, len(events.rows), _SLICE_EVENTS):
             self._tracker.add(_part(events, slice(start, start + _SLICE_EVENTS)))
             updates += self._tracker.advance()
         return updates
+
+    def learn(self, X: Any, y: Any, times: Any = None, segments: Any = None) -> None:
+        """Take the true classes `y` of past events, once each, to correct the estimates to come.
+
+        `times` are the events' own. On a row clock they are row numbers, where the first row that
+        was given to `update` is 0. Windows, baselines and alarms are not affected.
+
+        >>> import driftcr
+        >>> X = [[i % 7 + 9 * (i % 2)] for i in range(1000)]
+        >>> monitor = driftcr.Monitor(driftcr.fit(X, ["fine", "fraud"] * 500), window=100)
+        >>> _ = monitor.update(X)
+        >>> monitor.learn(X, ["fine", "fraud", "fine", "fine"] * 250, range(1000))
+        >>> round(monitor.update(X[:100])[-1].ratios["fraud"], 1) < 0.4
+        True
+        """
+        table = as_table(X)
+        for name, values in (("labels", y), ("times", times), ("segments", segments)):
+            _check_one_each(name, values, len(table))
+        if not len(table):
+            return
+        if y is None or (times is None and self.settings.time_field is None):
+            raise InputError("learn needs each event's label, and its time or its row number.")
+        rows = None if self.settings.timed else self._row_numbers(times)
+        self._check_clock(rows is None and times is not None)
+        events = self._reader.read(table, times if rows is None else None, segments)
+        self._started = True
+        labels = class_names(y)
+        events = replace(events, labels=[labels[at] for at in events.kept.tolist()])
+        self._unreadable_labels += len(events.rejects)
+        when = events.times_us if rows is None else rows[events.kept]
+        assert when is not None
+        self._tracker.learn(events, when)
+
+    @property
+    def labels(self) -> LabelsView:
+        """What became of the labels that `learn` was given, and how the estimates compare.
+
+        >>> import driftcr
+        >>> reference = driftcr.fit([[i % 7 + 9 * (i % 2)] for i in range(80)], ["a", "b"] * 40)
+        >>> monitor = driftcr.Monitor(reference)
+        >>> monitor.learn([[1], [12]], ["a", "c"], [0, 1])
+        >>> monitor.labels.new_classes
+        {'c': 1}
+        """
+        view = self._tracker.view().labels
+        assert view is not None
+        return replace(view, outcomes={**view.outcomes, "rejected": self._unreadable_labels})
 
     def flush(self) -> list[Update]:
         """Close the panes that are still open, as at the end of the input.
@@ -123,11 +181,29 @@ class Monitor:
         """
         self._tracker.rebaseline(None if segment is None else segment_names([segment])[0] or "")
 
+    def _note_rows(self, count: int, events: Events) -> None:
+        if len(events.kept) < count and not self.settings.timed:
+            left_out = np.setdiff1d(np.arange(count), events.kept) + self._rows_given
+            self._rejected_rows += left_out.tolist()
+            self._rows_forgotten += max(len(self._rejected_rows) - _REMEMBERED_REJECTS, 0)
+            del self._rejected_rows[:-_REMEMBERED_REJECTS]
+        self._rows_given += count
+
+    def _row_numbers(self, times: Any) -> Ints | None:
+        """On the monitor's clock; or None, if these are not numbers."""
+        numbers = np.asarray(cells_of(times))
+        if numbers.dtype.kind not in "iuf":
+            return None
+        if not ((numbers >= 0) & (numbers < 2**53)).all():
+            raise InputError("This monitor counts events, so times are row numbers, from 0 up.")
+        rows = numbers.astype(np.int64)
+        return rows - np.searchsorted(self._rejected_rows, rows) - self._rows_forgotten
+
     def _check_clock(self, has_times: bool) -> None:
         settings = self._tracker.settings
         if has_times and not settings.timed:
             # Without a duration to say otherwise, the first batch picks the clock.
-            timed = Settings.resolve(timed=True, **self._options)
+            timed = Settings.resolve(timed=True, learns=True, **self._options)
             if self._started or not timed.timed:
                 raise InputError(
                     "This monitor counts events, so it cannot take times. Counts and times cannot "

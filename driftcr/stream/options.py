@@ -93,6 +93,15 @@ class MonitorOptions:
     segment_expiry: Duration | None = _duration(
         ALARMS, "Forget a segment after this long without events."
     )
+    label_wait: Duration | None = _duration(
+        "replay run", "How long a label may take. Default: 30d, or 1000 windows of events."
+    )
+    label_delay: Duration | None = _duration(
+        "replay", "Learn from the labels, each this long after its event."
+    )
+    unlabelled: str | None = _option(
+        "replay run", "CLASS", "text", "The class of an event that gets no label in --label-wait."
+    )
 
     def keywords(self) -> dict[str, Any]:
         return {entry.name: getattr(self, entry.name) for entry in fields(MonitorOptions)}

@@ -46,9 +46,14 @@ class Settings:
     min_events: int
     time_field: str | None = None
     segment_field: str | None = None
+    # Whether labels may come, and so whether to keep what they will need.
+    learns: bool = False
+    label_wait: int = 0
+    label_delay: int | None = None
+    unlabelled: str | None = None
 
     @classmethod
-    def resolve(cls, *, timed: bool = False, **keywords: Any) -> "Settings":
+    def resolve(cls, *, timed: bool = False, learns: bool = False, **keywords: Any) -> "Settings":
         """Check the `MonitorOptions`. `timed` picks the clock only if no duration does."""
         options = MonitorOptions(**keywords)
         time = options.time
@@ -70,6 +75,8 @@ class Settings:
             min_events=_positive("min_events", options.min_events, default=fewest),
             time_field=_field_name("time", time),
             segment_field=_field_name("segment", options.segment),
+            learns=learns or "label_delay" in given,
+            unlabelled=_unlabelled(options),
             **lengths,
         )
         settings._check()
@@ -169,7 +176,7 @@ def _on_one_clock(timed: bool, options: MonitorOptions) -> tuple[dict[str, int],
         values["season"] = {"day": "1d", "week": "7d"}.get(options.season, options.season)
     measured = {name: measure(name, value) for name, value in values.items()}
     for name, (length, _) in measured.items():
-        if length == 0 and name not in ("grace", "warm_up"):
+        if length == 0 and name not in ("grace", "label_delay", "warm_up"):
             raise InputError(f"{name} must be more than zero.")
     # Zero is the same on both clocks.
     times = [name for name, (length, is_time) in measured.items() if length and is_time]
@@ -195,6 +202,7 @@ def _with_defaults(given: dict[str, int], timed: bool) -> dict[str, int]:
     window = given.get("window", window)
     season = given.get("season", 0)
     return {
+        "label_wait": given.get("label_delay", 30 * DAY_US if timed else 1000 * window),
         "pane": pane,
         "window": window,
         "warm_up": max(HOUR_US if timed else 0, window, season),
@@ -208,6 +216,14 @@ def _pane_for(window: int, usual: int) -> int:
     """The usual pane, unless it does not divide the window; then the next shorter that does."""
     fewest = -(-window // usual)
     return next((window // n for n in range(fewest, 100 * fewest) if window % n == 0), usual)
+
+
+def _unlabelled(options: MonitorOptions) -> str | None:
+    if options.unlabelled is None:
+        return None
+    if options.label_wait is None and options.label_delay is None:
+        raise InputError("unlabelled needs label_wait: how long to wait before giving that class.")
+    return str(options.unlabelled)
 
 
 def _field_name(option: str, value: object) -> str | None:

@@ -9,6 +9,7 @@ from driftcr.alarms.detector import Detector
 from driftcr.data.rows import Events
 from driftcr.data.types import Floats, Ints, State
 from driftcr.errors import InputError, quote, suggest
+from driftcr.labels.learner import Labels, Learner
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.stream import resume
@@ -54,7 +55,31 @@ class Tracker:
         self._views.pop(True, None)
         if now_us is not None and events.times_us is not None and len(events.rows):
             self._doubt_first_clock(events.times_us, partition, now_us)
+        if events.labels is not None and self.settings.label_delay is not None:
+            self.learn(events, self.times_of(events))
         self._inlet.add(events, partition, now_us)
+
+    @property
+    def now(self) -> int | None:
+        """The time, or the row number, of the newest event that is believed."""
+        return self._inlet.latest
+
+    def times_of(self, events: Events) -> Ints:
+        """The times, or the row numbers, of the events that will be added next."""
+        if self.settings.timed and events.times_us is not None:
+            return events.times_us
+        return np.arange(len(events.rows)) + (0 if self.now is None else self.now + 1)
+
+    def learn(self, events: Events, times: Ints) -> None:
+        """Take whole labelled events, which need not have been added yet."""
+        assert self.learner is not None
+        self.learner.add_events(events, times, None if self.settings.label_delay else self.now)
+        self._views.clear()
+
+    def learn_joined(self, labels: Labels) -> None:
+        assert self.learner is not None
+        self.learner.add(labels, self.now)
+        self._views.clear()
 
     def add_sums(self, sums: PaneSums, *, partition: int, now_us: int | None = None) -> None:
         """Count events that a worker has added up."""
@@ -110,6 +135,9 @@ class Tracker:
         """The present. With `include_open`, estimates also cover the panes not yet closed."""
         if include_open not in self._views:
             self._look(include_open)
+        labels = None
+        if self.learner:
+            labels = self.learner.view(self._segments.indexes, self._last_pane, self.now)
         return StreamView(
             self._views[include_open],
             self._inlet.events,
@@ -117,6 +145,7 @@ class Tracker:
             self._missing[include_open],
             self._inlet.latest if self.settings.timed else None,
             tuple(self._firing.values()),
+            labels,
         )
 
     def to_state(self) -> State:
@@ -126,6 +155,7 @@ class Tracker:
             "segments": self._segments.to_state(),
             "windows": self._windows.to_state(),
             "detector": self._detector.to_state(),
+            "learner": self.learner and self.learner.to_state(),
             "firing": [resume.alarm_state(alarm) for alarm in self._firing.values()],
             "ended": [resume.alarm_state(alarm) for alarm in self._ended],
             "end": resume.time_state(self.settings.end_of(self._last_pane)),
@@ -153,6 +183,8 @@ class Tracker:
         else:
             end = resume.time_from(state["end"])
             tracker._ended += [replace(alarm, firing=False, time=end) for alarm in firing]
+        if tracker.learner and state.get("learner"):
+            notices += tracker.learner.restore(state["learner"], sums=sums)
         return tracker, notices
 
     @property
@@ -165,6 +197,7 @@ class Tracker:
         self._segments = Segments(self.settings)
         self._inlet = Inlet(self.reference, self.settings, self._segments)
         self._windows = Windows(self.settings.window_panes, self.reference.embedding.width)
+        self.learner = Learner(self.reference, self.settings) if self.settings.learns else None
         self._detector = Detector(self.reference, self.settings)
         # Events in a row that keep to the wall clock while the stream is far ahead of it.
         self._on_time = 0
@@ -195,6 +228,8 @@ class Tracker:
         while start < len(part):
             self._pass_silence(int(part.panes[start]) - 1)
             gone, until_age = self._segments.expire(int(ages[start]))
+            if gone and self.learner:
+                self.learner.forget([name for _, name in gone])
             if gone:
                 self._detector.restart([index for index, _ in gone], learn=False)
                 updates += self._end_alarms([name for _, name in gone], int(part.panes[start]))
@@ -214,6 +249,8 @@ class Tracker:
         """Take in panes during which no segment expires."""
         rows, names = self._segments.place(part, ages), self._segments.names
         counts, sums = self._windows.push(rows)
+        if self.learner:
+            self.learner.observe(rows, names)
         alarms = self._detector.step(rows, names)
         self._note(alarms)
         updates: list[Update] = []
@@ -233,6 +270,9 @@ class Tracker:
             solved = self.reference.solver.solve(
                 counts[enough], sums[enough], self.settings.tolerance
             )
+            if self.learner:
+                whose = [(names[row] or WHOLE_STREAM, panes[row]) for row in enough.tolist()]
+                solved = self.learner.correct(solved, sums[enough], whose)
             for at, row in enumerate(enough.tolist()):
                 found[row] = solved.estimate(at, ends[panes[row]], names[row])
         return found

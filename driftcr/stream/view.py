@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from driftcr.model.estimate import Estimate
+
+if TYPE_CHECKING:
+    from driftcr.labels.live_audit import LabelsView
 
 WHOLE_STREAM = "__all__"
 OVERFLOW = "__other__"
@@ -74,3 +77,5 @@ class StreamView:
     last_event_us: int | None
     # The alarms that are on, as they were when they began.
     firing: tuple[Alarm, ...] = ()
+    # None for a monitor that takes no labels.
+    labels: "LabelsView | None" = None

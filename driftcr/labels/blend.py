@@ -1,0 +1,180 @@
+"""A window's shares as a blend of several guesses, weighted by how well each has done.
+
+The past is played again: for each labelled period, what every guess would have said from the labels
+that were as old then as the newest are now. The weights minimise the squared error of that, and the
+intervals are the errors that the blend would have made. So a result depends on which labels there
+are, and not on the order in which they came.
+
+The constants were chosen on real streams, by `benchmarks/labels`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import lfilter
+
+from driftcr.data.types import Floats, Ints
+from driftcr.labels.series import Evidence
+from driftcr.model.mix import minimise_shares
+
+# Half-lives and lengths count labelled periods, and grow in step with a longer lag than this.
+USUAL_LAG = 4
+_SHORT, _RECENT, _LONG = 1.0, 4.0, 24.0
+_WEIGHTS_HALF_LIFE = 32.0
+_PLAYED, _ERRORS, _FEWEST_ERRORS = 120, 60, 20
+HISTORY = 2 * _PLAYED
+# In windows' worth of error, the pull of the weights towards being equal.
+_RIDGE = 0.3
+# In labels, the pull of a class's recent mean towards the reference's.
+_PRIOR_LABELS = 20.0
+# Class means cost the cube of the classes for each period, and need labels for every class.
+_MOST_CLASSES_FOR_MEANS = 32
+_SMALL_SHARE = 0.002
+_SCORE = 1.96
+
+
+@dataclass(frozen=True)
+class Windows:
+    """What is known of windows without labels. All but `events` (G,) are (G, K)."""
+
+    events: Floats
+    posterior: Floats
+    mix: Floats
+    estimate: Floats
+    lower: Floats
+    upper: Floats
+
+
+class Guesses:
+    """Running means of the evidence. Row 0 of each is before any label, and row t after t periods.
+
+    `shares` (K,) is the reference's mix, and `means` (K, K) each class's mean posterior there.
+    """
+
+    def __init__(self, evidence: Evidence, shares: Floats, means: Floats, unit: float) -> None:
+        k, labels = evidence.classes, evidence.labels[:, None]
+
+        def mean(values: Floats, half_life: float) -> Floats:
+            weight = fading_sums(labels, half_life * unit)
+            return (fading_sums(labels * values, half_life * unit) + 1e-9 * shares) / (
+                weight + 1e-9
+            )
+
+        self._truth = {h: mean(evidence.truth, h) for h in (_SHORT, _RECENT, _LONG, np.inf)}
+        self._posterior = {h: mean(evidence.posterior, h) for h in (_SHORT, _RECENT)}
+        self._estimate = mean(evidence.estimate, _RECENT)
+        self._means = {}
+        if k <= _MOST_CLASSES_FOR_MEANS:
+            scale = (evidence.labels / evidence.labelled)[:, None, None]
+            sums, counts = scale * evidence.sums[:, :k, :k], scale * evidence.counts[:, :k, None]
+            for h in (_SHORT, _LONG):
+                total = fading_sums(sums, h * unit) + _PRIOR_LABELS * means
+                self._means[h] = total / (fading_sums(counts, h * unit) + _PRIOR_LABELS)
+
+    def at(self, known: Ints, posterior: Floats, mix: Floats, estimate: Floats) -> Floats:
+        """The guesses (G, guesses, K) for windows that know of so many periods each."""
+        truth = {h: values[known] for h, values in self._truth.items()}
+        posterior = _as_shares(posterior)
+        guesses = [estimate, posterior, mix, truth[_RECENT], truth[np.inf]]
+        guesses.append(estimate + truth[_RECENT] - self._estimate[known])
+        for h, past in self._posterior.items():
+            off_by = (_as_shares(truth[h]) + _SMALL_SHARE) / (
+                _as_shares(past[known]) + _SMALL_SHARE
+            )
+            guesses.append((posterior + _SMALL_SHARE) * off_by - _SMALL_SHARE)
+        for h, means in self._means.items():
+            guesses.append(_mix_that_reads(posterior, means[known], truth[h]))
+        return _as_shares(np.stack(guesses, axis=1))
+
+
+class Blend:
+    """For windows that come `lag` periods after the newest of the evidence."""
+
+    def __init__(self, evidence: Evidence, lag: int, shares: Floats, means: Floats) -> None:
+        unit = max(lag / USUAL_LAG, 1.0)
+        self._known = len(evidence)
+        self._guesses = Guesses(evidence, shares, means, unit)
+        stride = max(min(round(unit), len(evidence) // _ERRORS), 1)
+        past = evidence.take(np.arange(len(evidence))[::-stride][:_PLAYED][::-1])
+        known = np.searchsorted(evidence.periods, past.periods - lag, side="right")
+        guesses = self._guesses.at(known, past.posterior, past.mix, past.estimate)
+        weights = _weights(guesses - past.truth[:, None])
+        self._weights = weights[-1]
+
+        weights = weights[np.searchsorted(past.periods, past.periods - lag, side="right")]
+        # A blend that had no labels yet says little about one that has.
+        recent = slice(-int(np.clip((known > 0).sum(), _FEWEST_ERRORS, _ERRORS)), None)
+        said, spread = (values[recent] for values in _blended(guesses, weights))
+        past = past.take(recent)
+        gaps = past.estimate - said
+        self._gaps = np.minimum(gaps.min(axis=0), 0), np.maximum(gaps.max(axis=0), 0)
+        self._spread = spread.mean(axis=0) + 1e-6
+        errors = np.abs(said - past.truth)
+        # Errors are larger where the guesses disagree, so they are measured against that.
+        self._error = np.quantile(errors / (spread + self._spread), 0.95, axis=0)
+        self._error *= 1 + 3 / len(past)
+        # With few labels, part of an error is the labels' own. How much is known only roughly.
+        squared, noise = np.mean(errors**2, axis=0) + 1e-12, past.noise.mean(axis=0)
+        own = 1 - noise / squared
+        self._own = np.sqrt(np.clip([own, own + noise / squared * np.sqrt(8 / len(past))], 0, 1))
+        self._events = float(np.median(past.events))
+        self._event_variance = evidence.event_variance
+        self._young = len(past) < 3
+
+    def correct(self, windows: Windows, staleness: float) -> tuple[Floats, Floats, Floats]:
+        """Shares, with their lower and upper bounds. `staleness` nears 1 once labels stop."""
+        known = np.full(len(windows.events), self._known)
+        guesses = self._guesses.at(known, windows.posterior, windows.mix, windows.estimate)
+        shares, spread = _blended(guesses, self._weights[None])
+        # Calm times teach the blend to lean on the labels' mix. That must not mute a real move.
+        gap, margin = windows.estimate - shares, (windows.upper - windows.lower) / 2
+        shares = _as_shares(
+            shares + gap - np.clip(gap, self._gaps[0] - margin, self._gaps[1] + margin)
+        )
+
+        least, most = self._own[:, None] * self._error * (spread + self._spread)
+        unaided = np.stack([shares - windows.lower, windows.upper - shares])
+        sides = np.clip(unaided, least, most)
+        thinner = np.maximum(1 / windows.events - 1 / self._events, 0)[:, None]
+        sides = np.sqrt(sides**2 + _SCORE**2 * thinner * self._event_variance)
+        if self._young:
+            sides = np.maximum(sides, np.maximum(unaided, margin))
+        sides += staleness * np.maximum(np.maximum(unaided, margin) - sides, sides)
+        return shares, np.maximum(shares - sides[0], 0), np.minimum(shares + sides[1], 1)
+
+
+def fading_sums(values: Floats, half_life: float) -> Floats:
+    """Exponentially weighted sums of none of the rows, of the first, the first two, and so on."""
+    sums = np.zeros((len(values) + 1, *values.shape[1:]))
+    sums[1:] = lfilter([1], [1, -(0.5 ** (1 / half_life))], values, axis=0)
+    return sums
+
+
+def _weights(errors: Floats) -> Floats:
+    """The best weights after none of these errors (T, guesses, K), after the first, and so on."""
+    count = errors.shape[1]
+    gram = fading_sums(errors @ errors.transpose(0, 2, 1), _WEIGHTS_HALF_LIFE)[1:]
+    periods = fading_sums(np.ones(len(errors)), _WEIGHTS_HALF_LIFE)[1:]
+    typical = np.einsum("tgg->t", gram) / count / periods + 1e-12
+    gram = gram / typical[:, None, None] + _RIDGE * np.eye(count)
+    weights = minimise_shares(gram, np.zeros((len(gram), 1, count)))[:, 0]
+    return np.concatenate([np.eye(count)[:1], weights])
+
+
+def _blended(guesses: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The blend, and how far the guesses lie from it. Those without weight count a little."""
+    shares = (weights[:, :, None] * guesses).sum(axis=1)
+    say = (weights[:, :, None] + 1 / weights.shape[1]) / 2
+    return shares, np.sqrt((say * (guesses - shares[:, None]) ** 2).sum(axis=1))
+
+
+def _mix_that_reads(posterior: Floats, means: Floats, likely: Floats) -> Floats:
+    """The mix of classes with these mean posteriors; `likely`, where they are too much alike."""
+    gram = means @ means.transpose(0, 2, 1) + 1e-3 * np.eye(means.shape[1]) + 1
+    linear = np.einsum("gkr,gr->gk", means, posterior) + 1e-3 * likely + 1
+    return np.asarray(np.linalg.solve(gram, linear[..., None])[..., 0], float)
+
+
+def _as_shares(values: Floats) -> Floats:
+    values = np.maximum(values, 1e-12)
+    return np.asarray(values / values.sum(axis=-1, keepdims=True))

@@ -1,0 +1,176 @@
+"""`Monitor.learn`, on a drift that unlabelled events cannot show: some of class a become c."""
+
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+import driftcr
+from driftcr.river import ClassRatioDetector
+from tests.support.streams import START, USUAL, alarms, draw, estimates
+
+WINDOW, LAG = 400, 4
+MIXES = {"calm": USUAL, "jump": [0.3, 0.2, 0.5]}
+
+
+def traffic(rng, windows, turned=0.3, mix=USUAL):
+    X, y = draw(rng, windows * WINDOW, mix)
+    return X, np.where((y == "a") & (rng.random(len(y)) < turned), "c", y)
+
+
+def play(reference, X, y, delays=LAG, segments=None, **options):
+    """Each event's label comes so many windows late, or never if that is negative."""
+    monitor = driftcr.Monitor(reference, pane=WINDOW, window=WINDOW, **options)
+    rows = np.arange(len(y))
+    due = np.where(np.asarray(delays) < 0, -1, rows // WINDOW + delays)
+    updates = []
+    for window, now in enumerate(rows.reshape(-1, WINDOW)):
+        late = rows[due == window]
+        monitor.learn(X[late], y[late], late, None if segments is None else segments[late])
+        updates += monitor.update(X[now], segments=None if segments is None else segments[now])
+    return monitor, updates
+
+
+def column(updates, part="ratios", segment="__all__"):
+    return np.array([getattr(each, part)["c"] for each in estimates(updates, segment)])
+
+
+def truth(y):
+    return (y == "c").reshape(-1, WINDOW).mean(axis=1)
+
+
+def covered(updates, y):
+    return (column(updates, "lower") <= truth(y)) & (truth(y) <= column(updates, "upper"))
+
+
+def width(updates):
+    return column(updates, "upper") - column(updates, "lower")
+
+
+@pytest.mark.parametrize("share", [1, 0.1])
+def test_labels_mend_the_blind_spot_and_raise_no_alarm(reference, rng, share):
+    X, y = traffic(rng, 70)
+    monitor, updates = play(reference, X, y, np.where(rng.random(len(y)) < share, LAG, -1))
+    _, unaided = play(reference, X, y, -1)
+    assert np.abs(column(unaided) - truth(y)).mean() > 0.18
+    assert np.abs(column(updates) - truth(y))[20:].mean() < 0.03
+    assert covered(updates, y)[20:].mean() >= 0.9
+    assert width(updates)[-5:].mean() < (0.15 if share == 1 else 0.3)
+    assert alarms(updates) == alarms(unaided)
+    audit = monitor.labels.audits["__all__"]
+    assert audit.correcting
+    assert audit.error < audit.unaided_error / 2
+    assert monitor.labels.delay == pytest.approx(3.5 * WINDOW, rel=0.05)
+
+
+def test_calm_labels_do_not_mute_a_jump_or_its_alarm(reference, rng):
+    calm, jump = (traffic(rng, n, 0, MIXES[name]) for name, n in (("calm", 50), ("jump", 3)))
+    X, y = map(np.concatenate, zip(calm, jump, strict=True))
+    _, updates = play(reference, X, y)
+    assert column(updates)[50:] == pytest.approx(truth(y)[50:], abs=0.05)
+    assert covered(updates, y)[50:].all()
+    assert alarms(updates) == alarms(play(reference, X, y, -1)[1]) != []
+
+
+def test_intervals_widen_once_labels_stop(reference, rng):
+    X, y = traffic(rng, 90)
+    monitor, updates = play(reference, X, y, np.where(np.arange(len(y)) < 50 * WINDOW, LAG, -1))
+    assert width(updates)[-5:].mean() > 2 * width(updates)[48:53].mean()
+    assert covered(updates, y)[55:].mean() > 0.9
+    assert monitor.labels.silence == 37 * WINDOW
+
+
+@pytest.mark.parametrize("only", ["positives", "flagged"])
+def test_labels_that_favour_some_events_are_left_out(reference, rng, only):
+    X, y = traffic(rng, 30, 0)
+    chosen = y == "c" if only == "positives" else X[:, 2] > 1
+    monitor, updates = play(reference, X, y, np.where(chosen, LAG, -1))
+    assert column(updates) == pytest.approx(column(play(reference, X, y, -1)[1]))
+    assert monitor.labels.audits["__all__"].biased
+
+
+@pytest.mark.parametrize("slow", ["c", "ab"])
+def test_a_slow_class_biases_nothing(reference, rng, slow):
+    X, y = traffic(rng, 70)
+    delays = np.where(np.isin(y, list(slow)), rng.integers(4, 10, len(y)), 1)
+    monitor, updates = play(reference, X, y, delays)
+    assert abs((column(updates) - truth(y))[30:].mean()) < 0.015
+    assert not monitor.labels.audits["__all__"].biased
+
+
+def test_events_without_a_label_take_the_stated_class(reference, rng):
+    X, y = traffic(rng, 60)
+    delays = np.where(y == "a", -1, rng.integers(1, LAG + 1, len(y)))
+    # The labels' source fails after 45 windows, which must not read as a run of class a.
+    delays[np.arange(len(y)) // WINDOW + delays >= 45] = -1
+    _, updates = play(reference, X, y, delays, unlabelled="a", label_wait=LAG * WINDOW)
+    assert np.abs(column(updates) - truth(y))[20:].mean() < 0.025
+
+
+def test_each_segment_is_corrected_by_its_own_labels(reference, rng):
+    X, y = draw(rng, 50 * WINDOW)
+    segments = rng.choice(["turned", "plain", "unlabelled"], len(y))
+    y = np.where((y == "a") & (segments == "turned") & (rng.random(len(y)) < 0.5), "c", y)
+    monitor, updates = play(reference, X, y, np.where(segments == "unlabelled", -1, LAG), segments)
+    assert column(updates, segment="turned")[20:].mean() == pytest.approx(0.45, abs=0.03)
+    assert column(updates, segment="plain")[20:].mean() == pytest.approx(0.1, abs=0.02)
+    assert set(monitor.labels.audits) == {"__all__", "turned", "plain"}
+
+
+def test_a_new_class_is_counted_and_named(reference, rng):
+    X, y = traffic(rng, 30)
+    odd = np.where(rng.random(len(y)) < 0.05, "d", y)
+    monitor, updates = play(reference, X, odd)
+    assert monitor.labels.new_classes == {"d": (odd[: 26 * WINDOW] == "d").sum()}
+    assert np.abs(column(updates) - truth(y))[15:].mean() < 0.03
+
+
+def test_the_order_of_labels_and_events_does_not_matter(reference, rng):
+    X, y = traffic(rng, 21)
+    past, last = np.arange(20 * WINDOW), []
+    for labels_first in (True, False):
+        monitor = driftcr.Monitor(reference, pane=100, window=WINDOW)
+        steps = [(monitor.learn, X[past], y[past], past), (monitor.update, X[past])]
+        for step, *arguments in steps if labels_first else steps[::-1]:
+            step(*arguments)
+        last.append(monitor.update(X[len(past) :])[-1])
+    assert last[0].ratios == pytest.approx(last[1].ratios)
+    assert last[0].upper == pytest.approx(last[1].upper)
+    assert last[0].ratios["c"] > 0.25
+
+
+def test_row_numbers_count_rejected_rows_too(reference, rng):
+    X, y = traffic(rng, 20)
+    X[:WINDOW, 0] = np.inf
+    monitor = driftcr.Monitor(reference, pane=WINDOW, window=WINDOW)
+    monitor.update(X)
+    monitor.learn(X, y, range(len(y)))
+    labels = monitor.labels
+    assert labels.outcomes["rejected"] == WINDOW
+    assert labels.audits["__all__"].truth["c"] == pytest.approx(truth(y)[1:-1], abs=1e-4)
+
+
+def test_the_river_detector_learns_on_a_time_clock(reference, rng):
+    X, y = traffic(rng, 15)
+    events = [dict(zip(reference.schema.inputs, row, strict=True)) for row in X.tolist()]
+    times = [datetime.fromtimestamp(START, UTC) + timedelta(seconds=i) for i in range(len(y))]
+    detector = ClassRatioDetector(reference, pane="100s", window="400s")
+    for i, event in enumerate(events):
+        detector.update(event, times[i])
+        if i >= WINDOW:
+            detector.learn(events[i - WINDOW], y[i - WINDOW], times[i - WINDOW])
+    assert detector.estimate.ratios["c"] == pytest.approx(0.31, abs=0.05)
+    assert detector.labels.outcomes["learned"] == len(y) - WINDOW
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((["a"],), "its time or its row number"),
+        ((["a", "b"], [0]), "2 labels"),
+        ((["a"], [-1]), "from 0"),
+    ],
+)
+def test_a_bad_call_says_what_is_wrong(reference, arguments, message):
+    with pytest.raises(driftcr.InputError, match=message):
+        driftcr.Monitor(reference).learn([[0, 0, 0, 0]], *arguments)
