@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from driftcr.data.table import Table
 from driftcr.data.types import Ints, State
+
+# A Kafka record's headers, in order. A name may repeat.
+Headers: TypeAlias = Sequence[tuple[str, bytes | None]] | None
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,11 @@ class Chunk:
     partition: int = 0
     # Kafka's record timestamps; negative where a record has none.
     timestamps_us: Ints | None = None
+    # Whether the broker's clock gave those timestamps, and not the producers'.
+    appended: bool = False
+    # One for each record, if the source was asked for them.
+    keys: Sequence[bytes | None] | None = None
+    headers: Sequence[Headers] | None = None
 
 
 @dataclass(frozen=True)
@@ -28,14 +36,23 @@ class SourceStatus:
     partitions: tuple[int, ...] = (0,)
     # Partitions known to have nothing more to read just now; none while the source is down.
     caught_up: frozenset[int] = frozenset()
+    # How long ago that was last known to be so.
+    confirmed_age_s: float = 0.0
+    # Partitions of which nothing is known just now: their leader is missing or silent.
+    unreadable: frozenset[int] = frozenset()
     # Nothing more can ever come: a finished file, or a closed pipe.
     ended: bool = False
     topic: str | None = None
     lag: Mapping[int, int] = field(default_factory=dict)
     # Events of the source's own since this process began, such as "offsets_lost", by kind.
     incidents: Mapping[str, int] = field(default_factory=dict)
-    # Why it is down, in words for a person, with no secret in them.
+    # Why it is down, or some partitions are, in words for a person, with no secret in them.
     problem: str | None = None
+
+    @property
+    def unread(self) -> frozenset[int]:
+        """Partitions that can be read, and have records that `poll` has yet to return."""
+        return frozenset(self.partitions) - self.caught_up - self.unreadable
 
 
 class Source(Protocol):
@@ -49,16 +66,22 @@ class Source(Protocol):
         """Before the first poll: resume from a stored position, or None for a first start."""
 
     def poll(self, timeout_s: float) -> list[Chunk]:
-        """The next records. An outage shows in `status`; only what must stop the loop raises."""
+        """The next records, within the time limit.
+
+        An outage shows in `status`; only what must stop the loop raises.
+        """
 
     def position(self) -> State:
         """Just past everything that `poll` has returned."""
 
     def hold_back(self, partitions: Collection[int]) -> None:
-        """Read from every partition but these, which are too far ahead of the others."""
+        """Read from every partition but these, which are too far ahead of the others.
+
+        Records that are already fetched may still come.
+        """
 
     def commit(self, position: State) -> None:
-        """Tell the outside world of a position that a checkpoint now holds. Best effort."""
+        """Tell the outside world of a position that a checkpoint now holds. It does not wait."""
 
     def status(self) -> SourceStatus: ...
 

@@ -53,6 +53,30 @@ def test_a_claim_that_a_rebalance_has_overtaken_publishes_nothing(
     assert read(open_source(broker.url(topics[1])), 1) == [b"fresh"]
 
 
+def test_a_worker_that_is_fenced_inside_a_transaction_joins_again(
+    broker, topics, new_member, open_source
+):
+    broker.produce(topics[0], numbered(0, 4))
+    with new_member() as group:
+        claim = claim_of(group)
+        read(claim.source, 4)
+
+        class Paused(list):
+            """The writer goes through its records after it has begun the transaction."""
+
+            def __iter__(self):
+                broker.producer(transactional_id=group._transactional_id).init_transactions()
+                return super().__iter__()
+
+        write = group._writer.write
+        group._writer.write = lambda records, *rest: write(Paused(records), *rest)
+        assert not publish(group, claim, b"fenced")
+        claim = claim_of(group)
+        assert read(claim.source, 4) == numbered(0, 4)
+        assert publish(group, claim, b"fresh")
+    assert read(open_source(broker.url(topics[1])), 2) == [b"fresh"] * 2
+
+
 def test_a_new_owner_waits_for_the_outcome_of_an_open_transaction(broker, topics, new_member):
     broker.produce(topics[0], numbered(0, 4))
     with new_member() as group, ThreadPoolExecutor(1) as other_thread:

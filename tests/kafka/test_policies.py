@@ -3,7 +3,8 @@
 import pytest
 
 from driftcr.errors import DriftcrError, InputError
-from tests.support.kafka_reading import numbered, read, read_until, read_until_down
+from tests.support.daemon import wait_for
+from tests.support.kafka_reading import hold_back, numbered, read, read_until, read_until_down
 
 
 def read_three(broker, open_source, partitions=1, **options):
@@ -21,9 +22,7 @@ def test_offsets_lost_to_retention(broker, open_source, caplog, policy, first, r
     if restarted:
         source = open_source(broker.url(topic), source.position(), on_lost_offsets=policy)
     else:
-        # Hold it back for longer than a fetch that is under way can last.
-        source.hold_back({0})
-        source.poll(0.5)
+        hold_back(source, {0})
     broker.produce(topic, numbered(3, 10))
     broker.delete_records(topic, 0, before=7)
     source.hold_back(())
@@ -39,9 +38,12 @@ def test_offsets_lost_to_retention(broker, open_source, caplog, policy, first, r
     assert source.status().incidents["offsets_lost"] == 1
 
 
-def test_a_log_cut_short_is_not_counted_again(broker, open_source, caplog):
+@pytest.mark.parametrize("epochs", [{}, {"0": 0}])
+def test_a_log_cut_short_is_not_counted_again(broker, open_source, caplog, epochs):
     topic, first = read_three(broker, open_source)
-    source = open_source(broker.url(topic), first.position() | {"offsets": {"0": 50}})
+    source = open_source(
+        broker.url(topic), first.position() | {"offsets": {"0": 50}, "epochs": epochs}
+    )
     assert not read_until(source, lambda _, status: status.incidents["offsets_lost"])
     broker.produce(topic, numbered(3, 5))
     assert read(source, 2) == numbered(3, 5)
@@ -56,9 +58,15 @@ def test_a_recreated_topic_with_the_old_offsets_in_range(
     topic, source = read_three(broker, open_source, on_recreated_topic=policy)
     if restarted:
         source = open_source(broker.url(topic), source.position(), on_recreated_topic=policy)
+    # Records that wait for `poll` keep a source from connecting again.
+    broker.produce(topic, numbered(3, 4))
+    if not restarted:
+        wait_for(lambda: source._fetcher._chunks, 60)
     broker.delete_topic(topic)
     broker.create_topic(topic)
     broker.produce(topic, numbered(10, 20))
+    if not restarted:
+        assert read_until(source, lambda values, _: values) == numbered(3, 4)
     if policy == "stop":
         with pytest.raises(DriftcrError, match=r"recreated.*--on-recreated-topic"):
             read(source, 1)
@@ -78,6 +86,25 @@ def test_a_deleted_topic_is_not_brought_back_by_the_reader(broker, open_source):
     broker.produce(topic, numbered(0, 2), partition=[0, 1])
     assert sorted(read(source, 2)) == numbered(0, 2)
     assert source.status().partitions == (0, 1)
+
+
+def test_a_broker_that_knows_of_fewer_partitions_moves_no_offset(broker, open_source, monkeypatch):
+    topic, running = read_three(broker, open_source, partitions=3)
+    # No broker can be made to lag on demand, so its real answer is cut down.
+    admin = type(running._fetcher._link.admin)
+    answer = admin.topic
+    with monkeypatch.context() as lagging:
+        lagging.setattr(
+            admin, "topic", lambda a: (t := answer(a))._replace(leaders={0: t.leaders[0]})
+        )
+        restarted = open_source(broker.url(topic), running.position())
+        broker.produce(topic, numbered(3, 4))
+        for source in running, restarted:
+            assert read_until(source, lambda values, _: values) == numbered(3, 4)
+    broker.produce(topic, numbered(4, 5), partition=2)
+    for source in running, restarted:
+        assert read(source, 1) == numbered(4, 5)
+        assert not any(source.status().incidents.values())
 
 
 def test_a_mistyped_topic_is_named_and_waited_for(broker, open_source):

@@ -10,8 +10,8 @@ from confluent_kafka import ConsumerGroupTopicPartitions
 
 from driftcr.errors import InputError
 from tests.support.broker import java
-from tests.support.daemon import run_driftcr
-from tests.support.kafka_reading import numbered, read, read_until
+from tests.support.daemon import run_driftcr, wait_for
+from tests.support.kafka_reading import hold_back, numbered, read, read_until
 
 CODECS = ["gzip", "snappy", "lz4", "zstd"]
 
@@ -33,6 +33,26 @@ def test_chunks_carry_values_offsets_partitions_and_times(broker, open_source):
     ]
     assert source.status().lag == {0: 0, 1: 0, 2: 0}
     assert source.position()["offsets"] == {"0": 2, "1": 0, "2": 2}
+
+
+def test_keys_and_headers_come_only_when_asked_for(broker, open_source):
+    topic = broker.create_topic(settings={"message.timestamp.type": "LogAppendTime"})
+    producer = broker.producer()
+    producer.produce(topic, b"a", b"k", headers=[("h", b"1"), ("h", None)])
+    producer.produce(topic, b"b")
+    producer.flush()
+
+    def chunks(**options):
+        source, found = open_source(broker.url(topic), to_end=True, **options), []
+        while not source.status().ended:
+            found += source.poll(0.05)
+        return found
+
+    assert {(c.keys, c.headers, c.appended) for c in chunks()} == {(None, None, True)}
+    asked = chunks(keys=True, headers=True)
+    assert [key for chunk in asked for key in chunk.keys] == [b"k", None]
+    headers = [list(some or ()) for chunk in asked for some in chunk.headers]
+    assert headers == [[("h", b"1"), ("h", None)], []]
 
 
 def test_a_position_resumes_on_the_other_client(broker, open_source, client):
@@ -135,17 +155,18 @@ def test_only_committed_transactions_count(broker, open_source):
 def test_a_held_partition_waits_and_loses_nothing(broker, open_source):
     topic = broker.create_topic(partitions=2)
     broker.produce(topic, numbered(0, 40_000), partition=[0, 1] * 20_000)
-    source, values = open_source(broker.url(topic)), {0: [], 1: []}
-    held = 0
-    while sum(map(len, values.values())) < 40_000:
-        source.hold_back({held})
-        chunks = source.poll(0.05)
-        for chunk in chunks:
-            assert chunk.partition != held
-            values[chunk.partition] += chunk.records
-        if chunks or len(values[1 - held]) == 20_000:
-            held = 1 - held
-    assert values == {p: numbered(0, 40_000)[p::2] for p in (0, 1)}
+    source = open_source(broker.url(topic))
+    source.hold_back({0})
+    values = read_until(source, lambda _, status: 1 in status.caught_up)
+    assert values == numbered(0, 40_000)[1::2]
+    assert source.status().unread == {0}
+    source.hold_back(())
+    values += read_until(source, lambda some, _: some)
+    values += hold_back(source, {0})
+    assert len(values) < 40_000
+    source.hold_back(())
+    values += read(source, 0)
+    assert values[20_000:] == numbered(0, 40_000)[::2]
 
 
 def test_offsets_reach_the_group_only_when_committed(broker, open_source):
@@ -159,11 +180,16 @@ def test_offsets_reach_the_group_only_when_committed(broker, open_source):
 
     read(source, 5)
     source.commit(source.position())
-    assert committed() == [5]
+    wait_for(lambda: committed() == [5], 60)
     broker.produce(topic, numbered(5, 8))
     read(source, 3)
-    source.close()
     assert committed() == [5]
+    position = source.position()
+    broker.produce(topic, numbered(8, 9))
+    read(source, 1)
+    source.commit(position)
+    source.close()
+    wait_for(lambda: committed() == [8], 60)
 
 
 def test_settings_reach_the_client(broker, open_source):
@@ -177,4 +203,4 @@ def test_settings_reach_the_client(broker, open_source):
 @pytest.mark.parametrize("settings", [{"fetch.min.byts": 1}, {"fetch.min.bytes": "many"}])
 def test_a_bad_setting_is_named(broker, open_source, settings):
     with pytest.raises(InputError, match=r"fetch.min.byt"):
-        open_source(broker.url("events"), settings=settings).poll(0)
+        read(open_source(broker.url("events"), settings=settings), 1)

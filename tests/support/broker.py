@@ -83,6 +83,18 @@ def free_port():
             return port
 
 
+def launch(folder, settings, format_arguments):
+    """Start a node's process, on the data of its last run if there was one."""
+    properties = folder / "server.properties"
+    if not (folder / "data" / "meta.properties").exists():
+        properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        tool = ["kafka.tools.StorageTool", "format", "-c", properties]
+        command = java(*tool, "-t", "driftcr-test-cluster-A", *format_arguments)
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    with (folder / "broker.log").open("a") as output:
+        return subprocess.Popen(java("kafka.Kafka", properties), stdout=output, stderr=output)
+
+
 def _retry(action):
     deadline = time.monotonic() + PATIENCE_S
     while True:
@@ -126,15 +138,9 @@ class Broker:
 
     def start(self):
         """Start, on the data of the last run if there was one, and wait until it answers."""
-        properties, log = self.folder / "server.properties", self.folder / "broker.log"
-        if not properties.exists():
-            properties.write_text("".join(f"{k}={v}\n" for k, v in self._settings.items()))
-            tool = ["kafka.tools.StorageTool", "format", "--standalone", "-c", properties]
-            command = java(*tool, "-t", "driftcr-test-cluster-A", *self._format_arguments)
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        with log.open("a") as output:
-            command = java("kafka.Kafka", properties)
-            self._process = subprocess.Popen(command, stdout=output, stderr=output)
+        self._process = launch(
+            self.folder, self._settings, ["--standalone", *self._format_arguments]
+        )
         self.admin = AdminClient(self.client_settings())
         deadline = time.monotonic() + PATIENCE_S
         while self._process.poll() is None and time.monotonic() < deadline:
@@ -143,7 +149,8 @@ class Broker:
                     return
             time.sleep(0.1)
         self.stop()
-        raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
+        log = (self.folder / "broker.log").read_text()
+        raise RuntimeError(f"Kafka did not start:\n{log[-3000:]}")
 
     def stop(self):
         """Kill it, as a crash would."""
@@ -155,6 +162,13 @@ class Broker:
     def restart(self):
         self.stop()
         self.start()
+
+    def revive(self):
+        """Bring it back if it is dead or frozen."""
+        if self._process and self._process.poll() is None:
+            self._process.send_signal(signal.SIGCONT)
+        else:
+            self.restart()
 
     @contextlib.contextmanager
     def frozen(self):
@@ -232,11 +246,28 @@ class Broker:
             raise RuntimeError(f"Kafka did not take every record: {failures[:1]}")
 
 
+_SHARED = pytest.StashKey[Broker]()
+
+
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory):
-    """A broker that tests share. A test that stops it must start it again."""
-    with Broker(tmp_path_factory.mktemp("kafka")) as running:
-        yield running
+def broker(tmp_path_factory, pytestconfig):
+    """A broker that tests share. If one leaves it dead, it is started again for the next."""
+    shared = pytestconfig.stash[_SHARED] = Broker(tmp_path_factory.mktemp("kafka"))
+    try:
+        # pytest would keep a first failure, and fail every later test with it.
+        with contextlib.suppress(RuntimeError):
+            shared.start()
+        shared.revive()
+        yield shared
+    finally:
+        del pytestconfig.stash[_SHARED]
+        shared.stop()
+
+
+def pytest_runtest_setup(item):
+    # A hook, since an automatic fixture would run after the module's own.
+    if _SHARED in item.config.stash and "broker" in item.fixturenames:
+        item.config.stash[_SHARED].revive()
 
 
 def main():

@@ -32,6 +32,13 @@ def read(source, count):
     return read_until(source, done)
 
 
+def hold_back(source, partitions):
+    """For longer than a fetch that is under way can last. Returns the values that still came."""
+    source.hold_back(partitions)
+    until = time.monotonic() + 1
+    return read_until(source, lambda *_: time.monotonic() > until)
+
+
 def read_until_down(source, saying=""):
     def down(_, status):
         return not status.up and status.problem != "not connected yet" and saying in status.problem

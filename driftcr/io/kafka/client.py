@@ -3,14 +3,19 @@
 Every call returns or raises a ClientError within about the client's timeout.
 """
 
-import threading
+import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import Future, wait
-from typing import NamedTuple, Protocol
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import NamedTuple, Protocol, TypeVar
 
 from driftcr.data.types import Ints
+from driftcr.io.deadline import within
 from driftcr.io.source import Chunk
 
+T = TypeVar("T")
+
+# Kafka's stand-ins for a time: the start of a log, and how far a reader of committed records gets.
+EARLIEST, LATEST = -2, -1
 MAX_POLL_RECORDS = 5000
 # The broker gathers records for this long, or up to this size, so that batches are worth a call.
 FETCH_WAIT_MS = 100
@@ -21,10 +26,15 @@ TRANSACTION_TIMEOUT_MS = 15_000
 SESSION_TIMEOUT_MS = 15_000
 # How soon a group notices new partitions.
 GROUP_METADATA_AGE_MS = 2000
+_ASK_ANOTHER_AFTER_S = 0.5
 
 
 class ClientError(Exception):
     """Kafka did not do as asked. The message is for a person, once secrets are taken out."""
+
+
+class UnreachableError(ClientError):
+    """No broker answered."""
 
 
 class RefusedError(ClientError):
@@ -39,8 +49,16 @@ class OutOfRangeError(ClientError):
     """The broker has no record at an offset that was asked for."""
 
 
+class TruncatedError(OutOfRangeError):
+    """Logs part from what was read of them. `ends` says at which offsets, or -1 if not known."""
+
+    def __init__(self, ends: Mapping[int, int]) -> None:
+        super().__init__(f"the logs of these partitions were cut at these offsets: {ends}")
+        self.ends = ends
+
+
 def unreachable(cause: object) -> ClientError:
-    return ClientError(
+    return UnreachableError(
         f"no usable answer from Kafka ({cause}). "
         "Check that it is up, and that the address and the TLS and SASL options suit its listener"
     )
@@ -48,7 +66,8 @@ def unreachable(cause: object) -> ClientError:
 
 def bad_login(cause: object) -> RefusedError:
     return RefusedError(
-        f"authentication failed: check the SASL user name, password and mechanism ({cause})"
+        "authentication failed: "
+        f"check the SASL user name, password or token, and the mechanism ({cause})"
     )
 
 
@@ -70,7 +89,14 @@ class Topic(NamedTuple):
     """`id` tells a topic from an earlier one of its name. Kafka before 2.8 has none."""
 
     id: str | None
-    partitions: int
+    # The broker that leads each partition, if any does.
+    leaders: dict[int, int | None]
+    # HOST:PORT of the brokers that are up.
+    brokers: dict[int, str]
+
+    @property
+    def partitions(self) -> int:
+        return len(self.leaders)
 
 
 class Commit(NamedTuple):
@@ -82,10 +108,12 @@ class Commit(NamedTuple):
 
 class Fetched(NamedTuple):
     """Records, and for each partition where known: the offset just past them and past any
-    transaction markers, and the end of the log with open transactions included."""
+    transaction markers, the leader epoch just before that offset, and the end of the log with
+    open transactions included."""
 
     chunks: list[Chunk]
     offsets: dict[int, int]
+    epochs: dict[int, int]
     high_watermarks: dict[int, int]
 
 
@@ -103,15 +131,16 @@ class Admin(Protocol):
 
     def topic_names(self) -> list[str]: ...
 
-    def first_offsets(self, partitions: Collection[int]) -> dict[int, int]: ...
+    def offsets(
+        self, leader: int, partitions: Collection[int], time_ms: int
+    ) -> Future[dict[int, int]]:
+        """The first offset at or after a time, or -1 if there is none.
 
-    def end_offsets(self, partitions: Collection[int]) -> dict[int, int]:
-        """How far a reader of committed records can get."""
+        It does not wait, and the future never fails: a partition without an answer is left out.
+        """
 
-    def offsets_at(self, partitions: Collection[int], time_ms: int) -> dict[int, int]:
-        """The first offset at or after a time, for the partitions that have one."""
-
-    def commit(self, offsets: Mapping[int, int]) -> None: ...
+    def commit(self, offsets: Mapping[int, int]) -> None:
+        """May be called from another thread than the rest."""
 
     def group_members(self) -> set[str]:
         """The client ids of the group's members."""
@@ -156,31 +185,59 @@ class Writer(Protocol):
     def close(self) -> None: ...
 
 
+class Producer(Protocol):
+    """A plain producer. After an error it is of no more use."""
+
+    def deliver(self, records: Sequence[tuple[bytes, bytes]]) -> None:
+        """Return once all replicas have these (key, value) records. It has no time limit."""
+
+    def close(self) -> None: ...
+
+
 class Client(Protocol):
     """Opens connections for one topic."""
 
     def admin(self) -> Admin: ...
 
-    def reader(self, offsets: Mapping[int, int]) -> Reader: ...
+    def reader(self, offsets: Mapping[int, int], epochs: Mapping[int, int]) -> Reader: ...
 
     def member(self, client_id: str) -> Member: ...
 
     def writer(self, transactional_id: str, source_topic: str) -> Writer: ...
 
+    def producer(self) -> Producer: ...
 
-def within(timeout_s: float, action: Callable[[], None]) -> None:
+
+def host_and_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def in_time(timeout_s: float, action: Callable[[], T]) -> T:
     """An action that takes longer is left behind, so its client must not be used again."""
-    outcome: Future[None] = Future()
+    try:
+        return within(timeout_s, action)
+    except TimeoutError as error:
+        raise unreachable(error) from None
 
-    def run() -> None:
-        try:
-            action()
-        except Exception as error:
-            outcome.set_exception(error)
-        else:
-            outcome.set_result(None)
 
-    threading.Thread(target=run, name="kafka-transaction", daemon=True).start()
-    if not wait([outcome], timeout_s).done:
-        raise unreachable(f"a transaction took over {timeout_s:g} s")
-    outcome.result()
+def first_answer(
+    ask: Callable[[], Future[T]],
+    explain: Callable[[BaseException | None], ClientError],
+    timeout_s: float,
+) -> T:
+    """For a question that any broker can answer: ask again while one is slow or fails.
+
+    `explain` is given the failure, or None if no answer has come.
+    """
+    deadline_s = time.monotonic() + timeout_s
+    pending: set[Future[T]] = set()
+    while True:
+        pending.add(ask())
+        done, pending = wait(pending, min(timeout_s, _ASK_ANOTHER_AFTER_S), FIRST_COMPLETED)
+        for answer in done:
+            if answer.exception() is None:
+                return answer.result()
+        error = explain(done.pop().exception() if done else None)
+        if isinstance(error, RefusedError | MissingTopicError) or time.monotonic() > deadline_s:
+            raise error
+        time.sleep(0.05)

@@ -1,21 +1,21 @@
 """Where a topic is, how to reach it, and what to do when it is not as it was left."""
 
 import re
-import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from driftcr.errors import InputError, quote, suggest
+from driftcr.io.credentials import read_secret
 
 CHOICES = {
     "client": ("kafka-python", "confluent"),
     "on_lost_offsets": ("earliest", "latest", "stop"),
     "on_recreated_topic": ("earliest", "latest", "stop"),
     "on_missing_topic": ("wait", "stop"),
-    "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
+    "sasl_mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"),
 }
 # Client settings that counting exactly once rests on, under the names of both libraries.
 _RESERVED = re.compile(
@@ -28,6 +28,10 @@ _RESERVED = re.compile(
 _SECRET_SETTING = re.compile(r"password|secret|token|jaas|\.pem|oauthbearer\.config|proxy")
 _SERVER = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.ASCII)
 _TOPIC = re.compile(r"(?!\.\.?$)[\w.-]{1,249}", re.ASCII)
+# It appears in messages, so it may not hold a password.
+_TOKEN_URL = re.compile(r"https?://[^@/\s]+(/\S*)?")
+# RFC 7628, section 3.1.
+_EXTENSION = re.compile(r"(?!auth=)[A-Za-z]+=[!-~]+")
 _URL_FORM = "kafka://HOST:PORT[,HOST:PORT]/TOPIC"
 
 
@@ -81,10 +85,21 @@ class KafkaOptions:
     tls_cert: str | Path | None = None
     tls_key: str | Path | None = None
     tls_key_password: str | None = field(default=None, repr=False)
+    tls_key_password_file: str | Path | None = None
     sasl_mechanism: str | None = None
     sasl_username: str | None = None
     sasl_password: str | None = field(default=None, repr=False)
+    sasl_password_file: str | Path | None = None
+    oauth_token_file: str | Path | None = None
+    oauth_token_url: str | None = None
+    oauth_ca: str | Path | None = None
+    oauth_scope: str | None = None
+    oauth_extensions: Mapping[str, str] = field(default_factory=dict)
+    aws_region: str | None = None
     settings: Mapping[str, object] = field(default_factory=dict, repr=False)
+    # Whether chunks carry their records' keys and headers, which costs time.
+    keys: bool = False
+    headers: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -98,6 +113,7 @@ class KafkaOptions:
             raise InputError("The Kafka group needs a name.")
         self.start_ms()
         self._check_security()
+        self._check_sasl()
         self._check_settings()
 
     def start_ms(self) -> int | None:
@@ -115,7 +131,9 @@ class KafkaOptions:
 
     @property
     def uses_tls(self) -> bool:
-        return bool(self.tls or self.tls_ca or self.tls_cert)
+        return (
+            bool(self.tls or self.tls_ca or self.tls_cert) or self.sasl_mechanism == "AWS_MSK_IAM"
+        )
 
     @property
     def security_protocol(self) -> str:
@@ -128,22 +146,79 @@ class KafkaOptions:
         """The settings, with dots for underscores: either spelling suits either library."""
         return {key.lower().replace("_", "."): value for key, value in self.settings.items()}
 
-    def redact(self, text: str) -> str:
+    def with_passwords(self) -> "KafkaOptions":
+        """These options, with what the password files hold just now in place of the files."""
+        options = self
+        if file := self.sasl_password_file:
+            password = read_secret(file, "the password file")
+            options = replace(options, sasl_password=password, sasl_password_file=None)
+        if file := self.tls_key_password_file:
+            password = read_secret(file, "the password file")
+            options = replace(options, tls_key_password=password, tls_key_password_file=None)
+        return options
+
+    def redact(self, text: str, token: str | None = None) -> str:
         """A library's message, without any secret that it may quote."""
         secrets = [v for k, v in self.dotted_settings.items() if _SECRET_SETTING.search(k)]
-        for secret in filter(None, [self.sasl_password, self.tls_key_password, *secrets]):
+        for secret in filter(None, [self.sasl_password, self.tls_key_password, token, *secrets]):
             text = re.sub(rf"(?<!\w){re.escape(str(secret))}(?!\w)", "***", text)
         return text
 
     def _check_security(self) -> None:
-        sasl = (self.sasl_mechanism, self.sasl_username, self.sasl_password)
-        if any(sasl) and not all(sasl):
+        for name, given, file in [
+            ("sasl_password", self.sasl_password, self.sasl_password_file),
+            ("tls_key_password", self.tls_key_password, self.tls_key_password_file),
+        ]:
+            if given is not None and file is not None:
+                raise InputError(
+                    f"Give kafka_{name} or --kafka-{name.replace('_', '-')}-file, not both."
+                )
+        key = self.tls_key or self.tls_key_password or self.tls_key_password_file
+        if key and not self.tls_cert:
+            raise InputError("A TLS key needs its certificate: give --kafka-tls-cert.")
+
+    def _check_sasl(self) -> None:
+        mechanism = self.sasl_mechanism
+        login = (self.sasl_username, self.sasl_password or self.sasl_password_file)
+        server = (self.oauth_token_url, self.oauth_scope, self.oauth_ca)
+        if mechanism != "OAUTHBEARER" and any(
+            (*server, self.oauth_token_file, self.oauth_extensions)
+        ):
+            raise InputError("The --kafka-oauth options need --kafka-sasl-mechanism OAUTHBEARER.")
+        if mechanism != "AWS_MSK_IAM" and self.aws_region:
+            raise InputError("--kafka-aws-region needs --kafka-sasl-mechanism AWS_MSK_IAM.")
+        if mechanism == "OAUTHBEARER":
+            by_file = self.oauth_token_file and not any((*server, *login))
+            by_server = self.oauth_token_url and all(login) and not self.oauth_token_file
+            if not (by_file or by_server):
+                raise InputError(
+                    "OAUTHBEARER needs either --kafka-oauth-token-file alone, or "
+                    "--kafka-oauth-token-url with the client's id in --kafka-sasl-username and "
+                    "its secret in --kafka-sasl-password-file or DRIFTCR_KAFKA_SASL_PASSWORD."
+                )
+            self._check_oauth()
+        elif mechanism == "AWS_MSK_IAM":
+            if any(login):
+                raise InputError(
+                    "AWS_MSK_IAM takes no user or password: it finds credentials as AWS's tools do."
+                )
+        elif any((mechanism, *login)) and not all((mechanism, *login)):
             raise InputError(
                 "SASL needs all of --kafka-sasl-mechanism, --kafka-sasl-username and a password "
                 "(--kafka-sasl-password-file or DRIFTCR_KAFKA_SASL_PASSWORD)."
             )
-        if (self.tls_key or self.tls_key_password) and not self.tls_cert:
-            raise InputError("A TLS key needs its certificate: give --kafka-tls-cert.")
+
+    def _check_oauth(self) -> None:
+        if self.oauth_token_url and not _TOKEN_URL.fullmatch(self.oauth_token_url):
+            raise InputError(
+                "--kafka-oauth-token-url is http[s]://HOST[:PORT]/PATH, with no user or password."
+            )
+        for name, value in self.oauth_extensions.items():
+            if not _EXTENSION.fullmatch(f"{name}={value}"):
+                raise InputError(
+                    f"--kafka-oauth-extensions cannot hold {quote(name)}: a name is letters only, "
+                    "and a value is ASCII without spaces."
+                )
 
     def _check_settings(self) -> None:
         secured = self.security_protocol != "PLAINTEXT"
@@ -155,25 +230,3 @@ class KafkaOptions:
                 )
             if secured and key == "security.protocol":
                 raise InputError("Give security.protocol or the TLS and SASL options, not both.")
-
-
-def tls_context(options: KafkaOptions) -> ssl.SSLContext:
-    """A context that checks the broker's certificate and name, and shows the client's if given."""
-    try:
-        context = ssl.create_default_context(cafile=options.tls_ca)
-    except OSError as error:
-        raise InputError(
-            f"Cannot load the CA certificate {quote(str(options.tls_ca))}: {error.strerror}."
-        ) from None
-    if options.tls_cert:
-        try:
-            # With no password at all, OpenSSL would ask for one on the terminal.
-            password = options.tls_key_password or ""
-            context.load_cert_chain(options.tls_cert, options.tls_key, password)
-        except OSError as error:
-            raise InputError(
-                f"Cannot load the client certificate {quote(str(options.tls_cert))} with the key "
-                f"{quote(str(options.tls_key or options.tls_cert))}: {error.strerror}. "
-                "Both must be PEM and belong together, and the key's password must be right."
-            ) from None
-    return context

@@ -1,56 +1,35 @@
-"""A topic as a Source. The offsets live here, so any trouble is met by building a new client."""
+"""A topic as a Source. A thread of its own talks to Kafka, so no call here waits for a broker."""
 
+import copy
 import logging
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from driftcr.data.types import State
-from driftcr.errors import InputError, printable, quote, suggest
-from driftcr.io.kafka.client import (
-    MAX_POLL_RECORDS,
-    Admin,
-    Client,
-    ClientError,
-    MissingTopicError,
-    OutOfRangeError,
-    Reader,
-    RefusedError,
-    Topic,
-)
-from driftcr.io.kafka.cursor import Cursor
+from driftcr.io.kafka.cluster import Cluster
+from driftcr.io.kafka.cursor import INCIDENTS, Cursor
+from driftcr.io.kafka.fetcher import Fetcher, Timing, View
 from driftcr.io.kafka.options import Address, KafkaOptions
 from driftcr.io.source import Chunk, SourceStatus
 
+__all__ = ["INCIDENTS", "KafkaSource", "Timing"]
+
 log = logging.getLogger(__name__)
 
-INCIDENTS = ("offsets_lost", "topic_recreated", "consumer_stalled")
-_FIRST_RETRY_S = 0.1
-_LAST_RETRY_S = 5.0
-
-
-@dataclass(frozen=True)
-class Timing:
-    """How patient the source is."""
-
-    timeout_s: float = 5.0
-    # A dead broker looks like an idle topic, so the ends of the partitions are asked for.
-    probe_every_s: float = 1.0
-    # Counted in probes, so that time spent outside `poll` is not taken for a stall.
-    stall_probes: int = 30
-
-
-@dataclass(frozen=True)
-class _Link:
-    admin: Admin
-    reader: Reader
-    topic: Topic
+# A leader's word holds until the next probe is this late.
+_PROBE_SLACK_S = 1.5
+# Connecting makes up to eight calls in a row. Silence for longer than that is a hung library.
+_HUNG_AFTER_TIMEOUTS = 10
+# Time between two polls beyond this was not spent waiting: the whole process may have stood still.
+_LONGEST_TURN_S = 1.0
+_LAST_COMMIT_S = 2.0
 
 
 class KafkaSource:
     """Reads every partition of a topic, or `only` some, without joining a group.
 
-    With `to_end`, it ends where the partitions ended when it first connected.
+    With `to_end`, it ends where the partitions ended when it first connected. `cluster` is
+    what the caller has already learnt of the brokers.
     """
 
     def __init__(
@@ -61,24 +40,18 @@ class KafkaSource:
         to_end: bool = False,
         only: Collection[int] | None = None,
         timing: Timing | None = None,
+        cluster: Cluster | None = None,
     ) -> None:
         self._address = Address.parse(url)
         self._to_end = to_end
         self._only = only
         self._timing = timing or Timing()
-        self._client = load_client(self._address, options, self._timing.timeout_s)
-        self._incidents = dict.fromkeys(INCIDENTS, 0)
-        self._cursor = Cursor(self._address.topic, options, self._incidents)
-        self._outage = Outage(self._address, options)
-        self._link: _Link | None = None
+        cluster = cluster or Cluster(self._address, options, self._timing.timeout_s)
+        self._view = View(Cursor(self._address.topic, options), cluster.fork(), ())
+        self._fetcher: Fetcher | None = None
         self._held: frozenset[int] = frozenset()
-        self._ends: dict[int, int] = {}
-        self._final_ends: tuple[Topic, dict[int, int]] | None = None
-        self._high_watermarks: dict[int, int] = {}
-        # For each lagging partition: its offset, and for how many probes it has stood there.
-        self._standing: dict[int, tuple[int, int]] = {}
-        self._out_of_range = False
-        self._probe_at = 0.0
+        self._polled_s = time.monotonic()
+        self._silent_s = 0.0
 
     @property
     def name(self) -> str:
@@ -86,181 +59,75 @@ class KafkaSource:
 
     def seek(self, position: State | None) -> None:
         if position is not None:
-            self._cursor.restore(position)
+            cursor, cluster = self._view.cursor, self._view.cluster
+            cursor.restore(position)
+            cluster.restore(position)
+            self._view = View(cursor, cluster, tuple(sorted(cursor.offsets)))
 
     def poll(self, timeout_s: float) -> list[Chunk]:
-        if self._link is None and not self._outage.wait(timeout_s):
-            return []
-        try:
-            self._link = self._link or self._connect()
-            return self._read(self._link, timeout_s)
-        except ClientError as error:
-            self.close()
-            # The first time, the next connection applies a policy, and it is not an outage.
-            if isinstance(error, OutOfRangeError) and not self._out_of_range:
-                self._out_of_range = True
-            else:
-                self._outage.begin(error)
-            return []
+        if self._fetcher is None:
+            self._fetcher = Fetcher(self._view, self._only, self._to_end, self._timing)
+            self._fetcher.held = self._held
+            self._fetcher.start()
+        chunks, view = self._fetcher.take(timeout_s)
+        now_s = time.monotonic()
+        waited_s = min(now_s - self._polled_s, timeout_s + _LONGEST_TURN_S)
+        self._silent_s = self._silent_s + waited_s if view is self._view else 0.0
+        self._view, self._polled_s = view, now_s
+        if self._silent_s > _HUNG_AFTER_TIMEOUTS * self._timing.timeout_s:
+            self._abandon_fetcher()
+        return chunks
 
     def position(self) -> State:
-        return self._cursor.to_state()
+        return self._view.cursor.to_state() | self._view.cluster.to_state()
 
     def hold_back(self, partitions: Collection[int]) -> None:
         self._held = frozenset(partitions)
+        if self._fetcher:
+            self._fetcher.held = self._held
 
     def commit(self, position: State) -> None:
-        if self._link is None or position["topic_id"] != self._link.topic.id:
-            return
-        try:
-            self._link.admin.commit({int(p): at for p, at in position["offsets"].items()})
-        except ClientError as error:
-            log.warning("Offsets were not committed, which only affects lag tools: %s", error)
+        if self._fetcher:
+            self._fetcher.to_commit = position
 
     def status(self) -> SourceStatus:
-        offsets = self._cursor.offsets
-        lag = {p: max(0, end - offsets[p]) for p, end in self._ends.items() if p in offsets}
-        linked = self._link is not None
+        view, now_s = self._view, time.monotonic()
+        offsets = view.cursor.offsets
+        ends = {p: view.ends[p] for p in view.partitions if p in view.ends and p in offsets}
+        lately_s = now_s - self._timing.probe_every_s - _PROBE_SLACK_S
+        readable = {p for p, end in ends.items() if end.asked_s >= lately_s}
         # Records behind an open transaction are still to come, so that partition is not idle.
-        done = (p for p in lag if not lag[p] and offsets[p] >= self._high_watermarks.get(p, 0))
+        caught_up = frozenset(
+            p for p in readable if offsets[p] >= max(ends[p].offset, view.high_watermarks.get(p, 0))
+        )
         return SourceStatus(
-            up=self._outage.problem is None,
-            partitions=tuple(sorted(offsets)),
-            caught_up=frozenset(done if linked else ()),
-            ended=linked and self._reached_final_ends(),
+            up=view.up,
+            partitions=view.partitions,
+            caught_up=caught_up,
+            unreadable=frozenset(view.partitions) - readable,
+            confirmed_age_s=now_s - min((ends[p].asked_s for p in caught_up), default=now_s),
+            ended=view.ended,
             topic=self._address.topic,
-            lag=lag,
-            incidents=dict(self._incidents),
-            problem=self._outage.problem,
+            lag={p: max(0, end.offset - offsets[p]) for p, end in ends.items()},
+            incidents=view.cursor.incidents,
+            problem=view.problem,
         )
 
     def close(self) -> None:
-        if self._link:
-            link, self._link = self._link, None
-            link.reader.close()
-            link.admin.close()
+        if self._fetcher:
+            fetcher, self._fetcher = self._fetcher, None
+            fetcher.stop()
+            status = self.status()
+            if len(status.unreadable) < len(status.partitions):
+                fetcher.join(_LAST_COMMIT_S)
 
-    def _connect(self) -> _Link:
-        admin = self._client.admin()
-        try:
-            topic = find_topic(admin, self._address.topic)
-            mine = [p for p in range(topic.partitions) if self._only is None or p in self._only]
-            self._cursor.fit(admin, topic, mine)
-            self._ends = admin.end_offsets(mine)
-            if self._out_of_range:
-                self._cursor.pull_back(self._ends)
-            reader = self._client.reader(self._cursor.offsets)
-        except BaseException:
-            admin.close()
-            raise
-        if self._to_end and (self._final_ends is None or self._final_ends[0].id != topic.id):
-            self._final_ends = topic, self._ends
-        self._high_watermarks, self._standing = {}, {}
-        self._probe_at = time.monotonic() + self._timing.probe_every_s
-        return _Link(admin, reader, topic)
-
-    def _read(self, link: _Link, timeout_s: float) -> list[Chunk]:
-        link.reader.pause(self._held.intersection(self._cursor.offsets))
-        fetched = link.reader.fetch(timeout_s)
-        probing = time.monotonic() >= self._probe_at
-        if (fetched.chunks or probing) and self._has_changed(link):
-            self.close()
-            return []
-        if probing:
-            self._ends = link.admin.end_offsets(self._cursor.offsets)
-            self._probe_at = time.monotonic() + self._timing.probe_every_s
-        # Nothing below can fail: the offsets move only with records that are returned.
-        if fetched.chunks or probing:
-            self._cursor.offsets |= fetched.offsets
-            self._out_of_range = False
-        self._high_watermarks |= fetched.high_watermarks
-        self._outage.end()
-        # A full batch means that other partitions may just be waiting their turn.
-        if probing and sum(len(chunk.places) for chunk in fetched.chunks) < MAX_POLL_RECORDS:
-            self._check_for_stall()
-        return fetched.chunks
-
-    def _has_changed(self, link: _Link) -> bool:
-        """Asked after a fetch, since clients read on into a recreated topic at the old offsets."""
-        try:
-            return link.admin.topic() != link.topic
-        except MissingTopicError:
-            return True
-
-    def _check_for_stall(self) -> None:
-        before, self._standing = self._standing, {}
-        for partition, at in self._cursor.offsets.items():
-            if at < self._ends[partition] and partition not in self._held:
-                was_at, probes = before.get(partition, (at, 0))
-                self._standing[partition] = at, probes + 1 if at == was_at else 0
-        limit = self._timing.stall_probes
-        if stalled := [p for p, (_, probes) in self._standing.items() if probes >= limit]:
-            log.warning("Partitions %s lag but make no progress: rebuilding the consumer", stalled)
-            self._incidents["consumer_stalled"] += 1
-            self.close()
-
-    def _reached_final_ends(self) -> bool:
-        if self._final_ends is None:
-            return False
-        return all(self._cursor.offsets.get(p, 0) >= end for p, end in self._final_ends[1].items())
-
-
-def find_topic(admin: Admin, name: str) -> Topic:
-    """Describe the topic, or name the nearest one that exists."""
-    try:
-        return admin.topic()
-    except MissingTopicError:
-        others = [other for other in admin.topic_names() if not other.startswith("__")]
-        raise MissingTopicError(
-            f"topic {quote(name)} does not exist.{suggest(name, others)}"
-        ) from None
-
-
-class Outage:
-    """Turns a client's errors into a problem to show, or into a reason to stop."""
-
-    def __init__(self, address: Address, options: KafkaOptions) -> None:
-        self._address = address
-        self._options = options
-        self.problem: str | None = "not connected yet"
-        self._ever_worked = False
-        self._delay_s = 0.0
-        self._retry_at = 0.0
-
-    def begin(self, error: ClientError) -> None:
-        self.problem = printable(self._options.redact(str(error)))
-        # Credentials that once worked may work again; ones that never did are a mistake.
-        mistaken = isinstance(error, RefusedError) and not self._ever_worked
-        missing = isinstance(error, MissingTopicError) and self._options.on_missing_topic == "stop"
-        if mistaken or missing:
-            raise InputError(f"Cannot use {self._address}: {self.problem}") from None
-        log.warning("Cannot use %s, and will keep trying: %s", self._address, self.problem)
-        self._delay_s = min(max(2 * self._delay_s, _FIRST_RETRY_S), _LAST_RETRY_S)
-        self._retry_at = time.monotonic() + self._delay_s
-
-    def end(self) -> None:
-        if self.problem:
-            log.info("Connected to %s", self._address)
-        self.problem, self._ever_worked, self._delay_s = None, True, 0.0
-
-    def wait(self, timeout_s: float) -> bool:
-        """Sleep towards the next attempt, and say whether it is due."""
-        remaining_s = self._retry_at - time.monotonic()
-        if remaining_s > 0:
-            time.sleep(min(remaining_s, timeout_s))
-        return remaining_s <= timeout_s
-
-
-def load_client(address: Address, options: KafkaOptions, timeout_s: float) -> Client:
-    """The chosen library's adapter. It checks the options, and connects to nothing yet."""
-    if options.client == "kafka-python":
-        from driftcr.io.kafka.python.client import PythonClient
-
-        return PythonClient(address, options, timeout_s)
-    try:
-        from driftcr.io.kafka.confluent.client import ConfluentClient
-    except ModuleNotFoundError:
-        raise InputError(
-            "The confluent client is not installed: pip install confluent-kafka"
-        ) from None
-    return ConfluentClient(address, options, timeout_s)
+    def _abandon_fetcher(self) -> None:
+        """The next poll starts another, just past what has been returned."""
+        assert self._fetcher
+        self._fetcher.stop()
+        self._fetcher, self._silent_s = None, 0.0
+        problem = "a call to the Kafka client did not return"
+        log.warning("Cannot use %s, and will keep trying: %s", self._address, problem)
+        cursor = copy.copy(self._view.cursor)
+        cursor.count("consumer_stalled")
+        self._view = View(cursor, self._view.cluster, self._view.partitions, problem=problem)

@@ -1,40 +1,48 @@
-"""Reading a topic, group membership and transactions with kafka-python."""
+"""Reading a topic with kafka-python."""
 
-import contextlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.protocol.admin import DescribeGroupsRequest
+from kafka.protocol.consumer import IsolationLevel, ListOffsetsRequest, OffsetForLeaderEpochRequest
 from kafka.protocol.metadata import MetadataRequest
 
 from driftcr.io.kafka.client import (
     GROUP_METADATA_AGE_MS,
     Admin,
-    Assignment,
-    Commit,
     Fetched,
     Member,
     MissingTopicError,
+    Producer,
     Reader,
     Topic,
+    TruncatedError,
     Writer,
+    first_answer,
+    host_and_port,
     microseconds,
-    unreachable,
-    within,
 )
 from driftcr.io.kafka.options import Address, KafkaOptions
 from driftcr.io.kafka.python.connection import Connection, client_settings
+from driftcr.io.kafka.python.writing import PythonMember, PythonProducer, PythonWriter
+from driftcr.io.kafka.tokens import Tokens
 from driftcr.io.source import Chunk
 
 _VALUE, _OFFSET, _TIMESTAMP = attrgetter("value"), attrgetter("offset"), attrgetter("timestamp")
+_KEY, _HEADERS = attrgetter("key"), attrgetter("headers")
+_LOG_APPEND_TIME = 1
 
 
 class PythonClient:
-    def __init__(self, address: Address, options: KafkaOptions, timeout_s: float) -> None:
-        self._settings = client_settings(address, options, timeout_s)
+    def __init__(
+        self, address: Address, options: KafkaOptions, tokens: Tokens | None, timeout_s: float
+    ) -> None:
+        self._settings = client_settings(address, options, tokens, timeout_s)
+        self._options = options
         self._in_group = self._settings | {"group_id": options.group}
         self._topic = address.topic
         self._timeout_ms = timeout_s * 1000
@@ -42,17 +50,21 @@ class PythonClient:
     def admin(self) -> Admin:
         return _Admin(self._in_group, self._topic, self._timeout_ms)
 
-    def reader(self, offsets: Mapping[int, int]) -> Reader:
+    def reader(self, offsets: Mapping[int, int], epochs: Mapping[int, int]) -> Reader:
         # In no group, so that reading does not depend on the group's coordinator.
-        return _Reader(self._settings | {"group_instance_id": None}, self._topic, offsets)
+        link = Connection(KafkaConsumer, self._settings | {"group_instance_id": None})
+        return _Reader(link, self._topic, offsets, epochs, self._options, self._timeout_ms)
 
     def member(self, client_id: str) -> Member:
         own = {"client_id": client_id, "metadata_max_age_ms": GROUP_METADATA_AGE_MS}
-        return _Member(self._in_group | own, self._topic, self._timeout_ms)
+        return PythonMember(self._in_group | own, self._topic, self._timeout_ms)
 
     def writer(self, transactional_id: str, source_topic: str) -> Writer:
         settings = self._settings | {"transactional_id": transactional_id}
-        return _Writer(settings, self._topic, source_topic)
+        return PythonWriter(settings, self._topic, source_topic)
+
+    def producer(self) -> Producer:
+        return PythonProducer(self._settings | {"acks": "all"}, self._topic)
 
 
 class _Admin:
@@ -63,29 +75,50 @@ class _Admin:
 
     def topic(self) -> Topic:
         with self._link.explained():
-            (found,) = self._metadata([MetadataRequest.MetadataRequestTopic(name=self._topic)])
+            answer = self._metadata([MetadataRequest.MetadataRequestTopic(name=self._topic)])
+            (found,) = answer.topics
             error = errors.for_code(found.error_code)
             if error is errors.UnknownTopicOrPartitionError:
                 raise MissingTopicError
             if error is not errors.NoError:
                 raise error(self._topic)
-            return Topic(found.topic_id.hex if found.topic_id else None, len(found.partitions))
+            brokers, manager = _addresses(answer.brokers), self._link.manager
+            if brokers != _addresses(manager.cluster.brokers()):
+                manager.run(manager.cluster.update_metadata, answer)
+        leaders = {
+            p.partition_index: p.leader_id if p.leader_id in brokers else None
+            for p in found.partitions
+        }
+        return Topic(found.topic_id.hex if found.topic_id else None, leaders, brokers)
 
     def topic_names(self) -> list[str]:
         with self._link.explained():
-            return [topic.name for topic in self._metadata(MetadataRequest.ALL_TOPICS)]
+            return [topic.name for topic in self._metadata(MetadataRequest.ALL_TOPICS).topics]
 
-    def first_offsets(self, partitions: Collection[int]) -> dict[int, int]:
-        return self._offsets(self._link.api.beginning_offsets, partitions)
+    def offsets(
+        self, leader: int, partitions: Collection[int], time_ms: int
+    ) -> Future[dict[int, int]]:
+        # The consumer's own calls wait for every leader, and fail as one.
+        part = ListOffsetsRequest.ListOffsetsTopic.ListOffsetsPartition
+        asked = [
+            part(partition_index=p, current_leader_epoch=-1, timestamp=time_ms) for p in partitions
+        ]
+        level = IsolationLevel.READ_COMMITTED
+        request = ListOffsetsRequest(
+            replica_id=-1,
+            isolation_level=level,
+            topics=[(self._topic, asked)],
+            min_version=ListOffsetsRequest.min_version_for_isolation_level(level),
+        )
+        offsets: Future[dict[int, int]] = Future()
 
-    def end_offsets(self, partitions: Collection[int]) -> dict[int, int]:
-        return self._offsets(self._link.api.end_offsets, partitions)
+        def finish(answer: Future[Any]) -> None:
+            found = [] if answer.exception() else _partitions_in(answer.result())
+            offsets.set_result({p.partition_index: p.offset for p in found if not p.error_code})
 
-    def offsets_at(self, partitions: Collection[int], time_ms: int) -> dict[int, int]:
-        times = {TopicPartition(self._topic, p): time_ms for p in partitions}
         with self._link.explained():
-            found = self._link.api.offsets_for_times(times, self._timeout_ms)
-        return {at.partition: answer.offset for at, answer in found.items() if answer}
+            self._link.send(request, self._timeout_ms, leader).add_done_callback(finish)
+        return offsets
 
     def commit(self, offsets: Mapping[int, int]) -> None:
         commits = {
@@ -111,32 +144,68 @@ class _Admin:
         self._link.close_consumer()
 
     def _metadata(self, topics: object) -> Any:
-        request = MetadataRequest(topics=topics, allow_auto_topic_creation=False)
-        return self._link.ask(request, self._timeout_ms).topics
+        def ask() -> Future[Any]:
+            request = MetadataRequest(topics=topics, allow_auto_topic_creation=False)
+            return self._link.send(request, self._timeout_ms)
 
-    def _offsets(self, find: Any, partitions: Collection[int]) -> dict[int, int]:
-        with self._link.explained():
-            found = find([TopicPartition(self._topic, p) for p in partitions], self._timeout_ms)
-        return {at.partition: offset for at, offset in found.items()}
+        return first_answer(ask, self._link.explain, self._timeout_ms / 1000)
+
+
+def _addresses(brokers: list[Any]) -> dict[int, str]:
+    return {broker.node_id: host_and_port(broker.host, broker.port) for broker in brokers}
+
+
+def _partitions_in(answer: Any) -> list[Any]:
+    return [partition for topic in answer.topics for partition in topic.partitions]
 
 
 class _Reader:
-    def __init__(self, settings: dict[str, Any], topic: str, offsets: Mapping[int, int]) -> None:
-        self._link = Connection(KafkaConsumer, settings)
+    def __init__(
+        self,
+        link: Connection,
+        topic: str,
+        offsets: Mapping[int, int],
+        epochs: Mapping[int, int],
+        options: KafkaOptions,
+        timeout_ms: float,
+    ) -> None:
+        self._link = link
         self._keys = {p: TopicPartition(topic, p) for p in offsets}
+        self._offsets, self._epochs = dict(offsets), dict(epochs)
+        self._options = options
+        self._timeout_ms = timeout_ms
         self._paused: frozenset[int] = frozenset()
-        self._link.api.assign(list(self._keys.values()))
+        link.api.assign(list(self._keys.values()))
         for partition, key in self._keys.items():
-            self._link.api.seek(key, offsets[partition])
+            link.api.seek(key, offsets[partition])
 
     def fetch(self, timeout_s: float) -> Fetched:
         with self._link.explained():
-            batches = self._link.api.poll(timeout_ms=timeout_s * 1000)
-        # position() would check every partition for each one that is asked about.
-        states = self._link.api._subscription.assignment.items()
+            try:
+                batches = self._link.api.poll(timeout_ms=timeout_s * 1000)
+            except errors.OffsetOutOfRangeError as error:
+                self._check_epochs([key.partition for key in error.args[0]])
+                raise
+            except errors.LogTruncationError as error:
+                self._check_epochs([key.partition for key in error.divergent_offsets])
+                raise
+            # position() would check every partition for each one that is asked about.
+            states = self._link.api._subscription.assignment.items()
+            moved = {
+                key.partition: state.position
+                for key, state in states
+                if state.position.offset != self._offsets[key.partition]
+            }
+            # The library checks epochs too, but forgets one with every answer that is empty.
+            self._check_epochs(
+                [p for p, at in moved.items() if at.leader_epoch != self._epochs.get(p)]
+            )
+        self._offsets |= {p: at.offset for p, at in moved.items()}
+        self._epochs |= {p: at.leader_epoch for p, at in moved.items()}
         return Fetched(
-            [_chunk(key.partition, records) for key, records in batches.items()],
-            {key.partition: state.position.offset for key, state in states},
+            [_chunk(key.partition, records, self._options) for key, records in batches.items()],
+            dict(self._offsets),
+            {p: epoch for p, epoch in self._epochs.items() if epoch >= 0},
             {key.partition: state.highwater for key, state in states if state.highwater},
         )
 
@@ -148,103 +217,36 @@ class _Reader:
     def close(self) -> None:
         self._link.close_consumer()
 
+    def _check_epochs(self, partitions: list[int]) -> None:
+        """Ask the leaders where the epochs of the last records end. Before them means a cut."""
+        ends = {p: self._end_of_epoch(p) for p in partitions if self._epochs.get(p, -1) >= 0}
+        if cut := {p: end for p, end in ends.items() if end < self._offsets[p]}:
+            raise TruncatedError(cut)
 
-def _chunk(partition: int, records: list[Any]) -> Chunk:
+    def _end_of_epoch(self, partition: int) -> int:
+        key, topic = self._keys[partition], OffsetForLeaderEpochRequest.OffsetForLeaderTopic
+        asked = topic.OffsetForLeaderPartition(
+            partition=partition, current_leader_epoch=-1, leader_epoch=self._epochs[partition]
+        )
+        request = OffsetForLeaderEpochRequest(replica_id=-1, topics=[(key.topic, [asked])])
+        leader = self._link.manager.cluster.leader_for_partition(key)
+        try:
+            (found,) = _partitions_in(self._link.ask(request, self._timeout_ms, leader))
+        except errors.IncompatibleBrokerVersion:
+            return -1
+        if found.error_code:
+            raise errors.for_code(found.error_code)(f"partition {partition}")
+        return int(found.end_offset)
+
+
+def _chunk(partition: int, records: list[Any], options: KafkaOptions) -> Chunk:
     times_ms = np.fromiter(map(_TIMESTAMP, records), np.int64, len(records))
-    values, offsets = list(map(_VALUE, records)), list(map(_OFFSET, records))
-    return Chunk(values, offsets, partition, microseconds(times_ms))
-
-
-class _Member:
-    def __init__(self, settings: dict[str, Any], topic: str, timeout_ms: float) -> None:
-        self._link = Connection(KafkaConsumer, settings)
-        try:
-            self._subscribe(topic, timeout_ms)
-        except BaseException:
-            self.close()
-            raise
-        # Polling the coordinator, not the consumer, fetches nothing and returns once joined.
-        self._coordinator = self._link.api._coordinator
-        self._topic = topic
-        self._timeout_ms = timeout_ms
-        self._assignment: Assignment | None = None
-
-    def assignment(self) -> Assignment | None:
-        with self._link.explained():
-            # A join that ends between two calls is thrown away, so wait long.
-            if not self._coordinator.poll(timeout_ms=self._timeout_ms):
-                return None
-            proof = self._link.api.group_metadata()
-            partitions = frozenset(key.partition for key in self._link.api.assignment())
-        # The heartbeat thread may have just learnt that the group has moved on.
-        if proof.generation_id < 0:
-            return None
-        if self._assignment != Assignment(partitions, proof):
-            self._assignment = Assignment(partitions, proof)
-        return self._assignment
-
-    def commits(self, partitions: Collection[int]) -> dict[int, Commit]:
-        keys = [TopicPartition(self._topic, p) for p in partitions]
-        with self._link.explained():
-            found = self._coordinator.fetch_committed_offsets(keys, timeout_ms=self._timeout_ms)
-        if found is None:
-            raise unreachable("the group's offsets did not come")
-        return {key.partition: Commit(at.offset, at.metadata or "") for key, at in found.items()}
-
-    def close(self) -> None:
-        self._link.close_consumer()
-
-    def _subscribe(self, topic: str, timeout_ms: float) -> None:
-        """A leader that has yet to look the topic up would hand out no partitions."""
-        manager = self._link.manager
-        with self._link.explained():
-            self._link.api.subscribe([topic])
-            manager.run(manager.wait_for, manager.cluster.request_update(), timeout_ms)
-            if not manager.cluster.partitions_for_topic(topic):
-                raise unreachable("the topic's partitions did not come")
-
-
-class _Writer:
-    def __init__(self, settings: dict[str, Any], topic: str, source_topic: str) -> None:
-        self._link = Connection(KafkaProducer, settings)
-        self._topic = topic
-        self._source_topic = source_topic
-        self._timeout_s = settings["transaction_timeout_ms"] / 1000
-        try:
-            self._in_time(self._link.api.init_transactions)
-        except BaseException:
-            self.close()
-            raise
-
-    def write(
-        self,
-        records: Sequence[tuple[int, bytes]],
-        commits: Mapping[int, Commit],
-        assignment: Assignment,
-    ) -> None:
-        producer = self._link.api
-        offsets = {
-            TopicPartition(self._source_topic, p): OffsetAndMetadata(*commit, -1)
-            for p, commit in commits.items()
-        }
-
-        def transact() -> None:
-            producer.begin_transaction()
-            sent = [producer.send(self._topic, value, partition=p) for p, value in records]
-            for delivery in sent:
-                delivery.get(self._timeout_s)
-            producer.send_offsets_to_transaction(offsets, assignment.proof)
-            producer.commit_transaction()
-
-        self._in_time(transact)
-
-    def close(self) -> None:
-        with contextlib.suppress(Exception):
-            self._link.api.close(timeout=0)
-        # If flushing failed, close() gave up before it reached the sender's thread.
-        self._link.api._sender.force_close()
-
-    def _in_time(self, action: Callable[[], None]) -> None:
-        """The library's transaction calls have no time limit of their own."""
-        with self._link.explained():
-            within(self._timeout_s, action)
+    return Chunk(
+        list(map(_VALUE, records)),
+        list(map(_OFFSET, records)),
+        partition,
+        microseconds(times_ms),
+        appended=records[0].timestamp_type == _LOG_APPEND_TIME,
+        keys=list(map(_KEY, records)) if options.keys else None,
+        headers=list(map(_HEADERS, records)) if options.headers else None,
+    )

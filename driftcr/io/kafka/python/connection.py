@@ -5,17 +5,23 @@ import gc
 import json
 import logging
 import ssl
+import time
 from collections.abc import Iterator
+from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
+from kafka.net.sasl.oauth import AbstractTokenProvider
 from kafka.net.selector import NetworkSelector
 
 from driftcr.errors import InputError, quote, suggest
+from driftcr.io.credentials import tls_context
 from driftcr.io.kafka import client
-from driftcr.io.kafka.options import Address, KafkaOptions, tls_context
+from driftcr.io.kafka.options import Address, KafkaOptions
+from driftcr.io.kafka.tokens import Tokens
 
 _KNOWN = KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
 _DEFAULTS = {
@@ -45,11 +51,15 @@ _UNREACHABLE = (
     errors.KafkaConnectionError,
     errors.KafkaTimeoutError,
     errors.InvalidReceiveError,
+    errors.NodeNotReadyError,
+    errors.RequestTimedOutError,
     OSError,
 )
 
 
-def client_settings(address: Address, options: KafkaOptions, timeout_s: float) -> dict[str, Any]:
+def client_settings(
+    address: Address, options: KafkaOptions, tokens: Tokens | None, timeout_s: float
+) -> dict[str, Any]:
     """The settings of consumers and producers together."""
     # The library repeats each failure many times, and at debug level it logs passwords and events.
     debugging = logging.getLogger("driftcr").isEnabledFor(logging.DEBUG)
@@ -62,8 +72,12 @@ def client_settings(address: Address, options: KafkaOptions, timeout_s: float) -
             raise InputError(f"kafka-python has no setting {quote(name)}.{suggest(name, _KNOWN)}")
         settings[name] = _typed(name, value)
     if options.uses_tls:
-        settings["ssl_context"] = _tuned(tls_context(options), settings)
-    if options.sasl_mechanism:
+        files = options.tls_ca, options.tls_cert, options.tls_key
+        settings["ssl_context"] = _tuned(tls_context(*files, options.tls_key_password), settings)
+    if tokens:
+        settings["sasl_mechanism"] = "OAUTHBEARER"
+        settings["sasl_oauth_token_provider"] = _TokenProvider(tokens, options)
+    elif options.sasl_mechanism:
         settings["sasl_mechanism"] = options.sasl_mechanism
         settings["sasl_plain_username"] = options.sasl_username
         settings["sasl_plain_password"] = options.sasl_password
@@ -101,6 +115,18 @@ def _tuned(context: ssl.SSLContext, settings: dict[str, Any]) -> ssl.SSLContext:
     return context
 
 
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, tokens: Tokens, options: KafkaOptions) -> None:
+        self._tokens = tokens
+        self._extensions = dict(options.oauth_extensions)
+
+    def token(self) -> str:
+        return self._tokens.best().text
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
+
+
 class _Manager(KafkaConnectionManager):  # type: ignore[misc]
     """Remembers why the last connection failed, which the library only logs."""
 
@@ -119,8 +145,10 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
             raise self.failure
         return super().get_connection(node_id, **how)
 
-    async def _build_transport(self, node: Any, **limits: Any) -> Any:
-        transport = await super()._build_transport(node, **limits)
+    async def _build_transport(self, node: Any, timeout_at: float) -> Any:
+        # The library's TLS handshake has no time limit.
+        building = self.call_soon(partial(super()._build_transport, node, timeout_at))
+        transport = await self.wait_for(building, max(0, timeout_at - time.monotonic()) * 1000)
         receive = transport._sock_recv
 
         def receive_last_words() -> tuple[bytes, Exception | None]:
@@ -132,7 +160,7 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
         return transport
 
 
-def _refusal(cause: Exception) -> client.RefusedError | None:
+def _refusal(cause: BaseException) -> client.RefusedError | None:
     if isinstance(cause, _BAD_LOGIN):
         return client.bad_login(cause)
     return client.bad_certificate(cause) if "CERTIFICATE" in str(cause) else None
@@ -168,18 +196,33 @@ class Connection:
             self.api.close(autocommit=False, timeout_ms=1000)
         self.close_network()
 
+    def close_producer(self) -> None:
+        with contextlib.suppress(Exception):
+            self.api.close(timeout=0)
+        # If flushing failed, close() gave up before it reached the sender's thread.
+        self.api._sender.force_close()
+
     def close_network(self) -> None:
         if self._network:
             with contextlib.suppress(Exception):
                 self._network.close()
 
-    def ask(self, request: Any, timeout_ms: float, node: object = None) -> Any:
-        """Send a request for which the consumer has no call with a time limit."""
+    def send(self, request: Any, timeout_ms: float, node: object = None) -> Future[Any]:
+        """A request for which the consumer has no call with a time limit. It does not wait."""
+        answer: Future[Any] = Future()
 
-        async def send() -> Any:
-            return await self.manager.wait_for(self.manager.send(request, node), timeout_ms)
+        async def send() -> None:
+            try:
+                sent = self.manager.send(request, node)
+                answer.set_result(await self.manager.wait_for(sent, timeout_ms))
+            except Exception as error:
+                answer.set_exception(error)
 
-        return self.manager.run(send)
+        self.manager.call_soon(send)
+        return answer
+
+    def ask(self, request: Any, timeout_ms: float, node: object) -> Any:
+        return self.send(request, timeout_ms, node).result(timeout_ms / 1000)
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
@@ -191,9 +234,10 @@ class Connection:
         except errors.KafkaConfigurationError as error:
             raise InputError(f"kafka-python refuses its settings: {error}") from None
         except Exception as error:
-            raise self._explain(error) from None
+            raise self.explain(error) from None
 
-    def _explain(self, error: Exception) -> client.ClientError:
+    def explain(self, error: BaseException | None) -> client.ClientError:
+        error = error or errors.KafkaTimeoutError("no broker answered")
         if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
             return client.OutOfRangeError(str(error))
         if isinstance(error, errors.AuthorizationError):
