@@ -156,11 +156,11 @@ class Tap:
         counted = floor["offsets"]
         rest = (_from_offset(c, counted.get(str(c.partition), 0)) for c in chunks)
         if ahead := {p for p, at in counted.items() if at > position["offsets"].get(p, 0)}:
-            position = position | {
-                key: {p: n for p, n in position.get(key, {}).items() if p not in ahead}
-                | {p: n for p, n in floor.get(key, {}).items() if p in ahead}
-                for key in ("offsets", "epochs")
-            }
+            offsets = position["offsets"] | {p: counted[p] for p in ahead}
+            # An epoch belongs to its offset, and either position may lack one.
+            epochs = {p: n for p, n in position.get("epochs", {}).items() if p not in ahead}
+            epochs |= {p: n for p, n in floor.get("epochs", {}).items() if p in ahead}
+            position = position | {"offsets": offsets, "epochs": epochs}
         else:
             self._floor = None
         return [chunk for chunk in rest if len(chunk.places)], position
