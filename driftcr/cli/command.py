@@ -16,16 +16,22 @@ _SHORT_FLAGS = {"output": ["-o"]}
 
 
 def command(*arguments: str) -> Callable[[Callable[..., None]], click.Command]:
-    """Make a command of `function(config, *arguments)`. An argument in [brackets] is optional."""
+    """Make a command of `function(config, *arguments)`. [ARG] is optional, and ARG... a tuple."""
 
     def build(function: Callable[..., None]) -> click.Command:
         positional = [
-            click.Argument([f"argument_{i}"], metavar=name, required=not name.startswith("["))
+            click.Argument(
+                [f"argument_{i}"],
+                metavar=name,
+                required=not name.startswith("["),
+                nargs=-1 if name.endswith("...") else 1,
+            )
             for i, name in enumerate(arguments)
         ]
 
         def call(config: str | None, **flags: Any) -> None:
             given = [flags.pop(f"argument_{i}") for i in range(len(arguments))]
+            flags = {key: None if value == () else value for key, value in flags.items()}
             loaded = load_config(flags, os.environ, Path(config) if config else None)
             is_of_one = name != "run" and name in OPTIONS["name"].commands
             function(loaded.of_one_monitor() if is_of_one else loaded, *given)
@@ -68,4 +74,8 @@ def _flag(key: str, option: Option) -> click.Option:
     if option.metavar is None:
         return click.Option([f"{flag}/--no-{flag[2:]}", key], default=None, help=option.help)
     spellings = [*_SHORT_FLAGS.get(key, ()), flag, key]
-    return click.Option(spellings, metavar=option.metavar, help=option.help)
+    metavar, repeatable = (
+        option.metavar,
+        option.metavar.endswith("...") and ",..." not in option.metavar,
+    )
+    return click.Option(spellings, metavar=metavar, multiple=repeatable, help=option.help)

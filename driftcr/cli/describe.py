@@ -95,7 +95,7 @@ def report_reading(
     ]
     unseen = decoder.never_seen()
     if not counted:
-        causes = [unseen, *problems] if unseen else problems
+        causes = filter(None, [unseen, *problems, *decoder.doubts()])
         raise InputError("\n".join([f"{source.name} holds no usable events.", *causes]))
     if unseen:
         raise InputError(f"{source.name}: {unseen}")

@@ -1,5 +1,6 @@
 """`driftcr estimate`."""
 
+from collections.abc import Sequence
 from contextlib import closing
 
 import numpy as np
@@ -10,24 +11,24 @@ from driftcr.cli.terminal import progress_bar, say_json
 from driftcr.config.options import Config
 from driftcr.daemon.rejects import RejectTally
 from driftcr.io.decode import Decoder
-from driftcr.io.file_source import FileSource
 from driftcr.io.results import as_object
 from driftcr.model.sketch import Sketch
 from driftcr.storage.reference_file import load
 
 
-@command("REF", "DATA")
-def estimate(config: Config, ref: str, data: str) -> None:
-    """Estimate the class ratios of one file of unlabelled events."""
+@command("REF", "DATA...")
+def estimate(config: Config, ref: str, data: Sequence[str]) -> None:
+    """Estimate the class ratios of some files of unlabelled events."""
+    from driftcr.config.wiring import build_reading, open_files
+
     reference = load(ref)
-    decoder, embedding = Decoder(reference.schema), reference.embedding
+    decoder, embedding = Decoder(reference.schema, build_reading(config)), reference.embedding
     count, sums = 0, np.zeros((1, embedding.width))
-    source = FileSource(data, columns=reference.schema.inputs, encoding=config.encoding)
+    source = open_files(config, data, reference)
     with closing(source), progress_bar("Reading") as show:
         rejects = RejectTally(source.name, logged=False)
-        while not source.status().ended:
-            for chunk in source.poll(1.0):
-                events = decoder.decode(chunk.records)
+        for chunk in source.chunks():
+            for events in decoder.read(chunk):
                 rejects.add(chunk, events.rejects)
                 count += len(events.rows)
                 sums += embedding.sum_groups(events.rows, np.zeros_like(events.kept), 1)

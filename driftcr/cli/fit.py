@@ -1,5 +1,6 @@
 """`driftcr fit`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from driftcr.cli.command import check_output, command, required
@@ -9,27 +10,31 @@ from driftcr.config.options import Config
 from driftcr.fitting.fit import fit as fit_reference
 
 
-@command("DATA")
-def fit(config: Config, data: str) -> None:
-    """Make a reference from a labelled file: CSV, TSV, JSON, JSON Lines or Parquet.
+@command("DATA...")
+def fit(config: Config, data: Sequence[str]) -> None:
+    """Make a reference from labelled files, or a folder of them: CSV, JSON, Parquet and others.
 
     With --time, the rows are taken in time order, and the reference allows for their drift.
     """
+    from driftcr.config.wiring import build_reading, file_options
+    from driftcr.io.file_source import find_parts
     from driftcr.io.tables import read_labelled
 
     label = required(config.label, "label")
     output = required(config.output, "output")
-    check_output(output, inputs=[Path(data)])
+    check_output(output, inputs=map(Path, find_parts(data)))
     ignore = [name for name in config.ignore if name not in (label, config.time)]
     with progress_bar("Reading") as show:
         labelled = read_labelled(
-            data,
+            *data,
             label=label,
             time=config.time,
             time_format=config.time_format,
             ignore=ignore,
-            encoding=config.encoding,
+            named=[*config.keep, *config.categorical],
+            reading=build_reading(config),
             on_progress=show,
+            **file_options(config),
         )
     for notice in labelled.notices:
         warn(notice)

@@ -1,6 +1,7 @@
 """`driftcr replay`."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import closing, redirect_stdout
 from pathlib import Path
 
@@ -8,14 +9,13 @@ from driftcr.cli.command import check_output, command
 from driftcr.cli.describe import report_reading
 from driftcr.cli.terminal import progress_bar, say
 from driftcr.config.options import Config
-from driftcr.io.decode import Decoder
-from driftcr.io.file_source import FileSource
+from driftcr.io.file_source import find_parts
 from driftcr.io.results import as_json_lines
 from driftcr.storage.reference_file import load
 
 
-@command("REF", "DATA")
-def replay(config: Config, ref: str, data: str) -> None:
+@command("REF", "DATA...")
+def replay(config: Config, ref: str, data: Sequence[str]) -> None:
     """Run the monitor over a file of past events, and list the alarms that it would have raised.
 
     With --label, audit the estimates against labels that have since arrived.
@@ -23,21 +23,15 @@ def replay(config: Config, ref: str, data: str) -> None:
     from threadpoolctl import threadpool_limits
 
     from driftcr.cli.findings import say_audit, say_findings, warn_of_gaps
-    from driftcr.config.wiring import build_settings
+    from driftcr.config.wiring import build_decoder, build_settings, open_files
     from driftcr.daemon.replay import Replay
 
     if config.report:
-        check_output(config.report, inputs=[Path(ref), Path(data)])
+        check_output(config.report, inputs=map(Path, [ref, *find_parts(data)]))
     settings = build_settings(config, live=False)
     reference = load(ref)
-    decoder = Decoder(
-        reference.schema,
-        time=config.time,
-        time_format=config.time_format,
-        segment=config.segment,
-        label=config.label,
-    )
-    source = FileSource(data, columns=reference.schema.inputs, encoding=config.encoding)
+    decoder = build_decoder(config, reference, label=config.label)
+    source = open_files(config, data, reference)
     with closing(source), threadpool_limits(1):
         past = Replay(
             reference,

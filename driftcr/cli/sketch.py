@@ -36,9 +36,15 @@ def sketch(config: Config, ref: str | None) -> None:
     settings = build_sketch_settings(config)
     reference = load(path)
     flush_every_s = config.flush_every or default_flush_s(settings)
-    job = Job(reference, settings, build_decoder(config, reference), flush_every_s)
+    job = Job(reference, settings, build_decoder(config, reference, config.source), flush_every_s)
     fingerprint = Recipe.of(reference, settings).fingerprint
-    group = Group(source, sink, build_kafka_options(config), fingerprint, to_end=config.exit_at_end)
+    group = Group(
+        source,
+        sink,
+        build_kafka_options(config, reference.schema.inputs),
+        fingerprint,
+        to_end=config.exit_at_end,
+    )
     worker = Worker(config.name, job, group, Clock())
     on_signals(worker.stop, lambda: log.warning("A worker reloads nothing: restart it"))
     routes: Routes = {

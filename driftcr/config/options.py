@@ -11,11 +11,13 @@ from typing import Any
 from driftcr.config import parsers
 from driftcr.config.parsers import one_of
 from driftcr.errors import InputError, quote
+from driftcr.io.records import Condition
 from driftcr.stream.options import PANES, MonitorOptions
 
 DEFAULT_ADDRESS = ("127.0.0.1", 8471)
 
 _DAEMONS = "run sketch"
+_READERS = f"fit estimate replay tune {_DAEMONS}"
 
 
 @dataclass(frozen=True)
@@ -87,10 +89,26 @@ class Config(MonitorOptions):
         "sketch", "D", "How often to publish. Default: one pane, from 0.5s to 5s.", parsers.seconds
     )
     format: str = _option(
-        _DAEMONS, "FORMAT", "json, avro, sketch or MODULE:FUNCTION. Default: json.", default="json"
+        _READERS,
+        "FORMAT",
+        "How records are written: json, avro, sketch or MODULE:FUNCTION. Default: json.",
+        default="json",
+    )
+    unwrap: str | None = _option(
+        _READERS,
+        "PATH",
+        "The event is at this dotted path: an object, JSON text, or an array of events.",
+        parsers.dotted_path,
+    )
+    where: tuple[Condition, ...] = _option(
+        _READERS,
+        "FIELD=A,B...",
+        "Skip other records. Also FIELD!=A. Repeat it for more conditions.",
+        parsers.conditions,
+        default=(),
     )
     encoding: str | None = _option(
-        f"fit estimate replay {_DAEMONS}",
+        _READERS,
         "NAME",
         "The encoding of text, such as cp1250. Default: UTF-8, UTF-16 or Windows-1252.",
         parsers.encoding,

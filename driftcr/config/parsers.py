@@ -7,7 +7,9 @@ from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
+from driftcr.data.limits import MAX_PATH_DEPTH
 from driftcr.errors import InputError, quote, suggest
+from driftcr.io.records import Condition
 from driftcr.model.tolerance import Tolerance
 from driftcr.stream.options import parse_duration
 
@@ -50,6 +52,35 @@ def names(value: object) -> tuple[str, ...]:
     if value == "":
         return ()
     return tuple(name.strip() for name in text(value).split(",") if name.strip())
+
+
+def repeated(value: object) -> tuple[str, ...]:
+    """A repeated flag, a TOML list, or one value. A variable may hold a JSON array."""
+    if isinstance(value, str) and value.startswith('["'):
+        value = _typed(value)
+    items = value if isinstance(value, list | tuple) else [value]
+    return tuple(text(item) for item in items if item != "")
+
+
+def field_names(value: object) -> str | tuple[str, ...]:
+    fields = repeated(value)
+    return fields if len(fields) > 1 else fields[0] if fields else text("")
+
+
+def conditions(value: object) -> tuple[Condition, ...]:
+    return tuple(map(Condition.parse, repeated(value)))
+
+
+def dotted_path(value: object) -> str | None:
+    """A lone dot is the record itself. Nothing at all takes back what a config file says."""
+    if value == "":
+        return None
+    path = text(value).strip()
+    if path != "." and (not all(path.removeprefix(".").split(".")) or "[" in path or "$." in path):
+        raise InputError(f"expected a dotted path such as payload.after, not {quote(path)}")
+    if path.count(".") >= MAX_PATH_DEPTH:
+        raise InputError(f"the path is longer than the limit of {MAX_PATH_DEPTH} steps")
+    return path
 
 
 def duration(value: object) -> int | timedelta:

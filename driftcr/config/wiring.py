@@ -1,15 +1,22 @@
 """The parts that a config describes."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from driftcr.config.load import read_small_text
 from driftcr.config.options import Config, flag_name
 from driftcr.daemon.intake import EventIntake, Intake
+from driftcr.data.events import segment_fields
 from driftcr.errors import InputError, quote
 from driftcr.io.decode import Decoder
+from driftcr.io.envelopes import kafka_part
+from driftcr.io.file_source import FileSource
 from driftcr.io.kafka.options import KafkaOptions
 from driftcr.io.kafka.shared import SharedTopics
+from driftcr.io.records import Reading
 from driftcr.io.source import Source
 from driftcr.io.tail import follow
 from driftcr.model.reference import Reference
@@ -50,15 +57,48 @@ def build_sketch_settings(config: Config) -> Settings:
     return settings
 
 
-def build_decoder(config: Config, reference: Reference) -> Decoder:
+def build_reading(config: Config, source: str | None = None, *, lenient: bool = False) -> Reading:
+    """For a live `source`, or else for finished files."""
+    reading = Reading(unwrap=config.unwrap, where=config.where, lenient=lenient)
+    if not _has_payloads(config, source):
+        return reading
+    return replace(
+        reading,
+        format=config.format,
+        # A file is decoded as it is read.
+        encoding=config.encoding if (source or "").startswith(KAFKA_SCHEME) else None,
+        avro_schema=config.avro_schema,
+        schema_registry=config.schema_registry,
+    )
+
+
+def file_options(config: Config, source: str | None = None) -> dict[str, Any]:
+    lines = config.format != "json" and _has_payloads(config, source)
+    return {"lines": lines, "encoding": config.encoding}
+
+
+def _has_payloads(config: Config, source: str | None) -> bool:
+    """An export is what it looks like, though the topic that it came from is Avro or sketches."""
+    if config.format not in ("avro", "sketch") or (source or "").startswith(KAFKA_SCHEME):
+        return source is not None or config.format != "json"
+    return source is not None and bool(config.avro_schema or config.schema_registry)
+
+
+def open_files(config: Config, paths: Sequence[str], reference: Reference) -> FileSource:
+    return FileSource(*paths, columns=reference.schema.inputs, **file_options(config))
+
+
+def build_decoder(
+    config: Config, reference: Reference, source: str | None = None, *, label: str | None = None
+) -> Decoder:
+    """For a live `source`, or else for finished files."""
     return Decoder(
         reference.schema,
-        format=config.format,
+        build_reading(config, source),
         time=config.time,
         time_format=config.time_format,
         segment=config.segment,
-        avro_schema=config.avro_schema,
-        schema_registry=config.schema_registry,
+        label=label,
     )
 
 
@@ -67,7 +107,7 @@ def build_intake(config: Config, settings: Settings, reference: Reference) -> In
         from driftcr.scaleout.merge import SketchIntake
 
         return SketchIntake(reference, build_sketch_settings(config), to_end=config.exit_at_end)
-    return EventIntake(build_decoder(config, reference), settings)
+    return EventIntake(build_decoder(config, reference, config.source), settings)
 
 
 def build_source(
@@ -81,7 +121,7 @@ def build_source(
     if config.source.startswith(KAFKA_SCHEME):
         from driftcr.io.kafka.source import KafkaSource
 
-        options = build_kafka_options(config)
+        options = build_kafka_options(config, reference.schema.inputs)
         open_source = partial(KafkaSource, config.source, options, to_end=config.exit_at_end)
         return topics.tap((config.source, options), open_source) if topics else open_source()
     if "://" in config.source:
@@ -90,14 +130,18 @@ def build_source(
     return follow(
         config.source,
         to_end=config.exit_at_end,
-        lines=config.format != "json",
         columns=reference.schema.inputs,
-        encoding=config.encoding,
+        **file_options(config, config.source),
     )
 
 
-def build_kafka_options(config: Config) -> KafkaOptions:
+def build_kafka_options(config: Config, fields: Sequence[str] = ()) -> KafkaOptions:
+    """Keys and headers are fetched if an option or one of `fields` names them."""
+    named = [config.time or "", *segment_fields(config.segment), *(c.field for c in config.where)]
+    parts = set(map(kafka_part, [*named, *fields]))
     return KafkaOptions(
+        keys="key" in parts,
+        headers="headers" in parts,
         start=config.start,
         client=config.kafka_client,
         group=config.kafka_group or f"driftcr-{config.name}",

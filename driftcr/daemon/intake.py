@@ -141,7 +141,7 @@ class EventIntake:
         self._follows_wall_clock = False
 
     def take(self, chunk: Chunk, tracker: Tracker, now_us: int | None) -> Sequence[Reject]:
-        events = self._decoder.decode(chunk.records)
+        events = self._decoder.decode(chunk)
         # A replay has no clock, and reports its doubts at the end.
         if now_us is not None:
             self._first_look.after(chunk)

@@ -60,5 +60,5 @@ class RejectTally:
     def _place(self, chunk: Chunk, position: int) -> str:
         place = chunk.places[position]
         if chunk.timestamps_us is None:
-            return f"{self._source_name}, line {place}"
+            return f"{chunk.file or self._source_name}, line {place}"
         return f"{self._source_name}, partition {chunk.partition}, offset {place}"

@@ -6,7 +6,7 @@ than the rule does, and falls back on the rule itself. So neighbours never chang
 
 import math
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import starmap
 from typing import Any, TypeAlias
@@ -16,8 +16,8 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from driftcr.data.types import Floats
-from driftcr.data.values import read_name, read_number, read_segment, read_vector
+from driftcr.data.types import Bools, Floats
+from driftcr.data.values import ABSENT, is_absent, read_name, read_number, read_segment, read_vector
 from driftcr.errors import InputError
 
 # A value for each row. A column of vectors may be a 2-D array.
@@ -74,9 +74,24 @@ def series_column(values: Any) -> Column:
     whole = (kind.is_integer() or kind == nw.Boolean) and not series.null_count()
     if whole or kind.is_float() or kind == nw.Datetime:
         return np.asarray(values.to_numpy())
+    try:
+        cells: list[Any] = series.to_list()
+    except (OverflowError, ValueError):
+        if not series.implementation.is_pyarrow():
+            raise
+        cells = list(map(_arrow_cell, values))
     if series.implementation.is_pyarrow() and arrow.types.is_map(values.type):
-        return [None if pairs is None else dict(pairs) for pairs in series.to_list()]
-    return series.to_list()
+        return [None if pairs is None else dict(pairs) for pairs in cells]
+    return cells
+
+
+def _arrow_cell(scalar: Any) -> Any:
+    """What Python cannot hold, such as a date after the year 9999, spoils only its own field."""
+    try:
+        return scalar.as_py()
+    except (OverflowError, ValueError):
+        is_struct = isinstance(scalar, Mapping)
+        return {key: _arrow_cell(inner) for key, inner in scalar.items()} if is_struct else math.inf
 
 
 def holds_objects(column: Column) -> bool:
@@ -92,6 +107,26 @@ def cells_of(column: Column) -> Sequence[Any]:
     exact = column.dtype.kind in "Mm" or column.dtype == np.float32
     cells: list[Any] = list(column) if exact else column.tolist()
     return cells
+
+
+def absent_cells(column: Column) -> Bools:
+    """Which rows lack the key altogether."""
+    if not isinstance(column, np.ndarray) or column.dtype == object:
+        if not set(map(type, column)) & {float, np.float64, np.ndarray}:
+            return np.zeros(len(column), bool)
+        return np.fromiter(map(is_absent, column), bool, len(column))
+    if column.dtype != np.float64 or not column.size:
+        return np.zeros(len(column), bool)
+    firsts = column.reshape(len(column), -1)[:, 0]
+    return np.asarray(firsts.view(np.uint64) == np.float64(ABSENT).view(np.uint64))
+
+
+def fill_absent(column: Column, other: Column) -> Column:
+    """`other` stands in where `column` lacks the key."""
+    absent = absent_cells(column)
+    if not absent.any():
+        return column
+    return [b if gap else a for gap, a, b in zip(absent.tolist(), column, other, strict=True)]
 
 
 def to_numbers(column: Column) -> Floats:

@@ -13,17 +13,22 @@ from driftcr.data.schema import Schema
 from driftcr.data.table import Table
 from driftcr.data.times import check_time_format, to_microseconds, why_unreadable
 from driftcr.data.types import Ints
-from driftcr.errors import quote
+from driftcr.errors import InputError, quote
+
+NO_VALUE = "__missing__"
 
 
 @dataclass(frozen=True)
 class EventReader:
-    """`time`, `segment` and `label` name the fields that hold them, if any do."""
+    """`time`, `segment` and `label` name the fields that hold them, if any do.
+
+    Several segment fields are crossed.
+    """
 
     schema: Schema
     time: str | None = None
     time_format: str | None = None
-    segment: str | None = None
+    segment: str | Sequence[str] | None = None
     label: str | None = None
 
     def __post_init__(self) -> None:
@@ -33,12 +38,10 @@ class EventReader:
         """`times` and `segments`, a value for each row, take the place of the named fields."""
         if times is None and self.time is not None:
             times = table.require(self.time, "time")
-        if segments is None and self.segment is not None:
-            segments = table.require(self.segment, "segment")
         labels = None if self.label is None else class_names(table.require(self.label, "label"))
         events = self.schema.encode(table)
         times_us, bad_times = (None, []) if times is None else self._read_times(times)
-        names = None if segments is None else segment_names(segments)
+        names = self._read_segments(table) if segments is None else segment_names(segments)
         rows, kept, rejects = events.rows, events.kept, events.rejects
         if more := bad_times + _overlong(names or ()):
             first = {reject.position: reject for reject in reversed([*rejects, *more])}
@@ -47,16 +50,47 @@ class EventReader:
         times_us = None if times_us is None else times_us[kept]
         return Events(rows, kept, rejects, times_us, _take(names, kept), _take(labels, kept))
 
+    def _read_segments(self, table: Table) -> list[str | None] | None:
+        fields = segment_fields(self.segment)
+        parts = [segment_names(table.require(name, "segment")) for name in fields]
+        if len(parts) < 2:
+            return parts[0] if parts else None
+        combinations = list(zip(*parts, strict=True))
+        names = {values: crossed(values) for values in set(combinations)}
+        return list(map(names.__getitem__, combinations))
+
     def _read_times(self, times: Any) -> tuple[Ints, list[Reject]]:
         times_us, valid = to_microseconds(times, self.time_format)
         if valid.all():
             return times_us, []
         cells = list(cells_of(times))
         subject = "the time" if self.time is None else f"the time in {quote(self.time)}"
+        bad = np.flatnonzero(~valid).tolist()
+        whys = why_unreadable([cells[at] for at in bad], self.time_format)
         return times_us, [
-            Reject(at, "bad_time", f"{subject} {why_unreadable(cells[at], self.time_format)}")
-            for at in np.flatnonzero(~valid).tolist()
+            Reject(at, "bad_time", f"{subject} {why}") for at, why in zip(bad, whys, strict=True)
         ]
+
+
+def segment_fields(option: object) -> tuple[str, ...]:
+    """The fields that the `segment` option names."""
+    names: Any = option if isinstance(option, (list, tuple)) else [] if option is None else [option]
+    if not all(isinstance(name, str) and name for name in names):
+        raise InputError(
+            f"segment must be the name of a field, or several, not {quote(str(option))}."
+        )
+    return tuple(dict.fromkeys(names))
+
+
+def crossed(values: Sequence[str | None]) -> str | None:
+    r"""One name for a combination of values, and another for each other combination.
+
+    >>> print(crossed(["eu", "web"]), crossed(["Europe/Paris", None]), crossed([None, None]))
+    eu/web Europe\/Paris/__missing__ None
+    """
+    if not any(values):
+        return None
+    return "/".join((v or NO_VALUE).replace("\\", "\\\\").replace("/", "\\/") for v in values)
 
 
 def _overlong(segments: Sequence[str | None]) -> list[Reject]:

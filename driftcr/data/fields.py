@@ -13,10 +13,13 @@ from driftcr.data.columns import Column, cells_of, to_numbers, to_vectors
 from driftcr.data.limits import MAX_LEVELS, MAX_WIDTH
 from driftcr.data.types import Floats, Floats32, Ints, State
 from driftcr.data.values import (
+    are_truths,
     is_missing_marker,
+    kind_of,
     loosely,
     parse_number,
     read_category,
+    read_truth,
     read_vector,
     reads_either_way,
 )
@@ -135,12 +138,25 @@ class Field:
         if self.kind == "vector":
             return to_vectors(column, self.size)
         numbers = to_numbers(column)
-        if self.missing_words:
-            odd = ((at, column[at]) for at in np.flatnonzero(np.isinf(numbers)).tolist())
-            words = [at for at, c in odd if isinstance(c, str) and c.strip() in self.missing_words]
+        if (self.missing_words or self._is_boolean) and len(
+            odd := np.flatnonzero(np.isinf(numbers))
+        ):
+            cells = map(column.__getitem__, odd.tolist())
             numbers = numbers.copy()
-            numbers[words] = np.nan
+            numbers[odd] = [self._word(c) if isinstance(c, str) else np.inf for c in cells]
         return numbers
+
+    def _word(self, text: str) -> float:
+        if text.strip() in self.missing_words:
+            return np.nan
+        truth = read_truth(text.strip()) if self._is_boolean else None
+        return np.inf if truth is None else truth
+
+    @cached_property
+    def _is_boolean(self) -> bool:
+        """Whether it is scaled as only zeros and ones are: one step apart, with little spread."""
+        centre, scale, gain = self.scaling.centre[0], self.scaling.scale[0], self.scaling.gain[0]
+        return bool(centre in (0, 1) and scale == _DEVIATION_PER_MEDIAN and gain > 1.99 * scale)
 
     def codes(self, column: Column) -> Ints:
         """The cells of a category field: a level's index, "other", or a negative code."""
@@ -170,14 +186,16 @@ class Field:
         subject = f"field {quote(self.name)}"
         elements = read_vector(cell) if self.kind == "vector" else [cell]
         if elements is None or (self.kind == "vector" and len(elements) != self.size):
-            return "wrong_type", f"{subject} is not a vector of {self.size} numbers"
+            wanted = f"a vector of {self.size} numbers"
+            return "wrong_type", f"{subject} holds {kind_of(cell)}, not {wanted}"
         if any(math.isinf(parse_number(element) or 0) for element in elements):
             return "not_finite", f"{subject} is infinite"
         if self.kind == "category":
-            return "wrong_type", f"{subject} holds an array or an object, not a category"
+            return "wrong_type", f"{subject} holds {kind_of(cell)}, not a category"
         if isinstance(cell, str) and reads_either_way(cell):
             return "wrong_type", f"the comma in {subject} may mark decimals or thousands"
-        return "wrong_type", f"{subject} holds something that is not a number"
+        odd = next((element for element in elements if parse_number(element) is None), cell)
+        return "wrong_type", f"{subject} holds {kind_of(odd)}, not a number"
 
     def to_state(self) -> State:
         return {
@@ -218,6 +236,8 @@ class _Codes(dict[Any, int]):
         # Levels that differ only loosely are told apart exactly, or not at all.
         twins = Counter(map(loosely, levels))
         self._loose = {loosely(n): code for n, code in levels.items() if twins[loosely(n)] == 1}
+        truths = levels if are_truths(levels) else {}
+        self._truths = {read_truth(n): at for n, at in truths.items() if not is_missing_marker(n)}
 
     def __missing__(self, cell: Any) -> int:
         code = self.read(cell)
@@ -238,4 +258,4 @@ class _Codes(dict[Any, int]):
         if name is None:
             return MISSING_CODE
         unknown = MISSING_CODE if is_missing_marker(name) else len(self._levels)
-        return self._loose.get(loosely(name), unknown)
+        return self._loose.get(loosely(name), self._truths.get(read_truth(name), unknown))

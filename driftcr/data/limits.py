@@ -5,6 +5,10 @@ from driftcr.errors import InputError, quote
 MAX_EVENT_BYTES = 8 * 1024 * 1024
 # Arrays and objects inside one another, anywhere in an event.
 MAX_NESTING = 500
+# Events in one record, under --unwrap or from a user's decoder.
+MAX_BATCH_EVENTS = 20_000
+# A spreadsheet, unpacked. Its library holds all of its text in memory.
+MAX_SHEET_BYTES = 512 * 1024 * 1024
 # Parts of a dotted field name.
 MAX_PATH_DEPTH = 32
 MAX_FIELDS = 10_000

@@ -31,7 +31,8 @@ class Reject(NamedTuple):
 
 @dataclass(frozen=True)
 class Events:
-    """A batch of input, read. `kept` gives the input position of each of `rows`.
+    """A batch of input, read. `kept` gives the input position of each of `rows`, which is that of
+    its record where a record holds several events.
 
     `times_us`, `segments` and `labels` line up with `rows`, and are None unless asked for.
     """
@@ -42,3 +43,5 @@ class Events:
     times_us: Ints | None = None
     segments: Sequence[str | None] | None = None
     labels: Sequence[str | None] | None = None
+    # How many events were filtered out on purpose.
+    skipped: int = 0

@@ -15,7 +15,7 @@ from driftcr.data.limits import MAX_COLUMNS, MAX_FIELDS, MAX_WIDTH
 from driftcr.data.rows import Events, Reject, Rows
 from driftcr.data.table import Table, as_table, fold
 from driftcr.data.types import Bools, Floats, State
-from driftcr.data.values import ABSENT, is_absent
+from driftcr.data.values import is_absent
 from driftcr.errors import InputError
 
 __all__ = ["Field", "Schema"]
@@ -80,7 +80,7 @@ class Schema:
             return self._bind_by_position(list(table.columns.values()))
         # Where the fit saw both "a" and "A", neither may stand in for the other.
         found = (table.find(f.name, exact=self._spellings[fold(f.name)] > 1) for f in self.fields)
-        return [[ABSENT] * len(table) if column is None else column for column in found]
+        return [table.absent() if column is None else column for column in found]
 
     def _bind_by_position(self, columns: list[Column]) -> list[Column]:
         """The columns are all that the fit was given, or else the fields, with vectors spread."""

@@ -13,11 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from driftcr.data.columns import Column, frame_columns, holds_objects, series_column
+from driftcr.data.columns import (
+    Column,
+    absent_cells,
+    fill_absent,
+    frame_columns,
+    holds_objects,
+    series_column,
+)
 from driftcr.data.limits import MAX_COLUMNS, MAX_FIELDS, MAX_PATH_DEPTH, too_many_fields
 from driftcr.data.rows import Reject
 from driftcr.data.types import Bools, Ints
-from driftcr.data.values import ABSENT, is_absent, is_null
+from driftcr.data.values import ABSENT, is_null
 from driftcr.errors import InputError, quote, suggest
 
 _EXPECTED = "Expected a 2-D array, a data frame, dicts, or a dict of columns"
@@ -70,42 +77,45 @@ class Table:
                 nested = (self._inside(key) for key in self._spellings(parent, exact))
                 inner = (table.find(path, exact=exact) for table in nested)
                 found += [column for column in inner if column is not None]
-        if not found:
-            return None
-        column = found[0]
-        for other in found[1:]:
-            if any(map(is_absent, column)):
-                column = [b if is_absent(a) else a for a, b in zip(column, other, strict=True)]
-        return column
+        return reduce(fill_absent, found) if found else None
 
     def has(self, name: str) -> bool:
         """Whether any row has this name, even with no value."""
         column = self.find(name)
-        return column is not None and not all(map(is_absent, column))
+        return column is not None and not absent_cells(column).all()
+
+    def as_written(self, name: str) -> Column | None:
+        """As `find`, but with no number respelled."""
+        key = next(iter(self._spellings(name, exact=False)), name)
+        return self.written[key] if key in self.written else self.find(name)
+
+    def absent(self) -> Column:
+        return [ABSENT] * len(self)
 
     def require(self, name: str, role: str) -> Column:
         """The column as it was written, or an error that gives the nearest name."""
-        key = next(iter(self._spellings(name, exact=False)), name)
-        column = self.written[key] if key in self.written else self.find(name)
-        if column is not None:
+        if (column := self.as_written(name)) is not None:
             return column
         if self.from_events:
-            return [ABSENT] * len(self)
+            return self.absent()
         raise InputError(f"There is no {role} column {quote(name)}.{suggest(name, self.names)}")
 
     def take(self, which: Ints | Bools | slice) -> "Table":
         """Some of the rows."""
         rows = np.arange(len(self))[which]
-        faults = {reject.position: reject for reject in self.rejects}
-        moved = np.flatnonzero(np.isin(rows, list(faults))).tolist()
         return Table(
             {name: take_cells(column, rows) for name, column in self.columns.items()},
             len(rows),
             positional=self.positional,
             from_events=self.from_events,
-            rejects=[faults[int(rows[at])]._replace(position=at) for at in moved],
+            rejects=self._rejects_in(rows),
             written={name: take_cells(column, rows) for name, column in self.written.items()},
         )
+
+    def _rejects_in(self, rows: Ints) -> list[Reject]:
+        faults = {reject.position: reject for reject in self.rejects}
+        moved = np.flatnonzero(np.isin(rows, list(faults))).tolist()
+        return [faults[int(rows[at])]._replace(position=at) for at in moved]
 
     def flattened(self, closed: Iterable[str] = ()) -> "Table":
         """The same rows, with a column for each dotted path into objects that are not `closed`."""

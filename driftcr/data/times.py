@@ -38,6 +38,12 @@ _FULL_ISO = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?)(?:Z|[
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T]+(\d\d?)(?=:))?", re.I)
 _ZONE = re.compile(r"\s*(?:(?:UTC|GMT|Z)(?=$|[+-])|(?=[+-]\d\d:?\d\d$))|\[[\w/+-]+\]$", re.I)
 _YEAR_LAST = re.compile(r"\s*\d\d?([-/.])\d\d?\1(?:\d{4}|\d\d)(?:$|[ T,])")
+_YEAR_LAST_PARTS = re.compile(
+    r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)"
+    r"(?:([ T,]{1,2})\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[ap]m)?( ?(?:Z|[+-]\d\d:?\d\d))?)?",
+    re.I,
+)
+_FORMAT_SAMPLE = 100
 _NAMED_MONTH = re.compile(
     r"(?:[a-z]{3,9},? )?(?:\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?,?)[ -]\d{4}", re.I
 )
@@ -86,18 +92,46 @@ def to_microseconds(values: Any, time_format: str | None = None) -> tuple[Ints, 
     return np.where(valid, np.rint(times), 0).astype(np.int64), valid
 
 
-def why_unreadable(value: Any, time_format: str | None) -> str:
-    """What is wrong with a time that could not be read, without repeating it."""
-    if is_null(value) or (isinstance(value, str) and not value.strip()):
-        return "is missing"
-    if time_format is not None:
-        return f"does not match the time format {quote(time_format)}"
-    if isinstance(value, str) and _YEAR_LAST.match(value):
-        return (
-            "may have the day or the month first; say which with --time-format, "
-            "such as '%d/%m/%Y %H:%M:%S'"
-        )
-    return "is not ISO 8601 or an epoch number in the years 1700 to 2250; give --time-format"
+def why_unreadable(cells: Sequence[Any], time_format: str | None) -> list[str]:
+    """What is wrong with each of some times that could not be read, without repeating them."""
+    texts = [cell.strip() for cell in cells if isinstance(cell, str)]
+    formats = _year_last_formats(texts[:: 1 + len(texts) // _FORMAT_SAMPLE])
+    options = " or ".join(f"--time-format {quote(pattern)}" for pattern in formats)
+
+    def why(cell: Any) -> str:
+        if is_null(cell) or (isinstance(cell, str) and not cell.strip()):
+            return "is missing"
+        year_last = isinstance(cell, str) and _YEAR_LAST.match(cell)
+        hint = f"; give {options}" if year_last and formats else ""
+        if time_format is not None:
+            return f"does not match the time format {quote(time_format)}{hint}"
+        if year_last and len(formats) == 1:
+            return f"has its year last, so it needs a format{hint}"
+        if year_last:
+            return f"may have the day or the month first{hint or '; give --time-format'}"
+        return "is not ISO 8601 or an epoch number in the years 1700 to 2250; give --time-format"
+
+    return list(map(why, cells))
+
+
+def _year_last_formats(texts: Sequence[str]) -> list[str]:
+    """The patterns, day first or month first, that read the most of these.
+
+    >>> _year_last_formats(["03/04/2025 10:00", "03/25/2025 10:00"])
+    ['%m/%d/%Y %H:%M']
+    """
+    match = next(filter(None, (_YEAR_LAST_PARTS.fullmatch(t) for t in texts)), None)
+    if match is None:
+        return []
+    mark, year, gap, seconds, fraction, half, zone = match.groups()
+    rest = "%Y" if len(year) == 4 else "%y"
+    if gap:
+        rest += f"{gap}{'%I' if half else '%H'}:%M{':%S' * bool(seconds)}{'.%f' * bool(fraction)}"
+        rest += f"{half[:-2]}%p" if half else ""
+        rest += f"{' ' * zone.startswith(' ')}%z" if zone else ""
+    patterns = [mark.join([*order, rest]) for order in (("%d", "%m"), ("%m", "%d"))]
+    read = [sum(not math.isnan(_read_formatted(text, p)) for text in texts) for p in patterns]
+    return [p for p, count in zip(patterns, read, strict=True) if count == max(read) > 0]
 
 
 def likelier_format(times_us: Ints) -> str | None:

@@ -22,10 +22,14 @@ _MISSING_MARKERS = frozenset(
     | {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 )
 _TRUTH = {"true": 1.0, "false": 0.0}
+# How databases and forms write a boolean. These may be other things too, such as "f" for female.
+_TRUTH_WORDS = dict.fromkeys(["1", "t", "y", "yes", "on"], 1.0)
+_TRUTH_WORDS |= dict.fromkeys(["0", "f", "n", "no", "off"], 0.0)
 _INTEGER = re.compile(r"[+-]?\d{1,400}", re.A)
 _VECTOR_GAP = re.compile(r"\s*[,;]\s*|\s+")
 # How a list of numpy's numbers is printed, and so how pandas writes it to CSV.
 _NUMPY_SCALAR = re.compile(r"np\.\w{1,10}\(([^()]{1,40})\)")
+_AVRO_TYPES = {"boolean", "int", "long", "float", "double", "string", "bytes", "array"}
 _CONTAINERS = (list, tuple, dict, set, np.ndarray)
 _PLAIN = re.compile(r"[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.I | re.A)
 # "1,234" and "1.234" are each a thousand in one country, and about one in another.
@@ -129,6 +133,38 @@ def _text_category(text: str) -> str | None:
     if number is not None and math.isfinite(number):
         return _spell(number)
     return unicodedata.normalize("NFC", text)
+
+
+def read_truth(category: str | None) -> float | None:
+    """1 or 0, if this is a way to write true or false.
+
+    >>> [read_truth(read_category(value)) for value in ("t", " No", True, "maybe")]
+    [1.0, 0.0, 1.0, None]
+    """
+    return _TRUTH_WORDS.get((category or "").lower())
+
+
+def are_truths(categories: Iterable[str]) -> bool:
+    """Whether these are true and false, and nothing else but words for missing."""
+    return {read_truth(name) for name in categories if not is_missing_marker(name)} == {0, 1}
+
+
+def kind_of(value: Any) -> str:
+    """What a value is, for a message that must not repeat it.
+
+    >>> kind_of({"double": 1.5}), kind_of([1, 2]), kind_of("abc")
+    ("an object, as Avro's JSON writes a union", 'an array of 2', 'text of 3 characters')
+    """
+    if isinstance(value, dict):
+        union = len(value) == 1 and value.keys() <= _AVRO_TYPES
+        return "an object, as Avro's JSON writes a union" if union else "an object"
+    if isinstance(value, _CONTAINERS):
+        return f"an array of {len(value):,}"
+    if isinstance(value, (str, bytes)):
+        if isinstance(value, bytes):
+            return f"{len(value):,} bytes"
+        return f"text of {len(value):,} character{'s' * (len(value) != 1)}"
+    return "a number" if isinstance(value, (int, float, np.number)) else f"a {type(value).__name__}"
 
 
 def loosely(category: str) -> str:

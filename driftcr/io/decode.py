@@ -1,20 +1,23 @@
-"""From a source's records to events."""
+"""From a source's records to events, and what is wrong with them as a whole."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, replace
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from driftcr.data.classes import listed
-from driftcr.data.events import EventReader
-from driftcr.data.rows import Events
+from driftcr.data.events import EventReader, segment_fields
+from driftcr.data.rows import Events, Reject, Rows
 from driftcr.data.schema import Field, Schema
 from driftcr.data.table import Table, fold
 from driftcr.data.times import likelier_format
 from driftcr.errors import InputError, quote, suggest
-from driftcr.io.payloads.general import DecoderUnavailableError, parse_each, user_parser
-from driftcr.io.payloads.json_events import AS_IT_CAME, NUMBER, JsonEvents, Role, parse_json
+from driftcr.io.payloads.general import DecoderUnavailableError
+from driftcr.io.payloads.json_events import AS_IT_CAME, NUMBER, Role
+from driftcr.io.records import Batch, Reading, Records
+from driftcr.io.source import Chunk
 
 __all__ = ["REJECT_REASONS", "Decoder", "DecoderUnavailableError"]
 
@@ -30,103 +33,133 @@ REJECT_REASONS = (
     "bad_time",
     "bad_segment",
 )
-_NAME_SAMPLE = 20
-# A field that the labelled rows sometimes lacked may be lacking from a few events by chance.
+# A few events may lack a field, or have only new values in it, by chance.
 _ENOUGH_EVENTS = 200
 
 
 class Decoder:
-    """`format` is json, avro or module:function. `time`, `segment` and `label` name fields."""
+    """`time`, `segment` and `label` name fields."""
 
     def __init__(
         self,
         schema: Schema,
+        reading: Reading | None = None,
         *,
-        format: str = "json",
         time: str | None = None,
         time_format: str | None = None,
-        segment: str | None = None,
+        segment: str | Sequence[str] | None = None,
         label: str | None = None,
-        avro_schema: str | Path | None = None,
-        schema_registry: str | None = None,
     ) -> None:
+        reading = reading or Reading()
         self._reader = EventReader(schema, time, time_format, segment, label)
-        given = {"time": time, "segment": segment, "label": label}
-        named = {role: name for role, name in given.items() if name is not None}
-        self._sightings = _Sightings(schema, named)
-        self._parse: Callable[[Sequence[bytes | None]], Table]
-        if format == "avro":
-            from driftcr.io.payloads.avro import avro_parser
+        given = [(time, "time"), *((name, "segment") for name in segment_fields(segment))]
+        named = {name: role for name, role in [*given, (label, "label")] if name is not None}
+        used = {field.name for field in schema.fields}
+        self._records = Records(
+            reading,
+            list(named),
+            roles=[(field.name, _role(field)) for field in schema.fields],
+            positions=[schema.inputs, [name for name in schema.inputs if name in used]],
+        )
+        self._sightings = _Sightings(schema, named, self._records, reading)
 
-            self._parse = partial(parse_each, parse=avro_parser(avro_schema, schema_registry))
-        elif avro_schema is not None or schema_registry is not None:
-            raise InputError("--avro-schema and --schema-registry need --format avro.")
-        elif format == "json":
-            wanted = [(field.name, _role(field)) for field in schema.fields]
-            self._parse = JsonEvents(wanted + [(name, AS_IT_CAME) for name in named.values()])
-        elif ":" in format:
-            self._parse = partial(parse_each, parse=user_parser(format))
-        else:
-            raise InputError(
-                f"The format {quote(format)} is not json, avro or MODULE:FUNCTION."
-                + suggest(format, ("json", "avro"))
-            )
+    def read(self, chunk: Chunk) -> Iterator[Events]:
+        """The chunk's events, in pieces of bounded size. Positions are those of their records.
 
-    def decode(self, records: Sequence[bytes | None] | Table) -> Events:
-        """A bad event is listed in `rejects`. DecoderUnavailableError means: try again later."""
-        table = records if isinstance(records, Table) else self._parse(records)
-        events = self._reader.read(table)
-        self._sightings.add(table, events, partial(self._names_in, records, table))
-        return events
+        A bad event is listed in `rejects`. DecoderUnavailableError comes before any piece, and
+        means: try again later.
+        """
+        for batch in self._records.read(chunk):
+            try:
+                events = self._reader.read(batch.table)
+            except InputError as error:
+                raise InputError(f"{chunk.file}: {error}" if chunk.file else error) from None
+            self._sightings.add(batch, events)
+            kept, rejects = batch.origins[events.kept], self._placed(events.rejects, batch)
+            yield replace(events, kept=kept, rejects=rejects, skipped=batch.skipped)
+
+    def decode(self, records: Chunk | Sequence[bytes | None] | Table) -> Events:
+        """As `read`, but in one piece."""
+        chunk = records if isinstance(records, Chunk) else Chunk(records, range(len(records)))
+        pieces = list(self.read(chunk))
+        return pieces[0] if len(pieces) == 1 else _joined(pieces)
 
     def never_seen(self) -> str | None:
-        """A message, if no event so far has had the named time, segment or label field."""
+        """A message, if no event so far has had a named time, segment or label field."""
         return self._sightings.unseen_option()
 
     def doubts(self) -> list[str]:
         """Warnings about the events so far, such as a field of the reference that none has."""
         return self._sightings.doubts(time_format_given=self._reader.time_format is not None)
 
-    def _names_in(self, records: Sequence[bytes | None] | Table, table: Table) -> Sequence[str]:
-        # The quick JSON path keeps only the names that it was asked for.
-        if isinstance(self._parse, JsonEvents) and not isinstance(records, Table):
-            table = parse_each(records[:_NAME_SAMPLE], parse_json)
-        try:
-            return table.flattened().names
-        except InputError:
-            return table.names
+    def _placed(self, rejects: Sequence[Reject], batch: Batch) -> list[Reject]:
+        """At their records' positions. The first that has no fields says where they are."""
+        placed = [r._replace(position=int(batch.origins[r.position])) for r in rejects]
+        for at, (position, reason, detail) in enumerate(placed):
+            if reason == "no_fields":
+                if advice := self._sightings.advice([position]):
+                    placed[at] = Reject(position, reason, f"{detail}; {advice}")
+                break
+        return placed
 
 
 def _role(field: Field) -> Role:
     return {"number": NUMBER, "vector": field.size, "category": AS_IT_CAME}[field.kind]
 
 
+def _joined(pieces: Sequence[Events]) -> Events:
+    def join(parts: Sequence[Any]) -> Any:
+        if parts[0] is None or isinstance(parts[0], np.ndarray):
+            return None if parts[0] is None else np.concatenate(parts)
+        if isinstance(parts[0], Rows):
+            return Rows(join([p.values for p in parts]), join([p.missing for p in parts]))
+        return sum(parts) if isinstance(parts[0], int) else list(chain.from_iterable(parts))
+
+    return Events(*(join([getattr(piece, f.name) for piece in pieces]) for f in fields(Events)))
+
+
 class _Sightings:
     """Notices what is wrong with a whole stream, though each of its events can be read.
 
-    `named` gives the field that the user named for each role, such as "time".
+    `named` gives the role, such as "time", of each field that the user named.
     """
 
-    def __init__(self, schema: Schema, named: Mapping[str, str]) -> None:
-        self._schema = schema
-        self._options = dict(named)
-        self._events = 0
+    def __init__(
+        self, schema: Schema, named: Mapping[str, str], records: Records, reading: Reading
+    ) -> None:
+        self._schema, self._records, self._where = schema, records, reading.where
+        self._unseen, self._lenient = dict(named), reading.lenient
+        self._events = self._skipped = 0
         self._always_missing = np.ones(len(schema.fields), bool)
-        # What the first readable events had, once there have been any.
+        # Categories in which no event has had a value that the labelled rows had.
+        self._strange = [field for field in schema.fields if field.kind == "category"]
+        # What the first readable events had, once there have been any, and where more may be.
         self._names: Sequence[str] | None = None
+        self._advice: str | None = None
         self._likelier_format: str | None = None
 
-    def add(self, table: Table, events: Events, names: Callable[[], Sequence[str]]) -> None:
-        """`events` are what was read from `table`, and `names` gives all the names in it."""
+    def add(self, batch: Batch, events: Events) -> None:
+        table, rows = batch.table, events.rows
         undecided = self._likelier_format or not self._events
-        if undecided and events.times_us is not None and len(events.rows):
+        if undecided and events.times_us is not None and len(rows):
             self._likelier_format = likelier_format(events.times_us)
-        self._events += len(events.rows)
-        if (self._options or self._always_missing.any()) and len(table) > len(table.rejects):
-            self._options = {role: n for role, n in self._options.items() if not table.has(n)}
-            self._always_missing &= events.rows.missing.all(axis=0)
-            if not self._names and (self._options or self._always_missing.any()):
-                self._names = names()
+        self._events += len(rows)
+        self._skipped += batch.skipped
+        self._strange = [
+            f for f in self._strange if not rows.values[:, f.start : f.start + len(f.levels)].any()
+        ]
+        if not (self._unseen or self._always_missing.any() or self._records.unseen):
+            return
+        if len(table) > len(table.rejects):
+            self._unseen = {
+                name: role for name, role in self._unseen.items() if not table.has(name)
+            }
+            self._always_missing &= rows.missing.all(axis=0)
+        if not self._names and (len(table) > len(table.rejects) or batch.skipped):
+            self._names, self._advice = self._records.survey().names(), self.advice()
+
+    def advice(self, positions: Sequence[int] = ()) -> str | None:
+        return self._records.survey(positions).advice(self._schema.inputs, self._where)
 
     def doubts(self, *, time_format_given: bool) -> list[str]:
         lacking = [
@@ -135,24 +168,43 @@ class _Sightings:
             if missing and self._events >= (_ENOUGH_EVENTS if field.flagged else 1)
         ]
         doubts = [self._about_lacking(lacking)] if lacking else []
+        doubts += [
+            f"No event has a value of {quote(field.name)} that the labelled rows had, such as "
+            f"{listed(field.levels, 3)}. Is it written in another way?"
+            for field in self._strange
+            if self._events >= _ENOUGH_EVENTS and field.levels and field.name not in lacking
+        ]
+        doubts += [
+            f"No record has the field {quote(condition.field)} of --where."
+            + suggest(condition.field, self._names)
+            for condition in self._records.unseen
+            if self._names is not None and not self._lenient
+        ]
+        if self._skipped and not self._events:
+            by = " ".join(f"--where {quote(str(condition))}" for condition in self._where)
+            doubts.append(f"{self._skipped:,} events were skipped by {by or 'the decoder'}.")
         if self._likelier_format and not time_format_given:
             doubts.append(
                 "The times are read as epoch numbers, which puts them in the 1970s. If they are "
                 f"dates, give --time-format {self._likelier_format}"
             )
-        return doubts
+        return doubts + (self._records.notices if self._events else [])
 
     def unseen_option(self) -> str | None:
-        if self._names is None or not self._options:
+        if self._names is None or not self._unseen or (self._skipped and not self._events):
             return None
-        role, name = next(iter(self._options.items()))
-        return f"No event has the {role} field {quote(name)}.{suggest(name, self._names)}"
+        name, role = next(iter(self._unseen.items()))
+        hint = suggest(name, self._names)
+        if role == "segment" and "," in name:
+            hint = " To cross several fields, give --segment once for each."
+        return f"No event has the {role} field {quote(name)}.{hint}"
 
     def _about_lacking(self, lacking: Sequence[str]) -> str:
         known = set(map(fold, self._schema.inputs))
         strangers = [name for name in self._names or () if fold(name) not in known]
         hint = f" The events have {listed(strangers)}, which it does not know." if strangers else ""
+        hint = f" It seems that {self._advice}" if self._advice else hint
         return (
-            f"No event has a value for {listed(lacking)}, which the reference uses. "
-            f"That is read as missing, and may bias the ratios.{hint}"
+            f"No event has a value for {listed(lacking)}, which the reference uses. That is read "
+            f"as missing, and may bias the ratios.{hint}"
         )

@@ -26,6 +26,9 @@ class Chunk:
     # One for each record, if the source was asked for them.
     keys: Sequence[bytes | None] | None = None
     headers: Sequence[Headers] | None = None
+    # Which of several files the records are from, and what its folders say, as region=eu/ does.
+    file: str | None = None
+    folder_fields: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True)

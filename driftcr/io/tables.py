@@ -1,7 +1,7 @@
 """Reading a labelled file into memory, as compactly as its values allow."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,14 +27,10 @@ from driftcr.data.values import read_number, read_vector
 from driftcr.errors import InputError, quote, suggest
 from driftcr.fitting.study import ZERO_PADDED
 from driftcr.io.file_source import FileSource
-from driftcr.io.payloads.general import parse_each
-from driftcr.io.payloads.json_events import parse_json
+from driftcr.io.records import Batch, Reading, Records
+from driftcr.io.source import Chunk
 
-_MAX_SKIPPED_SHARE = 0.2
-_ONE_OBJECT = (
-    " The file is a single JSON object: save it as JSON Lines, or as an array with an object for "
-    "each row (in pandas, orient='records')."
-)
+_MAX_REJECTED_SHARE = 0.2
 _MAX_BYTES = 600_000_000
 _OVERSHOOT = 1.2
 _GLANCE_CELLS = 10
@@ -49,55 +45,64 @@ class Labelled(NamedTuple):
 
 
 def read_labelled(
-    path: str | Path,
-    *,
+    *paths: str | Path,
     label: str,
     time: str | None = None,
     time_format: str | None = None,
     ignore: Sequence[str] = (),
-    encoding: str | None = None,
+    named: Sequence[str] = (),
+    reading: Reading | None = None,
     max_rows: int = 1_000_000,
     on_progress: Callable[[float], None] | None = None,
+    **file_options: Any,
 ) -> Labelled:
-    """The file's fields and labels, in time order if `time` names a column.
+    """The files' fields and labels, in time order if `time` names a column.
 
-    A file with more than `max_rows`, or more than memory should hold, gives an even sample.
+    The fields are the events' own, and any of `named` that are elsewhere in their records. More
+    than `max_rows`, or more than memory should hold, gives an even sample.
     """
     check_time_format(time_format)
-    with closing(FileSource(path, columns=[label], encoding=encoding)) as source:
-        reading = _Reading(source.name, label, time, time_format, _RowStore(max_rows))
-        for table, places in _tables(source):
-            reading.add(table, places, ignore)
+    reading = reading or Reading()
+    records = Records(reading, [label, *filter(None, [time]), *named])
+    with closing(FileSource(*paths, columns=[label], **file_options)) as source:
+        rows = _LabelledRows(source.name, label, time, time_format, _RowStore(max_rows))
+        for chunk in source.chunks():
+            for batch in records.read(chunk):
+                rows.add(batch, chunk, ignore)
+            if rows.lacks_label and rows.advice is None:
+                rows.advice = records.survey().advice([label], reading.where) or ""
             if on_progress is not None:
                 on_progress(source.fraction_read)
-        return reading.finish(source.notices)
+        unseen = [f"No record has the field {quote(c.field)} of --where." for c in records.unseen]
+        return rows.finish(source.notices + records.notices + unseen)
 
 
-def _tables(source: FileSource) -> Iterator[tuple[Table, Sequence[int]]]:
-    while not source.status().ended:
-        for chunk in source.poll(1):
-            records = chunk.records
-            table = records if isinstance(records, Table) else parse_each(records, parse_json)
-            yield table, chunk.places
-
-
-class _Reading:
+class _LabelledRows:
     def __init__(
         self, name: str, label: str, time: str | None, time_format: str | None, store: "_RowStore"
     ) -> None:
+        # Where the label may be, if the rows have none.
+        self.advice: str | None = None
         self._name = name
         self._wanted = {"label": label} if time is None else {"label": label, "time": time}
         self._time_format = time_format
         self._store = store
         self._seen_names: dict[str, None] = {}
-        self._rows = self._skipped = 0
+        self._rows = self._rejected = self._skipped = 0
         self._first_fault = ""
 
-    def add(self, table: Table, places: Sequence[int], ignore: Sequence[str]) -> None:
-        from_events, table = table.from_events, table.flattened(self._closable(ignore))
+    @property
+    def lacks_label(self) -> bool:
+        return fold(self._wanted["label"]) not in map(fold, self._seen_names)
+
+    def add(self, batch: Batch, chunk: Chunk, ignore: Sequence[str]) -> None:
+        self._skipped += batch.skipped
+        if not len(batch.table):
+            return
+        from_events, table = batch.table.from_events, batch.table.flattened(self._closable(ignore))
         self._seen_names.update(dict.fromkeys(table.names))
-        if not from_events:
-            self._check_names()
+        if not from_events and (chunk.file or not self.lacks_label or self.advice is not None):
+            self._check_names(table.names, chunk.file or self._name)
         columns = dict(table.columns)
         special = {
             role: _pop(name, table, columns, from_events) for role, name in self._wanted.items()
@@ -108,34 +113,44 @@ class _Reading:
         times_us, rejects = np.zeros(len(table), np.int64), list(table.rejects)
         if "time" in special:
             times_us, valid = to_microseconds(special["time"], self._time_format)
-            for at in np.flatnonzero(~valid).tolist():
-                why = why_unreadable(special["time"][at], self._time_format)
+            bad = np.flatnonzero(~valid).tolist()
+            whys = why_unreadable([special["time"][at] for at in bad], self._time_format)
+            for at, why in zip(bad, whys, strict=True):
                 rejects.append(Reject(at, "bad_time", f"its time {why}"))
         sound = np.ones(len(table), bool)
         sound[[reject.position for reject in rejects]] = False
         if rejects and not self._first_fault:
             first = min(rejects, key=lambda reject: reject.position)
-            self._first_fault = f"the first is on line {places[first.position]:,}: {first.detail}"
+            line, of = (
+                chunk.places[batch.origins[first.position]],
+                chunk.file and f" of {chunk.file!r}",
+            )
+            self._first_fault = f"the first is on line {line:,}{of or ''}: {first.detail}"
         self._rows += len(table)
-        self._skipped += len(table) - int(sound.sum())
+        self._rejected += len(table) - int(sound.sum())
         self._store.add(columns, labels, times_us, sound)
 
     def finish(self, notices: list[str]) -> Labelled:
         notices = list(notices)
         if not self._rows:
-            raise InputError(f"There are no rows in {self._name!r}.")
+            skipped = [f"All {self._skipped:,} were skipped.", *notices] if self._skipped else []
+            raise InputError(" ".join([f"There are no rows in {self._name!r}.", *skipped]))
         if self._seen_names:
-            self._check_names()
-        if self._skipped:
-            problem = f"{self._skipped:,} of {self._rows:,} rows of {self._name!r} cannot be read"
+            self._check_names(self._seen_names, self._name)
+        if self._rejected:
+            problem = f"{self._rejected:,} of {self._rows:,} rows of {self._name!r} cannot be read"
             if (
-                self._skipped > max(1, _MAX_SKIPPED_SHARE * self._rows)
-                or self._skipped == self._rows
+                self._rejected > max(1, _MAX_REJECTED_SHARE * self._rows)
+                or self._rejected == self._rows
             ):
-                raise InputError(f"{problem}; {self._first_fault}.")
+                raise InputError(
+                    f"{problem}; {self._first_fault}{'; ' + self.advice if self.advice else '.'}"
+                )
             notices.append(f"{problem} and are left out; {self._first_fault}.")
+        if self._skipped:
+            notices.append(f"Skipped {self._skipped:,} rows, and kept {self._rows:,}.")
         table, labels = self._store.finish()
-        if len(table) < self._rows - self._skipped:
+        if len(table) < self._rows - self._rejected:
             notices.append(f"Using a random {len(table):,} of the file's {self._rows:,} rows.")
         return Labelled(table, labels, notices)
 
@@ -144,14 +159,11 @@ class _Reading:
         wanted = [fold(name) for name in self._wanted.values()]
         return [name for name in ignore if not any(w.startswith(f"{fold(name)}.") for w in wanted)]
 
-    def _check_names(self) -> None:
-        folded = set(map(fold, self._seen_names))
+    def _check_names(self, names: Collection[str], file: str) -> None:
         for role, name in self._wanted.items():
-            if fold(name) not in folded:
-                hint = _ONE_OBJECT if self._rows == 1 else suggest(name, self._seen_names)
-                raise InputError(
-                    f"There is no {role} column {quote(name)} in {self._name!r}.{hint}"
-                )
+            if fold(name) not in map(fold, names):
+                hint = f" It seems that {self.advice}" if self.advice else suggest(name, names)
+                raise InputError(f"There is no {role} column {quote(name)} in {file!r}.{hint}")
 
 
 def _pop(name: str, table: Table, columns: dict[str, Column], from_events: bool) -> Column:
@@ -169,7 +181,7 @@ def _pop(name: str, table: Table, columns: dict[str, Column], from_events: bool)
 def _labels(column: Column, *, from_events: bool, from_text: bool) -> list[str | None]:
     cells: Sequence[Any] = cells_of(column)
     if from_text:
-        return class_names([cell.strip() for cell in cells])
+        return class_names([cell.strip() if type(cell) is str else cell for cell in cells])
     if from_events:
         return class_names([str(cell).lower() if type(cell) is bool else cell for cell in cells])
     return class_names(cells)

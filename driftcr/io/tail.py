@@ -25,6 +25,12 @@ _ROTATION_GRACE_S = 1.0
 _MARK_BYTES = 1024
 
 
+class _Place(NamedTuple):
+    offset: int
+    line: int
+    header: list[str] | None
+
+
 class Mark(NamedTuple):
     """Knows a file by its content, since inodes are reused, and change with a copy or a mount."""
 
@@ -42,7 +48,7 @@ class Mark(NamedTuple):
 
 def follow(path: str | Path, *, to_end: bool = False, **options: Any) -> Source:
     """A growing file, or "-" for standard input. With `to_end`, its present end is the end."""
-    if path == "-" or (Path(path).exists() and not Path(path).is_file()):
+    if path == "-" or (Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir())):
         return FileSource(path, live=True, **options)
     return FollowedFile(Path(path), FileOptions(**options), to_end=to_end)
 
@@ -67,14 +73,15 @@ class FollowedFile:
         try:
             offset, line, inode = (int(position[key]) for key in ("offset", "line", "inode"))
             mark = Mark(int(position["mark_size"]), int(position["mark_checksum"]))
+            place = _Place(offset, line, list(map(str, position.get("header") or ())) or None)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"The stored position in {self.name!r} is damaged.") from error
         if not offset:
             return
         if mark.fits(self._raw) and not self._was_rotated(inode):
-            self._resume(mark, offset, line)
+            self._resume(mark, place)
         else:
-            self._recover(mark, offset, line, inode)
+            self._recover(mark, place, inode)
 
     def poll(self, timeout_s: float) -> list[Chunk]:
         deadline = time.monotonic() + timeout_s
@@ -94,6 +101,7 @@ class FollowedFile:
             "kind": "file",
             "offset": self._reader.offset,
             "line": self._reader.line,
+            "header": self._reader.header,
             "inode": str(self._raw.inode),
             "mark_size": self._mark.size,
             "mark_checksum": self._mark.checksum,
@@ -116,6 +124,9 @@ class FollowedFile:
 
     def close(self) -> None:
         self._raw.handle.close()
+
+    def _place(self) -> _Place:
+        return _Place(self._reader.offset, self._reader.line, self._reader.header)
 
     def _begin(self, raw: RawFile) -> None:
         self._raw = raw
@@ -149,17 +160,17 @@ class FollowedFile:
             self._note("file_rotated", "%s was rotated; going on with the next file.")
 
     def _check_unchanged(self) -> None:
-        mark, offset, line = self._mark, self._reader.offset, self._reader.line
+        mark, place = self._mark, self._place()
         if not mark.fits(self._raw):
-            self._recover(mark, offset, line, self._raw.inode)
+            self._recover(mark, place, self._raw.inode)
         elif not self._buffered.fits(self._raw):
             # Only a half-written line was taken back.
             self._raw.handle.seek(0)
             self._begin(self._raw)
-            self._resume(mark, offset, line)
+            self._resume(mark, place)
 
-    def _resume(self, mark: Mark, offset: int, line: int) -> None:
-        self._reader.resume(offset, line)
+    def _resume(self, mark: Mark, place: _Place) -> None:
+        self._reader.resume(*place)
         self._mark = mark
 
     def _is_replaced(self) -> bool:
@@ -182,23 +193,23 @@ class FollowedFile:
 
     def _go_on_in_copy(self) -> bool:
         """Editors and rsync put a longer copy in a file's place, which is no rotation."""
-        mark, offset, line = self._mark, self._reader.offset, self._reader.line
-        if not (offset and self._raw.deleted and self._raw.name == self.name):
+        mark, place = self._mark, self._place()
+        if not (place.offset and self._raw.deleted and self._raw.name == self.name):
             return False
         copy = _open(self._path)
         if not mark.fits(copy):
             copy.handle.close()
             return False
         self._switch(copy)
-        self._resume(mark, offset, line)
+        self._resume(mark, place)
         return True
 
-    def _recover(self, mark: Mark, offset: int, line: int, inode: int) -> None:
+    def _recover(self, mark: Mark, place: _Place, inode: int) -> None:
         """The file at our path no longer holds what we read. Its rotated copy may."""
         for raw in self._rotated_files():
-            if offset and mark.fits(raw):
+            if place.offset and mark.fits(raw):
                 self._switch(raw)
-                self._resume(mark, offset, line)
+                self._resume(mark, place)
                 return
             raw.handle.close()
         self._switch(_open(self._path))

@@ -150,7 +150,7 @@ class Share:
         return batch
 
     def _count(self, chunk: Chunk) -> None:
-        events = self._job.decoder.decode(chunk.records)
+        events = self._job.decoder.decode(chunk)
         self._first_look.after(chunk)
         now_us = int(self._clock.wall_s() * 1e6)
         if events.times_us is None:

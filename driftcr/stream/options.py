@@ -6,7 +6,7 @@ commands that it names. `Settings` checks them and fills in their defaults.
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from numbers import Real
@@ -55,7 +55,12 @@ class MonitorOptions:
     time_format: str | None = _option(
         f"fit {PANES}", "FORMAT", "text", "A strptime format, or a unit: s, ms, us, ns or excel."
     )
-    segment: str | None = _option(PANES, "COL", "text", "Also monitor each value of this field.")
+    segment: str | Sequence[str] | None = _option(
+        PANES,
+        "COL...",
+        "field_names",
+        "Also monitor each value of this field. Repeat it to cross fields.",
+    )
     pane: Duration | None = _duration(
         PANES, "The step from one estimate to the next. Default: 10s, or 100 events."
     )

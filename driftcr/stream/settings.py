@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
+from driftcr.data.events import segment_fields
 from driftcr.data.times import EPOCH
 from driftcr.errors import InputError, quote, suggest
 from driftcr.model.tolerance import Tolerance
@@ -74,7 +75,7 @@ class Settings:
             max_segments=_positive("max_segments", options.max_segments, default=256),
             min_events=_positive("min_events", options.min_events, default=fewest),
             time_field=_field_name("time", time),
-            segment_field=_field_name("segment", options.segment),
+            segment_field="/".join(segment_fields(options.segment)) or None,
             learns=learns or "label_delay" in given,
             unlabelled=_unlabelled(options),
             **lengths,

@@ -83,7 +83,7 @@ def test_a_bad_time_costs_only_itself(bad):
 @pytest.mark.parametrize("time", ["05/03/2024 14:30", "25.03.2024", "3-25-24"])
 def test_day_or_month_first_is_never_guessed(time):
     assert read([time]) == [None]
-    assert "--time-format" in why_unreadable(time, None)
+    assert "--time-format" in why_unreadable([time], None)[0]
 
 
 def test_a_stated_format_is_followed():

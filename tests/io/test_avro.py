@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from driftcr.errors import InputError
 from driftcr.io.decode import Decoder, DecoderUnavailableError
+from driftcr.io.records import Reading
 from tests.support.reading import nested_schema, reasons
 
 
@@ -73,7 +74,7 @@ def registry():
             "/subjects/a%2Fuser/versions/2": {"schema": json.dumps(USER)},
         }
         url = f"http://me:p%40ss@127.0.0.1:{server.server_port}"
-        server.decoder = Decoder(SCHEMA, format="avro", schema_registry=url)
+        server.decoder = Decoder(SCHEMA, Reading(format="avro", schema_registry=url))
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -83,7 +84,7 @@ def registry():
 def by_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("avro") / "event.avsc"
     path.write_text(json.dumps(WRITER))
-    return Decoder(SCHEMA, format="avro", avro_schema=path, time="t")
+    return Decoder(SCHEMA, Reading(format="avro", avro_schema=path), time="t")
 
 
 @pytest.mark.parametrize("schema_id", [None, 7])
@@ -105,7 +106,7 @@ def test_a_record_that_holds_itself_may_not_go_on_for_ever(tmp_path):
     link = record("Link", back=["null", "Event"])
     schema = record("Event", link=link, x="int") | {"namespace": "shop"}
     (tmp_path / "event.avsc").write_text(json.dumps(schema))
-    decoder = Decoder(SCHEMA, format="avro", avro_schema=tmp_path / "event.avsc")
+    decoder = Decoder(SCHEMA, Reading(format="avro", avro_schema=tmp_path / "event.avsc"))
     events = decoder.decode([b"\2" * depth + b"\0" * (depth + 2) for depth in (5, 100_000)])
     assert reasons(events) == [(1, "too_deep")]
 
@@ -142,5 +143,5 @@ def test_an_outage_rejects_nothing(registry, status, message):
 
 def test_a_wrong_address_is_refused_without_showing_its_password():
     with pytest.raises(InputError, match="percent-encoded") as error:
-        Decoder(SCHEMA, format="avro", schema_registry="http://me:se/cret@127.0.0.1")
+        Decoder(SCHEMA, Reading(format="avro", schema_registry="http://me:se/cret@127.0.0.1"))
     assert "cret" not in str(error.value)

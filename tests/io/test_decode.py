@@ -11,6 +11,7 @@ from driftcr.errors import InputError
 from driftcr.io.decode import REJECT_REASONS, Decoder
 from driftcr.io.payloads.general import parse_each
 from driftcr.io.payloads.json_events import parse_json
+from driftcr.io.records import Reading
 from tests.support.reading import event, nested_schema, reasons
 
 SCHEMA = nested_schema()
@@ -51,7 +52,7 @@ def check_batches(batches, named):
         assert np.isfinite(events.rows.values).all()
         assert sorted([*events.kept, *dict(reasons(events))]) == list(range(len(records)))
         assert {reject.reason for reject in events.rejects} <= set(REJECT_REASONS)
-        assert list(events.rejects) == list(expected.rejects)
+        assert reasons(events) == reasons(expected)
         assert (events.segments, events.labels) == (expected.segments, expected.labels)
         np.testing.assert_array_equal(events.times_us, expected.times_us)
         np.testing.assert_array_equal(events.rows.values, expected.rows.values)
@@ -168,9 +169,12 @@ def test_a_function_in_the_current_folder_decodes_payloads(tmp_path, monkeypatch
     (tmp_path / "my_payloads.py").write_text(source)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    events = Decoder(SCHEMA, format="my_payloads:read").decode([b"1.5", b"secret", b"", None])
+    events = Decoder(SCHEMA, Reading(format="my_payloads:read")).decode(
+        [b"1.5", b"secret", b"", None]
+    )
     np.testing.assert_array_equal(events.rows.values, SCHEMA.encode([{"x": 1.5}]).rows.values)
-    assert reasons(events) == [(1, "malformed"), (2, "malformed"), (3, "tombstone")]
+    assert reasons(events) == [(1, "malformed"), (3, "tombstone")]
+    assert events.skipped == 1
     assert events.rejects[0].detail == "my_payloads:read raised ValueError"
 
 
@@ -187,4 +191,4 @@ def test_a_function_in_the_current_folder_decodes_payloads(tmp_path, monkeypatch
 )
 def test_a_wrong_format_is_refused(options, message):
     with pytest.raises(InputError, match=message):
-        Decoder(SCHEMA, **options)
+        Decoder(SCHEMA, Reading(**options))

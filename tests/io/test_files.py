@@ -201,7 +201,7 @@ def test_a_short_row_is_noticed(save):
         (pd.DataFrame(ROWS).to_json(), "orient='records'"),
         ("[[1, 2], [3, 4]]", "write them as objects"),
         (b"PK\x03\x04rest", "spreadsheet"),
-        (bz2.compress(b"a,b"), "not by gzip"),
+        (bz2.compress(CSV.encode())[:-9], "bzip2 file that was cut short"),
         (SAVED["gzip"][:-20], "cut short"),
         (SAVED["parquet"][:-20], "as Parquet"),
         (SAVED["json array"][:-20], "not a whole JSON object"),

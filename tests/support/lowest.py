@@ -11,5 +11,5 @@ for_users = [extras[name] for name in extras.keys() - {"test", "benchmarks"}]
 if __name__ == "__main__":
     for requirements in [project["dependencies"], *for_users]:
         for requirement in requirements:
-            name, lowest = re.match(r"([^<>=]+)>=([^,]+)", requirement).groups()
+            name, lowest = re.match(r"([^<>=]+)>=([^,;]+)", requirement).groups()
             print(f"{name}=={lowest}")

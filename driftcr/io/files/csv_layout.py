@@ -105,7 +105,35 @@ def find_layout(lines: Sequence[str], final: bool, expected: Collection[str]) ->
         return None
     if len(header) > MAX_COLUMNS:
         raise InputError(f"it has more columns than the limit of {MAX_FIELDS:,} fields")
+    if _count_known(header, expected) < 2 and _is_a_row(header, rows[at + 1 :]):
+        raise InputError(
+            f"it seems to have no header, since line {rows[at].start + 1} looks like the rows "
+            "below it; add a first line with the columns' names"
+        )
     return Layout(delimiter, header, rows[at].end)
+
+
+def _is_a_row(header: list[str], below: Sequence[Row]) -> bool:
+    """Whether a header has numbers above numbers, and words that its columns have too."""
+    full = [row.cells for row in below if row.cells and len(row.cells) == len(header)]
+    full = [cells for cells in full if cells != header]
+    alike = [
+        _is_data(column) if is_number(name) else name in map(str.strip, column)
+        for name, column in zip(header, zip(*full, strict=True), strict=False)
+        if name
+    ]
+    numerals = list(filter(is_number, header))
+    numbers = [parse_numeral(name, ".") or 0 for name in numerals]
+    # Columns may be numbered, or named by their year or wavelength.
+    if all(alike):
+        return bool(alike) and numbers not in (
+            [],
+            [*range(len(header))],
+            [*range(1, len(header) + 1)],
+        )
+    ordered = sorted(set(numbers)) in (numbers, numbers[::-1])
+    numbered = all(map(str.isdigit, numerals)) and len(set(numerals)) == len(numerals)
+    return sum(alike) > len(alike) / 2 and not (ordered or numbered)
 
 
 def _known_header(
@@ -176,7 +204,7 @@ def _find_header(rows: Sequence[Row]) -> tuple[int, list[str]]:
 def _is_note(cells: list[str], following: list[str], gap: bool, rest: list[list[str]]) -> bool:
     """Whether a wide row is not the header, since the next one makes a better header."""
     names = [cell for cell in following if cell]
-    if any(map(_is_number, names)) or len(set(names)) < len(names):
+    if any(map(is_number, names)) or len(set(names)) < len(names):
         return False
     if cells[0].startswith("#") or gap:
         return len(names) >= sum(map(bool, cells)) and not any(set(names) & set(r) for r in rest)
@@ -185,8 +213,8 @@ def _is_note(cells: list[str], following: list[str], gap: bool, rest: list[list[
 
 def _is_data(cells: Sequence[str]) -> bool:
     filled = [cell for cell in cells if cell.strip()]
-    return sum(map(_is_number, filled[:100])) >= max(1, len(filled[:100]) / 2)
+    return sum(map(is_number, filled[:100])) >= max(1, len(filled[:100]) / 2)
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return parse_numeral(cell.strip(), ".") is not None

@@ -7,19 +7,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
 from io import StringIO
-from itertools import repeat
+from itertools import chain, repeat
 from operator import iadd
 from typing import Any
 
+from driftcr.data.classes import listed
 from driftcr.data.limits import MAX_EVENT_BYTES
 from driftcr.data.rows import Reject
-from driftcr.data.table import Table, distinct_names
+from driftcr.data.table import Table, distinct_names, fold
 from driftcr.data.values import decimal_mark_of, parse_numeral, reads_either_way
 from driftcr.errors import quote
-from driftcr.io.files.csv_layout import Layout, csv_reader, parse_rows
-from driftcr.io.files.splitters import Cut, whole_lines
+from driftcr.io.files.csv_layout import Layout, csv_reader, is_number, parse_rows
+from driftcr.io.files.splitters import Cut, Lines, whole_lines
 
 _BLANK = " \t\0\x1a\u00a0"
+_NUMBER_STARTS = "-0123456789"
+_MAX_NOTICES = 10
 _EVIDENCE_CELLS = 20_000
 _MIN_UNSURE_CELLS = 10
 _BELOW_A_THOUSAND = re.compile(r"-?[1-9]\d\d")
@@ -32,7 +35,10 @@ class CsvRows:
         self._layout = layout
         self._names = distinct_names(layout.header)
         self._marks: list[str | None] = [None] * len(self._names)
-        self._renamed = [
+        # Files joined end to end may each have their own order of columns.
+        self.later_header: list[str] | None = None
+        self._known = {fold(name) for name in layout.header if name and not is_number(name)}
+        self._notices = [
             f"The header has {quote(given)} more than once; the repeat is called {quote(name)}."
             for given, name in zip(layout.header, self._names, strict=True)
             if given and given != name
@@ -42,14 +48,16 @@ class CsvRows:
     @property
     def notices(self) -> list[str]:
         if self._first_short_line is None:
-            return self._renamed
+            return self._notices
         short = (
             f"Line {self._first_short_line:,} has fewer cells than the header. "
             "The last columns of such rows are read as missing."
         )
-        return [*self._renamed, short]
+        return [*self._notices, short]
 
     def cut(self, data: bytes, line: int, final: bool, encoding: str) -> Cut:
+        if data.isspace():
+            return Lines().cut(data, line, final, encoding)
         raw = data[: whole_lines(data, final)].splitlines(keepends=True)
         lines = StringIO(b"".join(raw).decode(encoding, "replace"), newline="").readlines()
         rows, places, used = self._parse(lines, line, final)
@@ -72,10 +80,12 @@ class CsvRows:
 
     def _regular_columns(self, rows: Sequence[Any]) -> list[list[str]] | None:
         """The columns, unless some row may be short, long, blank or a header."""
-        if not all(rows) or set(map(len, rows)) != {len(self._names)}:
+        if self.later_header or not all(rows) or set(map(len, rows)) != {len(self._names)}:
             return None
         columns = self._columns(rows)
-        again = self._layout.header[-1] in map(str.strip, columns[-1])
+        # A header has some known name at one end or the other.
+        ends = {name.lower() for name in self._layout.header if name}
+        again = not ends.isdisjoint(map(str.lower, map(str.strip, chain(columns[0], columns[-1]))))
         return None if again or _has_blank_row(columns) else columns
 
     def _table(
@@ -110,13 +120,17 @@ class CsvRows:
     def _even_out(
         self, rows: Sequence[list[str] | None], places: Sequence[int]
     ) -> tuple[list[list[str]], list[int], list[Reject]]:
-        """Drop blank rows and repeats of the header, and give each other row the full width."""
-        width, header = len(self._names), self._layout.header
+        """Drop blank rows and headers, and give each other row the first header's columns."""
         even: list[list[str]] = []
         kept, rejects = [], []
+        header, order = self._order()
         for cells, place in zip(rows, places, strict=True):
-            if cells is not None and (_is_blank(cells) or _repeats(cells, header)):
+            if cells is not None and _is_blank(cells):
                 continue
+            if cells is not None and self._takes_header(cells, place):
+                header, order = self._order()
+                continue
+            width = len(header)
             if cells is None or len(cells) != width:
                 if detail := _wrong_width(cells, width):
                     rejects.append(Reject(len(even), "malformed", detail))
@@ -124,9 +138,38 @@ class CsvRows:
                 elif cells and any(header[len(cells) :]):
                     self._first_short_line = self._first_short_line or place
                 cells = ((cells or []) + [""] * width)[:width]
-            even.append(cells)
+            even.append(cells if order is None else ["" if at < 0 else cells[at] for at in order])
             kept.append(place)
         return even, kept, rejects
+
+    def _order(self) -> tuple[list[str], list[int] | None]:
+        """The header in force, and where each of the first header's columns is in it, or -1."""
+        if self.later_header is None:
+            return self._layout.header, None
+        places = {name: at for at, name in enumerate(distinct_names(self.later_header))}
+        loosely = {fold(name): at for name, at in places.items()}
+        return self.later_header, [places.get(n, loosely.get(fold(n), -1)) for n in self._names]
+
+    def _takes_header(self, cells: list[str], line: int) -> bool:
+        """Whether this row is a header again, as when files are joined. If so, it now holds."""
+        first = self._layout.header
+        ends = (cells[0].lstrip("\ufeff").strip(), cells[-1].strip())
+        if ends[1] != first[-1] and not any(
+            end[:1] not in _NUMBER_STARTS and fold(end) in self._known for end in ends
+        ):
+            return False
+        names = [ends[0], *map(str.strip, cells[1:])]
+        shared = self._known.intersection(map(fold, names))
+        if names != first and len(shared) <= max(1, len(self._known) / 2):
+            return False
+        self.later_header = None if names == first else names
+        changed = sorted(self._known.symmetric_difference(filter(None, map(fold, names))))
+        if changed and names != first and len(self._notices) < _MAX_NOTICES:
+            self._notices.append(
+                f"The header on line {line:,} differs from the first in {listed(changed)}. "
+                "Only the first header's columns are read."
+            )
+        return True
 
 
 def _has_blank_row(columns: list[list[str]]) -> bool:
@@ -137,13 +180,6 @@ def _has_blank_row(columns: list[list[str]]) -> bool:
 
 def _is_blank(cells: Sequence[str]) -> bool:
     return not cells or not (cells[0].strip(_BLANK) or "".join(cells).strip(_BLANK))
-
-
-def _repeats(cells: list[str], header: list[str]) -> bool:
-    """Whether this is the header again, as when files are joined."""
-    if cells[-1].strip() != header[-1]:
-        return False
-    return [cell.strip().lstrip("\ufeff") for cell in cells] == header
 
 
 def _wrong_width(cells: list[str] | None, width: int) -> str | None:

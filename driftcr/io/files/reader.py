@@ -10,9 +10,10 @@ from driftcr.data.limits import MAX_EVENT_BYTES
 from driftcr.data.rows import Reject
 from driftcr.data.table import Table, fold
 from driftcr.errors import InputError
+from driftcr.io.files import archives
+from driftcr.io.files.binary import BinaryReader, binary_format
 from driftcr.io.files.csv_layout import find_layout
 from driftcr.io.files.csv_rows import CsvRows
-from driftcr.io.files.parquet import ParquetReader
 from driftcr.io.files.splitters import JsonObjects, Lines, Splitter, whole_lines
 from driftcr.io.files.streams import BLOCK_BYTES, RawFile, TextStream
 from driftcr.io.payloads.general import parse_one
@@ -24,19 +25,28 @@ _SAMPLE_LINES = 200
 _MIN_CHUNK_RECORDS = 500
 _MAX_CHUNK_RECORDS = 4096
 _MAX_CHUNK_BYTES = 6 << 20
-# A CSV header may start with the same letters, but not go on with a control character.
-_PARQUET = b"PAR1\x15"
-_OTHER_FORMATS = {
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a zip archive or a spreadsheet; save it as CSV",
-    (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed, but not by gzip; unpack it",
-    (b"Obj\x01", b"ARROW1", b"\x80\x04", b"\x80\x05", b"\x93NUMPY"): "not CSV, JSON or Parquet",
-    (_PARQUET,): "Parquet, which cannot be read from a pipe or through gzip",
+_ZIP = b"PK\x03\x04"
+_MAGIC_BYTES = 512
+_NOT_READ = {
+    rb"\xd0\xcf\x11\xe0": "an .xls spreadsheet, or one with a password; save it as .xlsx or CSV",
+    rb"(?s).{257}ustar[ \0]": "a tar archive; unpack it into a folder",
+    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive; unpack it",
+    rb"\xff\x06\0\0sNaPpY|\x1f\x9d|\x89LZO": "compressed by snappy, compress or LZO; unpack it",
+    rb"\x80[\x02-\x05]": "a Python pickle; save the rows as CSV or Parquet",
+    rb"\x93NUMPY": "a NumPy array; save it as CSV, with a header",
+    rb"\x89HDF": "HDF5; save the rows as CSV or Parquet",
+    rb"SQLite format 3\0": "an SQLite database; export the table as CSV",
+    rb"\xff\xff\xff\xff": "an Arrow stream; save it as an Arrow file or Parquet",
+    rb"(?i)\s*<(\?xml|!doctype|html)": "XML or HTML; save the rows as CSV",
+    rb"%PDF-": "a PDF document",
 }
+# A line that goes on for this long is no event, and skipping it could take hours.
+_MAX_UNPACKED_LINE = 16 * MAX_EVENT_BYTES
 _JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.|$)", re.I)
 _JSON_ARRAY = re.compile(rb"\s*\[\s*(\{|\]\s*$)")
 _JSON_BARE_ROWS = re.compile(rb"\s*\[\s*\[[^\]]*\]\s*,\s*\[")
 _JSON_SPREAD = re.compile(rb'\s*\{\s*?[\r\n]\s*"|\s*\{.*[,{\[]\r?\n[ \t]+["{]')
-_JSON_LINE = re.compile(rb'^\s*\{\s*["}]')
+_JSON_LINE = re.compile(rb'^\s*(\{\s*["}]|"\{\s*\\")')
 
 
 @dataclass(frozen=True)
@@ -51,22 +61,25 @@ class FileOptions:
 class TextReader:
     """`offset` and `line` are where the first record not yet returned starts, in unpacked bytes."""
 
-    def __init__(self, raw: RawFile, options: FileOptions) -> None:
+    def __init__(self, raw: RawFile, options: FileOptions, *, archived: bool) -> None:
         self.offset = 0
         self.line = 1
         self.ended = False
         self._raw = raw
-        self._stream = TextStream(raw, options.encoding)
         self._splitter: Splitter | None = None
         self._lines_only = options.lines
         self._stated = options.encoding is not None
         self._expected = set(map(fold, options.columns))
+        self._notices: list[str] = []
+        blocks = archives.unpack(raw, self._expected, self._notices) if archived else None
+        self._stream = TextStream(raw, options.encoding, blocks)
         self._guessed: str | None = None
         self._buffer = b""
         self._goal_bytes = BLOCK_BYTES
         # Bytes of an overlong line that were dropped from the buffer, and still count in offsets.
         self._dropped = 0
         self._resume_at = (0, 1)
+        self._resume_header: list[str] | None = None
 
     @property
     def fraction_read(self) -> float:
@@ -79,7 +92,7 @@ class TextReader:
 
     @property
     def notices(self) -> list[str]:
-        notices = self._splitter.notices if isinstance(self._splitter, CsvRows) else []
+        notices = self._notices + getattr(self._splitter, "notices", [])
         if self._guessed is None:
             return notices
         guess = f"{self._raw.name!r} is not UTF-8, so it is read as {self._guessed}."
@@ -92,7 +105,17 @@ class TextReader:
             return False
         return not self._dropped and isinstance(parse_one(0, self._buffer, parse_json), Reject)
 
-    def resume(self, offset: int, line: int) -> None:
+    @property
+    def header(self) -> list[str] | None:
+        """The header that the rows at `offset` are under, if it is not the file's first."""
+        return (
+            self._splitter.later_header
+            if isinstance(self._splitter, CsvRows)
+            else self._resume_header
+        )
+
+    def resume(self, offset: int, line: int, header: list[str] | None) -> None:
+        self._resume_header = header
         self._resume_at = (self.offset, self.line) = (offset, line)
 
     def read(self, *, final: bool) -> Chunk | None:
@@ -117,6 +140,11 @@ class TextReader:
             size += len(data)
             if self._dropped and len(parts) == 1 and not whole_lines(data + b" ", final=False):
                 self._dropped += len(data)
+                if self._dropped > _MAX_UNPACKED_LINE and not self._stream.is_plain:
+                    raise InputError(
+                        f"Cannot read {self._raw.name!r}: line {self.line:,} is far over the limit "
+                        f"of {MAX_EVENT_BYTES:,} bytes."
+                    )
             else:
                 parts.append(data)
         self._buffer = b"".join(parts)
@@ -182,6 +210,7 @@ class TextReader:
         if isinstance(splitter, CsvRows):
             # The first rows settle the decimal mark, also when we resume far below them.
             splitter.cut(head[header:], first[1], last, self._encoding(last))
+            splitter.later_header = self._resume_header
         self._skip(self.offset)
 
     def _skip(self, size: int) -> None:
@@ -206,19 +235,22 @@ def in_pieces(chunk: Chunk | None) -> list[Chunk]:
     ]
 
 
-def open_reader(raw: RawFile, options: FileOptions) -> TextReader | ParquetReader:
-    if raw.regular and not options.lines and raw.read_at(0, len(_PARQUET)) == _PARQUET:
-        return ParquetReader(raw)
-    return TextReader(raw, options)
+def open_reader(raw: RawFile, options: FileOptions) -> TextReader | BinaryReader:
+    head = raw.read_at(0, _MAGIC_BYTES) if raw.regular else b""
+    if format := binary_format(head):
+        return BinaryReader(raw, format)
+    return TextReader(raw, options, archived=head.startswith(_ZIP))
 
 
 def _choose_splitter(
     head: bytes, last: bool, name: str, expected: Collection[str], encoding: str
 ) -> tuple[Splitter | None, int]:
     """None until `head` shows the format; and the number of lines before the first record."""
-    for magic, what in _OTHER_FORMATS.items():
-        if head.startswith(magic):
+    for pattern, what in _NOT_READ.items():
+        if re.match(pattern, head):
             raise InputError(f"it is {what}")
+    if kind := "a zip archive or a spreadsheet" if head.startswith(_ZIP) else binary_format(head):
+        raise InputError(f"it is {kind}, which cannot be read from a pipe or through compression")
     if _JSON_BARE_ROWS.match(head):
         raise InputError("its rows are JSON arrays, which have no names; write them as objects")
     if _JSON_ARRAY.match(head) or _JSON_SPREAD.match(head):
@@ -233,7 +265,7 @@ def _choose_splitter(
     if _JSON_NAME.search(name.rpartition("/")[2]):
         return Lines(), 0
     if b"\0" in filled[0]:
-        raise InputError("it is not CSV, JSON or Parquet")
+        raise InputError("it is not text, and not Parquet, Avro, ORC, Arrow or a spreadsheet")
     layout = find_layout(
         [line.decode(encoding, "replace") for line in lines[:_SAMPLE_LINES]], last, expected
     )

@@ -46,6 +46,8 @@ class Lines:
 
     def cut(self, data: bytes, line: int, final: bool, encoding: str) -> Cut:
         size = whole_lines(data, final)
+        if data.isspace():
+            return Cut([], [], size, data.count(b"\n", 0, size))
         if self._json and size and b"\r" not in data:
             # Several times quicker than splitlines.
             lines = BytesIO(data).readlines()[: None if size == len(data) else -1]

@@ -1,20 +1,41 @@
 """A file or pipe as a stream of UTF-8 (or Windows-1252) bytes, whatever it is wrapped in."""
 
+import bz2
 import codecs
 import io
 import json
+import lzma
 import os
 import select
 import stat
 import sys
 import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from driftcr.errors import InputError, quote
+import lz4.frame
+
+from driftcr.errors import InputError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd as zstd
+else:
+    from backports import zstd as zstd
 
 BLOCK_BYTES = 1 << 19
-_GZIP = b"\x1f\x8b"
 _MAGIC_BYTES = 4
+# As much as the strongest usual setting of xz needs, twice over.
+_XZ_MEMORY = 1 << 27
+_COMPRESSIONS: dict[tuple[bytes, ...], tuple[str, Callable[[], Any]]] = {
+    (b"\x1f\x8b",): ("gzip", partial(zlib.decompressobj, wbits=31)),
+    (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): ("zstd", zstd.ZstdDecompressor),
+    tuple(b"BZh%d" % level for level in range(1, 10)): ("bzip2", bz2.BZ2Decompressor),
+    (b"\xfd7zX",): ("xz", partial(lzma.LZMADecompressor, memlimit=_XZ_MEMORY)),
+    (b"\x04\x22\x4d\x18",): ("lz4", lz4.frame.LZ4FrameDecompressor),
+}
+_DAMAGED = (zlib.error, zstd.ZstdError, lzma.LZMAError, OSError, RuntimeError)
 
 
 class RawFile:
@@ -80,21 +101,26 @@ class RawFile:
 
 
 class TextStream:
-    """Undoes gzip, UTF-16 and a stated `encoding` as the bytes come, so that files may grow."""
+    """Undoes compression, UTF-16 and a stated `encoding` as the bytes come, so files may grow.
 
-    def __init__(self, raw: RawFile, encoding: str | None) -> None:
+    `blocks` are the file's text, where it is inside an archive.
+    """
+
+    def __init__(self, raw: RawFile, encoding: str | None, blocks: Iterator[bytes] | None) -> None:
+        self._blocks = blocks
         self._raw = raw
         self._encoding = encoding
-        self._compressed: bool | None = None
+        self._known = False
+        self._compression: tuple[str, Callable[[], Any]] | None = None
+        self._inflater: Any = None
         self._packed = b""
-        self._inflater = zlib.decompressobj(wbits=31)
         self._head: bytes | None = b""
         self._transcoder: codecs.IncrementalDecoder | None = None
 
     @property
     def is_plain(self) -> bool:
         """Whether a place in this stream is the same place in the file."""
-        return self._compressed is False and self._head is None and self._transcoder is None
+        return self._head is None and not (self._compression or self._transcoder or self._blocks)
 
     def read(self) -> bytes:
         """Some more bytes, or none if there are no more just now."""
@@ -106,7 +132,7 @@ class TextStream:
                 data, self._head = self._head, None
                 # Zeros at the start are a hole that truncation left, not wide characters.
                 encoding = self._encoding or json.detect_encoding(data.replace(b"\0\0\0", b"   "))
-                if not encoding.startswith("utf-8"):
+                if not (encoding.startswith("utf-8") or data.startswith(codecs.BOM_UTF8)):
                     self._transcoder = codecs.getincrementaldecoder(encoding)("replace")
             if data := self._transcoder.decode(data).encode() if self._transcoder else data:
                 return data
@@ -114,42 +140,51 @@ class TextStream:
 
     def finish(self) -> bytes:
         """What was held back, now that the file is known to have ended."""
-        if self._compressed and not self._inflater.eof:
-            raise InputError(f"{quote(self._raw.name)} is a gzip file that was cut short.")
+        if self._compression and not self._inflater.eof:
+            raise InputError(
+                f"{self._raw.name!r} is a {self._compression[0]} file that was cut short."
+            )
         rest, self._head, self._packed = (self._head or b"") + self._packed, None, b""
         return rest
 
+    def _read_packed(self) -> bytes:
+        if self._blocks is None:
+            return self._raw.read()
+        data = next(self._blocks, b"")
+        self._raw.at_end = not data
+        return data
+
     def _read_unpacked(self) -> bytes:
-        while self._compressed is None:
-            if not (data := self._raw.read()):
+        while not self._known:
+            if not (data := self._read_packed()):
                 return b""
             self._packed += data
-            if len(self._packed) >= len(_GZIP):
-                self._compressed = self._packed.startswith(_GZIP)
-        if not self._compressed:
-            data, self._packed = self._packed or self._raw.read(), b""
+            self._known = len(self._packed) >= _MAGIC_BYTES
+            for magic, compression in _COMPRESSIONS.items() if self._known else ():
+                if self._packed.startswith(magic):
+                    self._compression, self._inflater = compression, compression[1]()
+        if self._compression is None:
+            data, self._packed = self._packed or self._read_packed(), b""
             return data
-        try:
-            return self._inflate()
-        except zlib.error as error:
-            raise InputError(f"{quote(self._raw.name)} is a damaged gzip file: {error}.") from error
-
-    def _inflate(self) -> bytes:
-        while True:
-            if self._inflater.eof:
-                # Gzip files may be joined end to end, and padded with zeros.
-                self._packed = self._packed.lstrip(b"\0")
-                if self._packed:
-                    self._inflater = zlib.decompressobj(wbits=31)
-            if not self._inflater.eof:
-                data = self._inflater.decompress(self._packed, BLOCK_BYTES)
-                ended = self._inflater.eof
-                self._packed = (
-                    self._inflater.unused_data if ended else self._inflater.unconsumed_tail
-                )
-                if data:
-                    return data
+        while not (data := self._inflate(*self._compression)):
+            self._packed = self._packed or self._read_packed()
             if not self._packed:
-                self._packed = self._raw.read()
-                if not self._packed:
-                    return b""
+                break
+        return data
+
+    def _inflate(self, name: str, start: Callable[[], Any]) -> bytes:
+        """At most a block, however little of the file holds it."""
+        if self._inflater.eof:
+            # Compressed files may be joined end to end, and padded with zeros.
+            self._packed = self._packed.lstrip(b"\0")
+            if not self._packed:
+                return b""
+            self._inflater = start()
+        try:
+            data: bytes = self._inflater.decompress(self._packed, BLOCK_BYTES)
+        except _DAMAGED as error:
+            raise InputError(f"{self._raw.name!r} is a damaged {name} file: {error}.") from error
+        # Only zlib hands back the input that it has not come to.
+        rest = "unused_data" if self._inflater.eof else "unconsumed_tail"
+        self._packed = getattr(self._inflater, rest, None) or b""
+        return data

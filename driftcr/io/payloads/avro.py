@@ -25,7 +25,7 @@ _HEADER_BYTES = 5
 
 def avro_parser(schema_file: str | Path | None, registry_url: str | None) -> Parser:
     if registry_url is not None and schema_file is None:
-        return _by_registry(Registry(registry_url, _parse_schema))
+        return _by_registry(Registry(registry_url, parse_schema))
     if schema_file is not None and registry_url is None:
         return _by_file(Path(schema_file))
     raise InputError("--format avro needs one of --avro-schema FILE and --schema-registry URL.")
@@ -33,7 +33,7 @@ def avro_parser(schema_file: str | Path | None, registry_url: str | None) -> Par
 
 def _by_file(path: Path) -> Parser:
     try:
-        read = _parse_schema([path.read_text("utf-8-sig")])
+        read = parse_schema([path.read_text("utf-8-sig")])
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the Avro schema {quote(str(path))}: {error}") from error
 
@@ -58,7 +58,7 @@ def _by_registry(registry: Registry) -> Parser:
     return parse
 
 
-def _parse_schema(texts: list[str]) -> _Reader:
+def parse_schema(texts: list[str]) -> _Reader:
     """A reader of the last schema, which may refer to the named types of those before it."""
     named: dict[str, Any] = {}
     try:

@@ -15,7 +15,9 @@ from driftcr.data.table import Table, events_table
 from driftcr.data.types import Ints
 from driftcr.errors import DriftcrError, InputError, quote
 
-Parser: TypeAlias = Callable[[bytes], Mapping[Any, Any]]
+# Gives an event, a list of them, or SKIP.
+Parser: TypeAlias = Callable[[bytes], Any]
+SKIP = Reject(0, "skipped", "the decoder passed over it")
 SHORTEST_TOO_DEEP = 2 * MAX_NESTING
 
 
@@ -29,11 +31,12 @@ class DecoderUnavailableError(DriftcrError):
 
 def parse_each(records: Sequence[bytes | None], parse: Parser) -> Table:
     outcomes = [parse_one(at, record, parse) for at, record in enumerate(records)]
-    events = [{} if isinstance(outcome, Reject) else outcome for outcome in outcomes]
+    events: list[Any] = [{} if isinstance(outcome, Reject) else outcome for outcome in outcomes]
     return events_table(events, [outcome for outcome in outcomes if isinstance(outcome, Reject)])
 
 
-def parse_one(position: int, record: bytes | None, parse: Parser) -> Mapping[Any, Any] | Reject:
+def parse_one(position: int, record: bytes | None, parse: Parser) -> Any:
+    """What the parser gives, or a Reject."""
     if record is None:
         return Reject(position, "tombstone", "the record has no value")
     if len(record) > MAX_EVENT_BYTES:
@@ -58,12 +61,16 @@ def user_parser(path: str) -> Parser:
     if not callable(function):
         raise InputError(f"The format {quote(path)} is not a function.")
 
-    def parse(payload: bytes) -> Mapping[Any, Any]:
+    def parse(payload: bytes) -> Any:
         try:
             event = function(payload)
         except Exception as error:
             # The error's own message may quote the event.
             raise BadPayloadError("malformed", f"{path} raised {type(error).__name__}") from None
+        if event is None:
+            return SKIP
+        if isinstance(event, list):
+            return [dict(item) if isinstance(item, Mapping) else item for item in event]
         if not isinstance(event, Mapping):
             raise BadPayloadError("malformed", f"{path} gave {type(event).__name__}, not a dict")
         return dict(event)

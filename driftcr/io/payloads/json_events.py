@@ -43,6 +43,8 @@ Role: TypeAlias = int
 NUMBER: Role = 0
 AS_IT_CAME: Role = -1
 _UNREAD: Role = -2
+# An envelope's content, left as JSON for the next step to read.
+RAW: Role = -3
 # What msgspec takes as the name of a Struct's field.
 _STRUCT_KEY = re.compile(r'[^"\\\x00-\x1f\ud800-\udfff]{0,200}')
 _MAX_UNREAD_KEYS = 500
@@ -50,16 +52,25 @@ _LARGEST_INTEGER = 10**300
 
 
 def parse_json(payload: bytes) -> dict[str, Any]:
-    """One event, as Python and Windows write JSON too: bare NaN, a BOM, other encodings."""
+    """One event."""
+    event = parse_value(payload)
+    if not isinstance(event, dict):
+        batch = "; if it is a batch of events, add --unwrap '.'" if isinstance(event, list) else ""
+        raise BadPayloadError("malformed", f"it is JSON, but not an object{batch}")
+    return event
+
+
+def parse_value(payload: bytes) -> Any:
+    """JSON as Python and Windows write it too: bare NaN, a BOM, other encodings, encoded twice."""
     if nested_too_deep(payload):
         raise BadPayloadError("too_deep", f"it is nested over the limit of {MAX_NESTING} levels")
     try:
-        event = _ANY_JSON.decode(payload)
+        value = _ANY_JSON.decode(payload)
     except _UNPARSED:
-        event = _parse_leniently(payload)
-    if not isinstance(event, dict):
-        raise BadPayloadError("malformed", "it is JSON, but not an object")
-    return event
+        value = _parse_leniently(payload)
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        return parse_value(value.encode(errors="backslashreplace"))
+    return value
 
 
 def _nan_to_null(payload: bytes) -> bytes:
@@ -119,7 +130,7 @@ class JsonEvents:
         for start in range(0, len(records), step):
             structs, odd = self._decode_run(payloads[start : start + step])
             outcomes = {at: parse_one(start + at, records[start + at], parse_json) for at in odd}
-            events = {at: e for at, e in outcomes.items() if not isinstance(e, Reject)}
+            events = {at: e for at, e in outcomes.items() if isinstance(e, dict)}
             rejects += [outcome for outcome in outcomes.values() if isinstance(outcome, Reject)]
             strangers += events.values()
             for at, event in events.items():
@@ -246,7 +257,7 @@ def _type_and_default(role: Role | Shape) -> tuple[Any, Any]:
         size = msgspec.Meta(min_length=role, max_length=role)
         return Annotated[tuple[float, ...], size] | None, (ABSENT,) * role
     # Raw passes over a value without building it.
-    return {NUMBER: float, AS_IT_CAME: Any, _UNREAD: msgspec.Raw}[role], ABSENT
+    return {NUMBER: float, AS_IT_CAME: Any}.get(role, msgspec.Raw), ABSENT
 
 
 def _suits(role: Role | Shape, value: Any) -> bool:
@@ -254,6 +265,8 @@ def _suits(role: Role | Shape, value: Any) -> bool:
         return type(value) is dict
     if role > 0 and value is not None:
         return type(value) is list and len(value) == role and all(map(_is_number, value))
+    if role == RAW:
+        return type(value) is not str
     return role != NUMBER or _is_number(value)
 
 
@@ -283,7 +296,7 @@ class Gatherer:
                 self._objects[key] = Gatherer(role)
             elif role > 0:
                 self._vectors[key] = (Packer(f"{role}d"), [])
-            elif role == AS_IT_CAME:
+            elif role in (AS_IT_CAME, RAW):
                 self._cells[key] = []
         self._get = {key: attrgetter(name) for key, name in shape.attributes.items()}
 

@@ -1,0 +1,102 @@
+"""Parquet, ORC, Arrow and Avro files, a batch of rows at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from driftcr.data.table import as_table
+from driftcr.errors import InputError, printable
+from driftcr.io.files.streams import RawFile
+from driftcr.io.source import Chunk
+
+_BATCH_CELLS = 200_000
+_BATCH_ROWS = (256, 4096)
+
+
+def binary_format(head: bytes) -> str | None:
+    """A CSV header may start with the same letters, but not go on with a control character."""
+    if head.startswith(b"ORC") and not head[3:8].decode("latin-1").strip("\t\r\n").isprintable():
+        return "ORC" if b"\0" in head else None
+    magics = {b"PAR1\x15": "Parquet", b"ARROW1\0": "Arrow", b"Obj\x01": "Avro"}
+    return next((name for magic, name in magics.items() if head.startswith(magic)), None)
+
+
+class BinaryReader:
+    """Has the parts of `TextReader` that a source uses. Its offset and line count rows."""
+
+    stops_in_an_event = False
+    header = None
+
+    def __init__(self, raw: RawFile, format: str) -> None:
+        self.offset = 0
+        self.line = 1
+        self.ended = False
+        self.notices: list[str] = []
+        self._raw = raw
+        self._rows = 0
+        self._chunks = self._read_all(format)
+
+    @property
+    def fraction_read(self) -> float:
+        return self.offset / self._rows if self._rows else self._raw.fraction_read
+
+    @property
+    def bytes_seen(self) -> int:
+        return self._raw.size
+
+    def resume(self, offset: int, line: int, header: list[str] | None) -> None:
+        self.offset, self.line = offset, line
+
+    def read(self, *, final: bool) -> Chunk | None:
+        chunk = next(self._chunks, None)
+        self.ended = chunk is None and final
+        return chunk
+
+    def _read_all(self, format: str) -> Iterator[Chunk]:
+        passed = 0
+        try:
+            for batch in self._avro() if format == "Avro" else self._arrow(format):
+                fresh = batch[max(0, self.offset - passed) :]
+                passed += len(batch)
+                if len(fresh):
+                    chunk = Chunk(as_table(fresh), range(self.offset + 1, passed + 1))
+                    self.offset, self.line = passed, passed + 1
+                    yield chunk
+        except ImportError as error:
+            extra, package = ("avro", "fastavro") if format == "Avro" else ("parquet", "pyarrow")
+            raise InputError(f"{format} needs the {extra} extra: pip install {package}") from error
+        except Exception as error:
+            # These libraries fail in many ways on a damaged file.
+            why = printable(" ".join(str(error).split())[:300]) or type(error).__name__
+            raise InputError(f"Cannot read {self._raw.name!r} as {format}: {why}") from error
+
+    def _arrow(self, format: str) -> Iterator[Any]:
+        import pyarrow.parquet
+
+        if format == "Parquet":
+            file = pyarrow.parquet.ParquetFile(
+                self._raw.handle, buffer_size=1 << 16, pre_buffer=False
+            )
+            self._rows = file.metadata.num_rows
+            yield from file.iter_batches(_batch_rows(file.metadata.num_columns), use_threads=False)
+            return
+        if format == "ORC":
+            import pyarrow.orc
+
+            file = pyarrow.orc.ORCFile(self._raw.handle)
+            parts = map(file.read_stripe, range(file.nstripes))
+        else:
+            file = pyarrow.ipc.open_file(self._raw.handle)
+            parts = map(file.get_batch, range(file.num_record_batches))
+        for part in parts:
+            size = _batch_rows(part.num_columns)
+            yield from (part[at : at + size] for at in range(0, len(part), size))
+
+    def _avro(self) -> Iterator[list[Any]]:
+        from driftcr.io.files.avro_file import batches
+
+        return batches(self._raw)
+
+
+def _batch_rows(columns: int) -> int:
+    fewest, most = _BATCH_ROWS
+    return min(most, max(fewest, _BATCH_CELLS // max(1, columns)))

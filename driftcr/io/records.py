@@ -1,0 +1,236 @@
+"""From a source's records to a table of events: parse, unwrap, and keep those that are wanted."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from driftcr.data.columns import Column, absent_cells, cells_of
+from driftcr.data.table import Table
+from driftcr.data.types import Bools, Ints
+from driftcr.data.values import read_category
+from driftcr.errors import InputError, quote, suggest
+from driftcr.io import hints
+from driftcr.io.envelopes import Envelopes, Layers, TooManyEventsError, kafka_part
+from driftcr.io.payloads.general import SKIP, Parser, parse_one, user_parser
+from driftcr.io.payloads.json_events import AS_IT_CAME, Role, parse_value
+from driftcr.io.source import Chunk
+from driftcr.io.text import decode_text
+
+_SAMPLE_RECORDS = 20
+_KCAT_KEYS = {"topic", "partition", "offset", "payload"}
+_NO_EVENT = ("tombstone", "no_fields")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One `--where`. Values are compared as categories are, so 1, 1.0 and true are equal."""
+
+    field: str
+    values: tuple[str, ...]
+    negated: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition":
+        """
+        >>> Condition.parse("op != u, d")
+        Condition(field='op', values=('u', 'd'), negated=True)
+        """
+        left, equals, right = text.partition("=")
+        field = left.removesuffix("!").strip()
+        if not (equals and field) or field[-1] in "<>" or right.startswith(("=", "~")):
+            raise InputError(f"expected FIELD=A,B or FIELD!=A, not {quote(text)}")
+        return cls(field, tuple(value.strip() for value in right.split(",")), left.endswith("!"))
+
+    def __str__(self) -> str:
+        return f"{self.field}{'!=' if self.negated else '='}{','.join(self.values)}"
+
+    def holds(self, column: Column) -> Bools:
+        wanted, cells = set(map(read_category, self.values)), cells_of(column)
+
+        def judge(cell: Any) -> bool:
+            try:
+                return (read_category(cell) in wanted) != self.negated
+            except (TypeError, ValueError, OverflowError):
+                return self.negated
+
+        try:
+            verdicts = map({cell: judge(cell) for cell in set(cells)}.__getitem__, cells)
+            return np.fromiter(verdicts, bool, len(cells))
+        except TypeError:
+            return np.fromiter(map(judge, cells), bool, len(cells))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options that every command reads records by.
+
+    `encoding` is that of JSON payloads. If `lenient`, a record may also come without its envelope,
+    and without the fields that `where` names.
+    """
+
+    format: str = "json"
+    unwrap: str | None = None
+    where: Sequence[Condition] = ()
+    encoding: str | None = None
+    avro_schema: str | Path | None = None
+    schema_registry: str | None = None
+    lenient: bool = False
+
+
+class Batch(NamedTuple):
+    table: Table
+    # The position in the chunk of each row's record.
+    origins: Ints
+    skipped: int
+
+
+class Records:
+    """Reads the chunks of one source.
+
+    `names` are looked up in the event, then in its record. With `roles`, other names may be left
+    unread. `positions` names the values of an event that is an array.
+    """
+
+    def __init__(
+        self,
+        reading: Reading,
+        names: Sequence[str] = (),
+        *,
+        roles: Sequence[tuple[str, Role]] | None = None,
+        positions: Sequence[Sequence[str]] = (),
+    ) -> None:
+        self.notices: list[str] = []
+        # Conditions whose field no record has had.
+        self.unseen = list(reading.where)
+        self._reading = reading
+        self._parse = _parser(reading)
+        self._names, self._positions = names, positions
+        named = [*names, *(condition.field for condition in reading.where)]
+        self._kafka_names = [n for n in [*named, *dict(roles or ())] if kafka_part(n)]
+        # Where kcat's lines have the key and headers.
+        named += {kafka_part(name) or "" for name in self._kafka_names}
+        self._roles = None if roles is None else [*roles, *((n, AS_IT_CAME) for n in named)]
+        self._path = [step for step in (reading.unwrap or "").split(".") if step]
+        self._plain = not (reading.unwrap or reading.where or self._kafka_names or self._parse)
+        self._envelopes: dict[tuple[str, ...], Envelopes] = {}
+        self._records: Sequence[Any] | Table = ()
+        self._file: str | None = None
+        self._steps: tuple[str, ...] | None = None
+
+    def read(self, chunk: Chunk) -> Iterator[Batch]:
+        """If this raises DecoderUnavailableError, it has yielded nothing."""
+        self._records = records = self._parsed(chunk)
+        if self._steps is None or chunk.file != self._file:
+            self._file = chunk.file
+            self._steps = self._first_look()
+        steps = tuple(self._path) if self._steps is None else self._steps
+        if steps not in self._envelopes:
+            self._envelopes[steps] = Envelopes(steps, self._roles, self._positions)
+        envelopes = self._envelopes[steps]
+        if self._plain and not (steps or chunk.folder_fields):
+            yield Batch(envelopes.flat(records), np.arange(len(records)), 0)
+            return
+        spans = [slice(0, len(records))]
+        while spans:
+            span = spans.pop()
+            try:
+                yield self._select(self._open(envelopes, chunk, span), span.start)
+            except TooManyEventsError:
+                middle = (span.start + span.stop) // 2
+                spans += [slice(middle, span.stop), slice(span.start, middle)]
+
+    def survey(self, positions: Sequence[int] = ()) -> hints.Survey:
+        """A close look at some records of the last chunk, or else at its first."""
+        chosen = positions or range(len(self._records))
+        sample = [self._record(at) for at in chosen[:_SAMPLE_RECORDS]]
+        return hints.Survey(sample, self._steps or (), len(self._steps or ()) > len(self._path))
+
+    def _record(self, at: int) -> Any:
+        if isinstance(self._records, Table):
+            return {name: column[at] for name, column in self._records.columns.items()}
+        record = self._records[at]
+        return parse_one(at, record, parse_value) if isinstance(record, bytes) else record
+
+    def _parsed(self, chunk: Chunk) -> Sequence[Any] | Table:
+        """JSON stays as it is, to be parsed as late as possible."""
+        records, encoding = chunk.records, self._reading.encoding
+        if isinstance(records, Table):
+            return records
+        if self._parse is not None:
+            return [parse_one(at, record, self._parse) for at, record in enumerate(records)]
+        if encoding is None:
+            return records
+        return [record and decode_text(record, encoding).encode() for record in records]
+
+    def _first_look(self) -> tuple[str, ...] | None:
+        """The steps from a record to its event, once a record shows whether kcat wrote it."""
+        records = map(self._record, range(min(len(self._records), _SAMPLE_RECORDS)))
+        sample = [record for record in records if isinstance(record, (Mapping, list))]
+        if not sample:
+            return None
+        survey, path = hints.Survey(sample), tuple(self._path)
+        if not self.notices and (option := survey.change_log(self._reading.where)):
+            self.notices.append(
+                "The records look like a change log, in which an update would count as a new "
+                f"event. To count each row once, add {option}"
+            )
+        if not all(isinstance(r, Mapping) and r.keys() >= _KCAT_KEYS for r in sample):
+            return path
+        # The path may start at kcat's line, or at the payload as it does on the topic.
+        from_line = path[:1] == ("payload",) and not survey.reaches(("payload", *path))
+        return path if from_line else ("payload", *path)
+
+    def _open(self, envelopes: Envelopes, chunk: Chunk, span: slice) -> Layers:
+        records = self._records
+        if span.stop - span.start < len(records):
+            records = records.take(span) if isinstance(records, Table) else records[span]
+        layers = envelopes.open(
+            records,
+            self._names,
+            batched=self._reading.unwrap is not None or self._parse is not None,
+            lenient=self._reading.lenient,
+        )
+        layers.add_context(chunk, span, self._kafka_names)
+        return layers
+
+    def _select(self, layers: Layers, first: int) -> Batch:
+        """A record that cannot be read is skipped only by what can still be read of it."""
+        skip, unreadable = np.zeros((2, len(layers)), bool)
+        skip[[r.position for r in layers.rejects if r.reason == SKIP.reason]] = True
+        unreadable[[r.position for r in layers.rejects if r.reason not in _NO_EVENT]] = True
+        for condition in self._reading.where:
+            column = layers.as_written(condition.field)
+            if column is None:
+                column = layers.absent()
+            if condition in self.unseen and not absent_cells(column).all():
+                self.unseen.remove(condition)
+            fails = ~condition.holds(column)
+            if self._reading.lenient:
+                fails &= ~absent_cells(column)
+            elif unreadable.any() and not (kafka_part(condition.field) and layers.from_kafka):
+                fails &= ~(unreadable & absent_cells(column))
+            skip |= fails
+        if skipped := int(skip.sum()):
+            layers = layers.take(~skip)
+        return Batch(layers, layers.origins + first, skipped)
+
+
+def _parser(reading: Reading) -> Parser | None:
+    """None for JSON."""
+    if reading.format == "avro":
+        from driftcr.io.payloads.avro import avro_parser
+
+        return avro_parser(reading.avro_schema, reading.schema_registry)
+    if reading.avro_schema is not None or reading.schema_registry is not None:
+        raise InputError("--avro-schema and --schema-registry need --format avro.")
+    if ":" in reading.format:
+        return user_parser(reading.format)
+    if reading.format != "json":
+        raise InputError(
+            f"The format {quote(reading.format)} is not json, avro or MODULE:FUNCTION. A file's "
+            f"own format is told from its content.{suggest(reading.format, ('json', 'avro'))}"
+        )
+    return None
