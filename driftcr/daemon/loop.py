@@ -184,6 +184,7 @@ class Loop:
         tracker, notices = Tracker.restore(reference, self.tracker.settings, tracker_state)
         intake = self._build_intake(reference)
         intake.restore(intake_state)
+        tracker.watcher = self.tracker.watcher
         self.tracker, self._intake = tracker, intake
         if notices:
             log.warning("%s", " ".join(notices))

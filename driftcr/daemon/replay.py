@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from driftcr.daemon.intake import EventIntake
 from driftcr.daemon.loop import Loop
+from driftcr.daemon.recorder import Recorder
 from driftcr.data.types import State
 from driftcr.io.decode import Decoder
 from driftcr.io.source import Source
 from driftcr.labels.audit import Audit
-from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.serve.history import History
 from driftcr.serve.snapshot import Health, Snapshot
 from driftcr.stream.settings import Settings
-from driftcr.stream.view import WHOLE_STREAM, Alarm, Update
+from driftcr.stream.view import Alarm, Update
 
 _POLL_S = 1.0
 
@@ -32,16 +32,17 @@ class Replay:
         charted: bool,
     ) -> None:
         self.alarms: list[Alarm] = []
-        self.history = History()
+        self.history = History(report=True)
         self._audit = Audit(reference, settings) if audited else None
-        self._charted = charted
+        self._recorder = Recorder(self.history) if charted else None
         intake = EventIntake(decoder, settings, self._audit.add if self._audit else None)
         self._loop = Loop(reference, settings, source, lambda _: intake, None)
         self.rejects = self._loop.events.rejects
 
     def run(self, *, estimates: bool) -> Iterator[list[Update]]:
         """Yields alarms as they come, and the estimates too if asked for."""
-        estimates = estimates or self._charted or self._audit is not None
+        estimates = estimates or self._audit is not None
+        self._loop.tracker.watcher = self._recorder.watch if self._recorder else None
         self._loop.start(None)
         while not self._loop.ended:
             yield self._record(self._loop.turn(_POLL_S, estimates=estimates))
@@ -53,6 +54,8 @@ class Replay:
     def snapshot(self, name: str) -> Snapshot:
         tracker = self._loop.tracker
         view = tracker.view()
+        if self._recorder:
+            self._recorder.look(tracker, view)
         rejected = {**self.rejects.totals, **view.dropped}
         health = Health(self._loop.events.source.name, rejected)
         return Snapshot(name, tracker.reference, tracker.settings, view, health)
@@ -60,11 +63,9 @@ class Replay:
     def _record(self, updates: list[Update]) -> list[Update]:
         alarms = [update for update in updates if isinstance(update, Alarm)]
         self.alarms += alarms
-        self.history.record_alarms(alarms)
         if self._audit:
             self._audit.record(updates)
-        for update in updates if self._charted else ():
-            if isinstance(update, Estimate) and update.segment == WHOLE_STREAM:
-                truth = self._audit.true_shares(update) if self._audit else None
-                self.history.record_estimate(update, self._loop.tracker.baseline_at(update), truth)
+        if self._recorder:
+            truth = self._audit.true_shares if self._audit else None
+            self._recorder.record(self._loop.tracker, alarms, truth=truth)
         return updates

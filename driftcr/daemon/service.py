@@ -7,7 +7,9 @@ from driftcr.daemon.checkpoints import Checkpoints
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.loop import Loop
 from driftcr.daemon.publisher import Publisher
+from driftcr.daemon.recorder import Recorder
 from driftcr.daemon.rejects import log_dropped
+from driftcr.data.types import State
 from driftcr.errors import DriftcrError
 from driftcr.io.logs import ALARM_LOGGER
 from driftcr.io.results import as_object
@@ -49,6 +51,8 @@ class Daemon:
         results: Sink | None = None,
     ) -> None:
         self.history = History()
+        self._recorder = Recorder(self.history)
+        loop.tracker.watcher = self._recorder.watch
         self._name = name
         self._loop = loop
         self._checkpoints = checkpoints
@@ -59,6 +63,7 @@ class Daemon:
         self._stop_wanted = self._reload_wanted = False
         self._resume()
         self._snapshot = self._publisher.snapshot()
+        self.history.adopt(self._snapshot.stream.firing)
         self._turned_at_s = self._publish_at_s = clock.steady_s()
         self._warming_up = False
 
@@ -138,6 +143,8 @@ class Daemon:
         self._loop.start(checkpoint["loop"] if checkpoint else None)
         if checkpoint and self._checkpoints:
             self._checkpoints.last_saved_s = checkpoint["saved_s"]
+            if checkpoint["history"] is not None:
+                self.history.restore(checkpoint["history"])
             events = checkpoint["summary"]["events"]
             self._publisher.resume(events, checkpoint["last_arrival_s"])
             log.info("Resumed from the checkpoint", extra={"fields": {"events": events}})
@@ -145,16 +152,18 @@ class Daemon:
     def _checkpoint(self, *, final: bool = False) -> None:
         if self._checkpoints and self._loop.blocked_by is None:
             summary = self._publisher.summary(final=final)
-            notes = {"summary": summary, "last_arrival_s": self._publisher.last_arrival_s}
+            notes: State = {"summary": summary, "last_arrival_s": self._publisher.last_arrival_s}
+            notes["history"] = self.history.to_state()
             self._checkpoints.commit(self._loop, notes, self._results)
 
     def _publish(self) -> None:
         began_s = self._clock.steady_s()
-        before, self._snapshot = self._snapshot, self._publisher.snapshot()
+        snapshot = self._publisher.snapshot()
+        self._recorder.look(self._loop.tracker, snapshot.stream, self._clock.wall_s())
+        before, self._snapshot = self._snapshot, snapshot
         log_dropped(before.stream.dropped, self._snapshot.stream.dropped)
         if self._snapshot.stream.segments[0].deaf and not before.stream.segments[0].deaf:
             log.warning("%s. %s", DEAF, WHY_DEAF)
-        self.history.record(self._snapshot)
         took_s = self._clock.steady_s() - began_s
         self._publish_at_s = began_s + max(_PUBLISH_EVERY_S, took_s / _PUBLISH_SHARE)
         warming_up = self._snapshot.stream.segments[0].warming_up
@@ -166,7 +175,7 @@ class Daemon:
         if self._results is not None:
             self._results.write(updates)
         alarms = [update for update in updates if isinstance(update, Alarm)]
-        self.history.record_alarms(alarms)
+        self._recorder.record(self._loop.tracker, alarms, self._clock.wall_s())
         for alarm in alarms:
             fields = {"monitor": self._name} | as_object(alarm)
             level, change = (

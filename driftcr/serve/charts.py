@@ -1,79 +1,78 @@
-"""The numbers behind the page's charts. assets/page.js hands them to plotly."""
+"""The numbers behind the page's charts. assets/charts.js hands them to plotly."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from datetime import UTC, datetime
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from driftcr.serve.history import SERIES, Past, Point
-from driftcr.serve.tables import AlarmRow
-from driftcr.stream.view import WHOLE_STREAM
+from driftcr.data.types import Ints
+from driftcr.serve.series import LINES, Points, one_of_each
+from driftcr.serve.spells import Spell
 
-# Sampling alone seldom takes a field's score above this.
-FIELD_CHANCE = 4
 _DECIMALS = 5
-
-Chart = dict[str, Any]
+# Plotly's dates end with the year 9999.
+_LAST_MS = 253_402_300_799_000
 
 
 def chart_data(
-    past: Past,
-    points: Sequence[Point],
-    classes: Iterable[tuple[int, str]],
-    alarms: Sequence[AlarmRow],
-    fields: Sequence[tuple[str, float]],
+    points: Points, classes: Iterable[tuple[int, str]], spells: Sequence[Spell], *, timed: bool
 ) -> dict[str, Any]:
-    """The shared time axis, and a chart for each `data-chart` key of the template."""
-    charts: dict[str, Chart] = {
-        "fields": {"kind": "fields", "scores": fields, "chance": FIELD_CHANCE}
+    """The shared time axis, and a chart for each `data-chart` key of the templates."""
+    charts: dict[str, dict[str, Any]] = {}
+    if not len(points):
+        return {"times": [], "charts": charts}
+    filled, points = _filled(points), _with_gaps(points)
+
+    def spans(name: str | None) -> Any:
+        own = np.reshape([s.span for s in spells if s.began.class_name == name], (-1, 2))
+        first, last = points["time"][[0, -1]]
+        seen = own[(own[:, 0] <= last) & (own[:, 1] >= first)]
+        return _on_axis(seen.clip(first, last).astype(np.int64), timed)
+
+    for column, name in classes:
+        lines = {line: _plotted(points[line][:, column]) for line in LINES}
+        limits = _limits(filled, column)
+        charts[f"class-{column}"] = {"kind": "share", "alarms": spans(name), "limits": limits}
+        charts[f"class-{column}"].update(lines)
+    charts["misfit"] = {
+        "kind": "misfit",
+        "alarms": spans(None),
+        "misfit": _plotted(points["misfit"], 2),
+        "trusted": points["trusted"].tolist(),
     }
-    points = _with_gaps(points)
-    if points:
-        shares = np.stack([point.shares for point in points])
-        filled = _filled(points)
-        column = {name: index for index, name in enumerate(past.classes)}
-        for number, name in classes:
-            if name in column:
-                series = dict(zip(SERIES, _plotted(shares[:, :, column[name]].T), strict=True))
-                spans = _spans(alarms, name, points)
-                limits = _limits(shares[filled, :, column[name]])
-                chart = {"kind": "share", "alarms": spans, "limits": limits, **series}
-                charts[f"class-{number}"] = chart
-        charts["misfit"] = {
-            "kind": "misfit",
-            "alarms": _spans(alarms, None, points),
-            "misfit": _plotted([point.misfit for point in points]),
-            "trusted": [bool(point.trusted) for point in points],
-        }
-    return {"times": [_on_axis(point.time) for point in points], "charts": charts}
+    return {"times": _on_axis(points["time"], timed), "charts": charts}
 
 
-def _with_gaps(points: Sequence[Point]) -> list[Point]:
+def evenly(points: Points, most: int, alarmed: Sequence[tuple[int, int]]) -> Points:
+    """About `most` points at most, the last one among them."""
+    if len(points) <= most:
+        return points
+    step = -(-int(points["serial"][-1] - points["serial"][0]) // most)
+    older = one_of_each(points[:-1], points["serial"][:-1] // step, alarmed)
+    return np.concatenate([older, points[-1:]])
+
+
+def _with_gaps(points: Points) -> Points:
     """An undefined point after each stretch breaks the lines there."""
-    spaced = list(points[:1])
-    for before, point in pairwise(points):
-        if point.stretch != before.stretch:
-            spaced.append(replace(before, shares=before.shares * np.nan, misfit=np.nan))
-        spaced.append(point)
-    return spaced
+    ends = np.flatnonzero(np.diff(points["stretch"]))
+    gaps = points[ends]
+    for key in (*LINES, "misfit"):
+        gaps[key] = np.nan
+    return np.insert(points, ends + 1, gaps)
 
 
-def _filled(points: Sequence[Point]) -> slice:
+def _filled(points: Points) -> Points:
     """Without the first points, whose window was still nearly empty and whose shares leap about."""
-    enough = np.median([point.events for point in points]) / 4
-    return slice(next(i for i, point in enumerate(points) if point.events >= enough), None)
+    return points[np.argmax(points["events"] >= np.median(points["events"]) / 4) :]
 
 
-def _limits(shares: NDArray[np.float32]) -> list[float] | None:
+def _limits(points: Points, column: int) -> list[float] | None:
     """A range for the axis: the lines, and a usual interval around them.
 
     One spell of misfit can widen the band to everything, and must not flatten the rest.
     """
-    ratio, lower, upper, baseline, truth = shares.T.astype(np.float64)
+    ratio, lower, upper, baseline, truth = (points[line][:, column] for line in LINES)
     if np.isnan(ratio).all():
         return None
     lines = np.concatenate([ratio, baseline, truth])
@@ -82,31 +81,15 @@ def _limits(shares: NDArray[np.float32]) -> list[float] | None:
     return [float(max(low - margin, 0)), float(min(high + margin, 1))]
 
 
-def _plotted(values: ArrayLike) -> Any:
-    """Short numbers in lists, with None for a gap in the line."""
-    rounded = np.asarray(values, np.float64).round(_DECIMALS)
-    return np.where(np.isfinite(rounded), rounded, np.array(None)).tolist()
+def _plotted(values: ArrayLike, decimals: int = _DECIMALS) -> Any:
+    """Short numbers in lists, with None for a gap in the line; or just None for no line at all."""
+    rounded = np.asarray(values, np.float64).round(decimals)
+    defined = np.isfinite(rounded)
+    return np.where(defined, rounded, np.array(None)).tolist() if defined.any() else None
 
 
-def _on_axis(time: datetime | int) -> str | int:
+def _on_axis(ticks: Ints, timed: bool) -> Any:
     """Plotly knows no zones, so times go to it as UTC without one."""
-    if isinstance(time, datetime):
-        return time.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "milliseconds")
-    return int(time)
-
-
-def _spans(
-    alarms: Sequence[AlarmRow], class_name: str | None, points: Sequence[Point]
-) -> list[tuple[str | int, str | int]]:
-    """When the whole stream's alarm for a class (None: for misfit) was on, within the points."""
-    first: Any = points[0].time
-    last: Any = points[-1].time
-    spans = []
-    for row in alarms:
-        if (row.segment, row.class_name) != (WHOLE_STREAM, class_name):
-            continue
-        start = max(row.spell.began.time, first)
-        end: Any = last if row.firing else row.spell.ended
-        if end is not None and start <= (end := min(end, last)):
-            spans.append((_on_axis(start), _on_axis(end)))
-    return spans
+    if not timed:
+        return ticks.tolist()
+    return np.minimum(ticks // 1000, _LAST_MS).astype("datetime64[ms]").astype(str).tolist()

@@ -1,95 +1,117 @@
 """The view that the page and the report share: its text as HTML, and its charts as data."""
 
-import json
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
-from driftcr.serve import tables, wording
-from driftcr.serve.charts import FIELD_CHANCE, chart_data
-from driftcr.serve.history import Past, Point
-from driftcr.serve.snapshot import Snapshot
-from driftcr.serve.status import Status
+import numpy as np
+
+from driftcr.serve import wording
+from driftcr.serve.causes import FIELD_CHANCE
+from driftcr.serve.charts import chart_data, evenly
+from driftcr.serve.history import DETAIL
+from driftcr.serve.scene import Scene, Share, prominence
+from driftcr.serve.series import Points, time_at
+from driftcr.serve.spells import Spell
+from driftcr.serve.status import live_status, replay_status
+from driftcr.stream.view import WHOLE_STREAM
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
-# What a phone can draw and a person can read. /metrics has everything.
+# What a phone can draw. The other classes get a row each.
 MAX_CHARTS = 32
-MAX_ALARMS = 50
-MAX_SEGMENTS = 50
-MAX_FIELDS = 8
+# The panes that each range goes back. With the default pane: an hour, a day, and all.
+RANGES = {"recent": 360, "longer": 8640, "overall": None}
 
 
 @dataclass(frozen=True)
 class Content:
-    """`html` has an empty element for each chart in `data`."""
+    """`html` has an empty element for each chart in `data`, which is empty where none can be."""
 
     title: str
     html: str
     data: dict[str, Any]
+    found: bool = True
 
 
 def build_content(
-    snapshot: Snapshot,
-    past: Past,
-    points: Sequence[Point],
-    status: Sequence[Status],
+    scene: Scene,
+    link: Callable[[str], str],
     *,
-    now_s: float | None = None,
+    span: str = "overall",
+    most_points: int = DETAIL,
+    fleet: bool = False,
     audit: Mapping[str, Any] | None = None,
 ) -> Content:
-    """`now_s` is None for a report, which has no present."""
-    stream = snapshot.stream
-    whole = stream.segments[0]
-    shares = [tables.share(whole, name) for name in snapshot.reference.classes]
-    charted, listed = _split_classes(shares)
-    alarms = tables.alarm_rows(stream, past)
-    distinct = tables.without_mirrors(alarms) if len(shares) == 2 else alarms
-    doubted = [point for point in points if not point.trusted]
-    fields = _largest(whole.estimate.field_shift if whole.estimate else {})
+    """`link` gives the address of a segment, and `span` is one of the `RANGES`."""
+    snapshot, past = scene.snapshot, scene.past
+    firing, ended = _alarms(scene)
+    if scene.now_s is None:
+        status = replay_status(scene, len(firing) + len(ended), len(firing))
+    else:
+        status = live_status(scene, scene.now_s)
+    charted, listed = _split_classes(list(scene.shares.values()))
+    points = evenly(_within(scene, RANGES[span]), most_points, past.spans(scene.name))
+    doubted = points[~points["trusted"]]
+    worst = doubted["time"][doubted["misfit"].argmax()] if len(doubted) else None
+    on_classes = [spell for spell in scene.firing if spell.began.class_name in scene.shares]
+    lead = max(
+        on_classes, key=lambda s: prominence(scene.shares[s.began.class_name or ""]), default=None
+    )
     html = render(
-        "content.html",
+        "monitor.html",
+        scene=scene,
         snapshot=snapshot,
-        whole=whole,
+        link=link,
+        fleet=fleet,
+        span=span,
         status=status,
-        now_s=now_s,
         audit=audit,
         charted=charted,
         listed=listed,
-        has_points=bool(points),
-        alarms=distinct[:MAX_ALARMS],
-        mirrored=len(distinct) < len(alarms),
-        alarms_left_out=max(past.alarm_count - len(alarms), 0) + len(distinct[MAX_ALARMS:]),
-        worst=max(doubted, key=lambda point: point.misfit, default=None),
-        chance=FIELD_CHANCE,
-        fields=fields,
-        missing=[pair for pair in _largest(stream.field_missing) if pair[1] > 0],
-        segments=tables.ranked_segments(stream)[:MAX_SEGMENTS],
+        has_points=bool(len(points)),
+        has_truth=bool(np.isfinite(points["truth"]).any()),
+        firing=firing,
+        ended=ended,
+        worst=None if worst is None else time_at(worst, timed=snapshot.settings.timed),
+        lead=lead,
+        accounts=scene.accounts(lead) if lead else [],
     )
-    data = chart_data(past, points, [(n, share.name) for n, share in charted], alarms, fields)
-    return Content(f"{status[0].title} \N{MIDDLE DOT} {snapshot.name}", html, data)
+    classes = [(number, share.name) for number, share in charted]
+    data = chart_data(points, classes, past.spells_of(scene.name), timed=snapshot.settings.timed)
+    names = [snapshot.name] if scene.whole else [wording.segment_title(scene.name), snapshot.name]
+    return Content(" \N{MIDDLE DOT} ".join([status[0].title, *names]), html, data)
 
 
-def _split_classes(
-    shares: Sequence[tables.Share],
-) -> tuple[list[tuple[int, tables.Share]], list[tables.Share]]:
+def _alarms(scene: Scene) -> tuple[list[Spell], list[Spell]]:
+    """The whole stream lists those of its segments too. The newest to end comes first."""
+    firing = [spell for each in (scene, *scene.segments) for spell in each.firing]
+    ended = [s for s in reversed(scene.past.ended) if scene.whole or s.began.segment == scene.name]
+    return firing, ended
+
+
+def _within(scene: Scene, panes: int | None) -> Points:
+    """The segment's points during the whole stream's last `panes` estimates."""
+    points, whole = scene.points, scene.past.series.get(WHOLE_STREAM)
+    if panes is None or whole is None:
+        return points
+    start = whole["time"][np.argmax(whole["serial"] > whole["serial"][-1] - panes)]
+    return points[min(int(np.searchsorted(points["time"], start)), max(len(points) - 2, 0)) :]
+
+
+def _split_classes(shares: list[Share]) -> tuple[list[tuple[int, Share]], list[Share]]:
     """The numbered classes that get a chart, those in alarm first; and the rest."""
     ranked = sorted(enumerate(shares), key=lambda pair: (not pair[1].firing, -(pair[1].ratio or 0)))
-    charted = sorted(ranked[:MAX_CHARTS], key=lambda pair: (not pair[1].firing, pair[0]))
-    return charted, [share for _, share in ranked[MAX_CHARTS:]]
-
-
-def _largest(by_field: Mapping[str, float]) -> list[tuple[str, float]]:
-    ranked = [(name, float(value)) for name, value in by_field.items() if math.isfinite(value)]
-    return sorted(ranked, key=lambda pair: -pair[1])[:MAX_FIELDS]
+    alarmed = [pair for pair in ranked[:MAX_CHARTS] if pair[1].firing]
+    alarmed.sort(key=lambda pair: prominence(pair[1]), reverse=True)
+    quiet = sorted(ranked[len(alarmed) : MAX_CHARTS], key=lambda pair: pair[0])
+    return alarmed + quiet, [share for _, share in ranked[MAX_CHARTS:]]
 
 
 def render(template: str, **values: object) -> str:
-    return _templates().get_template(template).render(values)
+    return wording.spelled(_templates().get_template(template).render(values))
 
 
 @cache
@@ -97,42 +119,16 @@ def _templates() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
-        loader=PackageLoader("driftcr.serve", "assets"),
+        loader=PackageLoader("driftcr.serve", "templates"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
     )
-    for name in (
-        "ago",
-        "count",
-        "distance",
-        "moment",
-        "percent",
-        "points",
-        "score",
-        "segment_title",
-    ):
-        environment.filters[name] = getattr(wording, name)
+    # Every function of `wording` is a filter.
+    for name, function in vars(wording).items():
+        if getattr(function, "__module__", None) == wording.__name__:
+            environment.filters[name] = function
+    environment.globals.update(FIELD_CHANCE=FIELD_CHANCE, WHOLE_STREAM=WHOLE_STREAM)
     return environment
-
-
-def read_asset(name: str) -> bytes:
-    """A script or style sheet. plotly.js comes from the installed plotly package."""
-    if name == "plotly.min.js":
-        return files("plotly").joinpath("package_data", name).read_bytes()
-    return files("driftcr.serve").joinpath("assets", name).read_bytes()
-
-
-def security_policy(script_source: str, connect_source: str) -> str:
-    """Only our scripts run, and nothing is fetched from elsewhere. Plotly needs inline styles."""
-    return (
-        f"default-src 'none'; script-src {script_source}; connect-src {connect_source}; "
-        "style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
-    )
-
-
-def to_json(value: object) -> str:
-    """JSON that is safe inside a script element."""
-    return json.dumps(value, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")

@@ -1,160 +1,232 @@
-"""What the page and the report remember, in bounded memory: estimates, and spells of alarm."""
+"""What the page and the report remember: each segment's estimates, and the spells of alarm."""
 
-import threading
-from collections import deque
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from datetime import datetime
-from typing import Any
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from driftcr.model.estimate import Estimate
-from driftcr.serve.snapshot import Snapshot
+from driftcr.data.types import State
+from driftcr.model.reference import Reference
+from driftcr.serve.causes import accounts, leading, moved_fields
+from driftcr.serve.series import (
+    Points,
+    Sample,
+    Time,
+    extended,
+    point_type,
+    points_from,
+    points_state,
+    thinned,
+    tick,
+    with_classes,
+)
+from driftcr.serve.spells import AlarmKey, Newest, Spell, alarm_key
+from driftcr.stream.settings import Settings
 from driftcr.stream.view import WHOLE_STREAM, Alarm
 
-RECENT_POINTS = 360
-OVERALL_POINTS = 720
+# The whole stream's newest points, all of which are kept. A year of panes adds twice as many.
+DETAIL = 720
+# Ended alarms that are kept of the whole stream, and again of all segments together.
 SPELLS = 200
-# The rows of `Point.shares`.
-SERIES = ("ratio", "lower", "upper", "baseline", "truth")
-
-AlarmKey = tuple[str, str, str | None]
-
-
-@dataclass(frozen=True)
-class Point:
-    """The whole stream at one time. `shares` is (series, class), NaN where not defined."""
-
-    time: datetime | int
-    shares: NDArray[np.float32]
-    events: int
-    misfit: float
-    trusted: bool
-    # The field that had moved most.
-    field: str | None
-    # Changes after a time without estimates, across which no line should be drawn.
-    stretch: int
-
-
-@dataclass(frozen=True)
-class Spell:
-    """An alarm from its start to its end, if it has one."""
-
-    began: Alarm
-    ended: datetime | int | None = None
+# Segments share this much memory, down to the least detail that still makes a chart.
+_SEGMENT_BYTES, _LEAST_DETAIL = 6_000_000, 12
+# A report shows all its time evenly, so it needs this many times the detail to choose from.
+_REPORT_DETAIL = 8
 
 
 @dataclass(frozen=True)
 class Past:
-    """A copy of the history, oldest first."""
+    """The history at one moment. Nothing in it is changed afterwards."""
 
-    classes: tuple[str, ...]
-    # Every one of the last estimates.
-    recent: tuple[Point, ...]
-    # Evenly thinned, from the first estimate to the last.
-    overall: tuple[Point, ...]
-    spells: tuple[Spell, ...]
-    # All alarms that began, with those that no longer fit in `spells`.
-    alarm_count: int
+    classes: tuple[str, ...] = ()
+    timed: bool = False
+    series: Mapping[str, Points] = field(default_factory=dict)
+    # Each in the order of their starts.
+    firing: Mapping[AlarmKey, Spell] = field(default_factory=dict)
+    ended: tuple[Spell, ...] = ()
+    # Ended alarms that no longer fit.
+    forgotten: int = 0
+    newest: Mapping[str, Newest] = field(default_factory=dict)
 
+    @property
+    def spells(self) -> list[Spell]:
+        return [*self.ended, *self.firing.values()]
 
-def alarm_key(alarm: Alarm) -> AlarmKey:
-    return alarm.segment, alarm.kind, alarm.class_name
+    def spans(self, segment: str) -> list[tuple[int, int]]:
+        """When any alarm of the segment was on, on the present clock."""
+        return [spell.span for spell in self.spells_of(segment)]
+
+    def spells_of(self, segment: str) -> list[Spell]:
+        own = (spell for spell in self.spells if spell.began.segment == segment)
+        return [spell for spell in own if isinstance(spell.began.time, int) != self.timed]
 
 
 class History:
-    """The loop writes, and any thread reads."""
+    """The loop writes, by replacing the `Past`, and any thread reads. A report keeps all alarms."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._start_series(())
-        # Kept apart, so that a storm in the segments cannot push out the whole stream's alarms.
-        self._whole_spells: deque[Spell] = deque(maxlen=SPELLS)
-        self._segment_spells: deque[Spell] = deque(maxlen=SPELLS)
-        self._alarm_count = 0
-        self._stretch = 0
-
-    def record(self, snapshot: Snapshot) -> None:
-        """Note the whole stream's estimate. It replaces any for the same or a later time."""
-        whole = snapshot.stream.segments[0]
-        if whole.estimate is None:
-            self._stretch += 1
-        else:
-            self.record_estimate(whole.estimate, whole.baseline)
-
-    def record_estimate(
-        self,
-        estimate: Estimate,
-        baseline: Mapping[str, float] | None,
-        true_shares: Mapping[str, float] | None = None,
-    ) -> None:
-        """Note one estimate. Those of single segments are passed over."""
-        if estimate.time is None or estimate.segment not in (None, WHOLE_STREAM):
-            return
-        classes = tuple(estimate.ratios)
-        rows = estimate.ratios, estimate.lower, estimate.upper, baseline or {}, true_shares or {}
-        shares = np.array([[row.get(name, np.nan) for name in classes] for row in rows], np.float32)
-        field = max(estimate.field_shift, key=estimate.field_shift.__getitem__, default=None)
-        fit = estimate.misfit, estimate.trusted, field
-        point = Point(estimate.time, shares, estimate.events, *fit, self._stretch)
-        with self._lock:
-            if classes != self._classes:
-                self._start_series(classes)
-            self._append(point)
-
-    def record_alarms(self, alarms: Iterable[Alarm]) -> None:
-        """Note alarms that began or ended, in time order."""
-        with self._lock:
-            for alarm in alarms:
-                whole = alarm.segment == WHOLE_STREAM
-                spells = self._whole_spells if whole else self._segment_spells
-                if alarm.firing:
-                    spells.append(Spell(alarm))
-                    self._alarm_count += 1
-                else:
-                    _end_spell(spells, alarm)
+    def __init__(self, *, report: bool = False) -> None:
+        self._report = report
+        self._past = Past()
+        self._thinned_to: dict[str, int] = {}
 
     def past(self) -> Past:
-        with self._lock:
-            overall = list(self._overall)
-            if self._recent and overall[-1] is not self._recent[-1]:
-                overall.append(self._recent[-1])
-            spells = [*self._whole_spells, *self._segment_spells]
-            spells.sort(key=lambda spell: spell.began.time)
-            return Past(
-                self._classes, tuple(self._recent), tuple(overall), tuple(spells), self._alarm_count
-            )
+        return self._past
 
-    def _start_series(self, classes: tuple[str, ...]) -> None:
-        self._classes = classes
-        self._recent: deque[Point] = deque(maxlen=RECENT_POINTS)
-        self._overall: list[Point] = []
-        self._seen = 0
-        self._stride = 1
+    def record(
+        self,
+        reference: Reference,
+        settings: Settings,
+        samples: Iterable[Sample] = (),
+        alarms: Iterable[Alarm] = (),
+        now_s: float | None = None,
+    ) -> None:
+        """Note estimates, and alarms that began or ended, each in time order."""
+        by_segment = defaultdict(list)
+        for sample in samples:
+            by_segment[sample.estimate.segment or WHOLE_STREAM].append(sample)
+        past = self._following(tuple(reference.classes), settings.timed)
+        series = dict(past.series)
+        for name, own in by_segment.items():
+            # Taken out and put back, so that the longest silent come first.
+            old = series.pop(name, np.zeros(0, point_type(len(past.classes))))
+            series[name] = extended(old, own, past.classes, settings.window)
+        firing, ended = _after(past.firing, alarms, now_s)
+        firing = {key: _with_peak(s, by_segment, reference) for key, s in firing.items()}
+        past = replace(past, series=series, firing=firing)
+        ended = [
+            _with_accounts(_with_peak(s, by_segment, reference), past, settings) for s in ended
+        ]
+        if ended:
+            past = self._with_ended(past, ended)
+        self._past = self._bounded(past, settings)
 
-    def _append(self, point: Point) -> None:
-        # A provisional estimate runs ahead of the final one that follows it.
-        time: Any = point.time
-        while self._recent and self._recent[-1].time >= time:
-            self._recent.pop()
-            self._seen -= 1
-        while self._overall and self._overall[-1].time >= time:
-            self._overall.pop()
-        self._recent.append(point)
-        if self._seen % self._stride == 0 or not self._overall:
-            self._overall.append(point)
-        self._seen += 1
-        if len(self._overall) > OVERALL_POINTS:
-            del self._overall[1::2]
-            self._stride *= 2
+    def record_truth(self, segment: str, time: Time, shares: Mapping[str, float]) -> None:
+        """Add the true shares of the window that ended at `time`, if its point is still kept."""
+        past = self._past
+        points = past.series.get(segment)
+        if points is not None and (found := points["time"] == tick(time)).any():
+            points = points.copy()
+            points["truth"][found] = [shares.get(name, np.nan) for name in past.classes]
+            self._past = replace(past, series={**past.series, segment: points})
+
+    def record_examples(self, alarm: Alarm, examples: Sequence[str]) -> None:
+        def given(spell: Spell) -> Spell:
+            return replace(spell, examples=tuple(examples)) if spell.began is alarm else spell
+
+        firing = {key: given(spell) for key, spell in self._past.firing.items()}
+        self._past = replace(self._past, firing=firing, ended=tuple(map(given, self._past.ended)))
+
+    def record_newest(self, newest: Mapping[str, Newest]) -> None:
+        """Replace the newest shares. A peak that they show beyond doubt is an alarm's peak."""
+        firing = dict(self._past.firing)
+        for key, spell in firing.items():
+            shares, name = newest.get(spell.began.segment), spell.began.class_name
+            if shares and name is not None and name in shares.ratios:
+                least = (shares.lower if spell.direction > 0 else shares.upper)[name]
+                if spell.passed_by(least):
+                    firing[key] = replace(spell, peak=least, peak_at=tick(shares.time))
+        self._past = replace(self._past, newest=newest, firing=firing)
+
+    def adopt(self, firing: Iterable[Alarm]) -> None:
+        """Take on alarms that began before the history did, as in a checkpoint of format 1."""
+        unknown = {alarm_key(alarm): Spell(alarm) for alarm in firing}
+        self._past = replace(self._past, firing={**unknown, **self._past.firing})
+
+    def to_state(self) -> State:
+        past = self._past
+        return {
+            "classes": past.classes,
+            "timed": past.timed,
+            "series": [[name, points_state(points)] for name, points in past.series.items()],
+            "spells": [spell.to_state() for spell in past.spells],
+            "forgotten": past.forgotten,
+            "newest": [[name, newest.to_state()] for name, newest in past.newest.items()],
+        }
+
+    def restore(self, state: State) -> None:
+        spells = [Spell.from_state(spell) for spell in state["spells"]]
+        self._past = Past(
+            tuple(state["classes"]),
+            state["timed"],
+            {name: points_from(points) for name, points in state["series"]},
+            {alarm_key(spell.began): spell for spell in spells if spell.ended is None},
+            tuple(spell for spell in spells if spell.ended is not None),
+            state["forgotten"],
+            {name: Newest.from_state(newest) for name, newest in state["newest"]},
+        )
+
+    def _following(self, classes: tuple[str, ...], timed: bool) -> Past:
+        """The past, as far as it holds under this reference and on this clock."""
+        past = self._past
+        if (classes, timed) == (past.classes, past.timed):
+            return past
+        kept = past.series if timed == past.timed else {}
+        series = {name: with_classes(own, past.classes, classes) for name, own in kept.items()}
+        return replace(past, classes=classes, timed=timed, series=series, newest={})
+
+    def _with_ended(self, past: Past, ended: list[Spell]) -> Past:
+        spells = [*past.ended, *ended]
+        if self._report:
+            return replace(past, ended=tuple(spells))
+        # Counted apart, so that a storm in the segments cannot push out the whole stream's.
+        whole = [at for at, spell in enumerate(spells) if spell.began.segment == WHOLE_STREAM]
+        rest = [at for at, spell in enumerate(spells) if spell.began.segment != WHOLE_STREAM]
+        kept = tuple(spells[at] for at in sorted(whole[-SPELLS:] + rest[-SPELLS:]))
+        return replace(past, ended=kept, forgotten=past.forgotten + len(spells) - len(kept))
+
+    def _bounded(self, past: Past, settings: Settings) -> Past:
+        # Beside the limit, there are the pool of the rest and the whole stream.
+        names = [name for name in past.series if name != WHOLE_STREAM]
+        gone = set(names[: -settings.max_segments - 1])
+        series = {name: points for name, points in past.series.items() if name not in gone}
+        each = _SEGMENT_BYTES // (3 * point_type(len(past.classes)).itemsize * max(len(names), 1))
+        sizes = {name: self._thinned_to.get(name, 0) for name in series}
+        for name, points in series.items():
+            detail = DETAIL if name == WHOLE_STREAM else min(max(each, _LEAST_DETAIL), DETAIL)
+            detail *= _REPORT_DETAIL if self._report else 1
+            if len(points) > min(max(sizes[name], detail) + detail // 4, 4 * detail):
+                series[name] = thinned(points, detail, past.spans(name))
+                sizes[name] = len(series[name])
+        self._thinned_to = sizes
+        return replace(past, series=series)
 
 
-def _end_spell(spells: deque[Spell], alarm: Alarm) -> None:
-    key = alarm_key(alarm)
-    for back, spell in enumerate(reversed(spells), start=1):
-        if alarm_key(spell.began) == key:
-            if spell.ended is None:
-                spells[-back] = replace(spell, ended=alarm.time)
-            return
+def _after(
+    firing: Mapping[AlarmKey, Spell], alarms: Iterable[Alarm], now_s: float | None
+) -> tuple[dict[AlarmKey, Spell], list[Spell]]:
+    """The spells that are on after these alarms, and those that they ended."""
+    still, ended = dict(firing), []
+    for alarm in alarms:
+        if (spell := still.pop(alarm_key(alarm), None)) is not None:
+            ended.append(replace(spell, ended=alarm.time, ended_s=now_s))
+        if alarm.firing:
+            still[alarm_key(alarm)] = Spell(alarm, now_s)
+    return still, ended
+
+
+def _with_peak(spell: Spell, samples: Mapping[str, list[Sample]], reference: Reference) -> Spell:
+    name, own = spell.began.class_name, samples.get(spell.began.segment, [])
+    start, end = (bisect_left(own, at, key=lambda s: tick(s.estimate.time)) for at in spell.span)
+    if start >= end or (name is not None and name not in reference.classes):
+        return spell
+
+    def value(sample: Sample) -> float:
+        return sample.estimate.misfit if name is None else sample.estimate.ratios[name]
+
+    worst = max(own[start:end], key=lambda sample: spell.direction * value(sample))
+    if not spell.passed_by(value(worst)):
+        return spell
+    fields = moved_fields(reference, worst, 3) if name is None else []
+    kept = tuple(fields[:1] + [field for field in fields[1:] if field.changes])
+    return replace(spell, peak=value(worst), peak_at=tick(worst.estimate.time), fields=kept)
+
+
+def _with_accounts(spell: Spell, past: Past, settings: Settings) -> Spell:
+    name = spell.began.class_name
+    if spell.began.segment != WHOLE_STREAM or name not in past.classes or spell.peak is None:
+        return spell
+    times = spell.span[0], spell.peak_at, settings.window
+    parts = accounts(past.series, past.classes.index(name), *times)
+    return replace(spell, accounts=tuple(leading(parts)))

@@ -1,17 +1,25 @@
 """What one port serves of one monitor or of many. `?monitor=` and `&segment=` choose among them."""
 
+import time
 from collections.abc import Callable, Mapping
-from html import escape
+from functools import partial
 from http import HTTPStatus
 from typing import Protocol
 from urllib.parse import urlencode
 
-from driftcr.serve.content import Content
+from driftcr.serve.content import Content, build_content, render
 from driftcr.serve.history import History
 from driftcr.serve.http import Query, Response, Routes, probe, scrape
 from driftcr.serve.metrics import render_metrics
-from driftcr.serve.page import monitor_content, page_routes
+from driftcr.serve.page import page_routes, scenes
+from driftcr.serve.scene import Scene
 from driftcr.serve.snapshot import Snapshot
+from driftcr.serve.status import live_status
+from driftcr.serve.story import Status
+from driftcr.serve.wording import count, quoted, spelled
+from driftcr.stream.view import WHOLE_STREAM
+
+_LEVELS = ("alarm", "warn", "wait", "ok")
 
 
 class Running(Protocol):
@@ -73,10 +81,63 @@ class Site:
             return probe(listed)
         return Response(f"{listed}\n".encode(errors="replace"))
 
-    def _content(self, query: Query, overall: bool) -> Content:
-        monitors = self._monitors()
-        chosen = monitors.get(query.get("monitor", "" if self._fleet else next(iter(monitors))))
-        if chosen is None or isinstance(chosen, str):
-            links = (f'<p><a href="?{urlencode({"monitor": n})}">{escape(n)}</a>' for n in monitors)
-            return Content("driftcr", f'<div id="all">{"".join(links)}</div>', {"charts": {}})
-        return monitor_content(chosen.snapshot(), chosen.history, query, overall)
+    def _content(self, query: Query, span: str) -> Content:
+        monitors = {spelled(name): each for name, each in self._monitors().items()}
+        name = query.get("monitor") or (None if self._fleet else next(iter(monitors)))
+        if name is None:
+            return _overview(monitors)
+        if (monitor := monitors.get(name)) is None:
+            return _notice(name, Status("warn", "There is no such monitor", ""), "?", found=False)
+        if isinstance(monitor, str):
+            return _notice(name, _failure(monitor), "?", found=True)
+        segment = query.get("segment", WHOLE_STREAM)
+        scene = scenes(monitor.snapshot(), monitor.history, time.time()).get(segment)
+        link = partial(_address, name)
+        if scene is None:
+            detail = f"No event of {quoted(segment)} has come, or it has long been silent."
+            status = Status("warn", "There is no such segment", detail)
+            return _notice(name, status, link(WHOLE_STREAM), found=False)
+        return build_content(scene, link, span=span, fleet=self._fleet)
+
+
+def _address(monitor: str, segment: str = WHOLE_STREAM) -> str:
+    chosen = {} if segment == WHOLE_STREAM else {"segment": spelled(segment)}
+    return f"?{urlencode({'monitor': monitor, **chosen})}"
+
+
+def _failure(reason: str) -> Status:
+    return Status(
+        "alarm", "The monitor has failed", f"{reason.rstrip('.')}. It will be tried again."
+    )
+
+
+def _notice(name: str, status: Status, back: str, *, found: bool) -> Content:
+    html = render("notice.html", name=name, status=[status], back=back)
+    return Content(f"{status.title} \N{MIDDLE DOT} {name}", html, {}, found)
+
+
+def _overview(monitors: Mapping[str, Running | str]) -> Content:
+    """A card for each monitor, the most pressing first."""
+    now_s = time.time()
+    cards: list[tuple[str, list[Status], Scene | None]] = []
+    for name, monitor in monitors.items():
+        if isinstance(monitor, str):
+            cards.append((name, [_failure(monitor)], None))
+        else:
+            snapshot = monitor.snapshot()
+            scene = Scene(snapshot, monitor.history.past(), snapshot.whole, now_s)
+            cards.append((name, live_status(scene, now_s), scene))
+    levels = {name: min((s.level for s in status), key=_LEVELS.index) for name, status, _ in cards}
+    cards.sort(key=lambda card: (_LEVELS.index(levels[card[0]]), card[0]))
+    troubled = [level for level in levels.values() if level in _LEVELS[:2]]
+    waiting = sum(level == "wait" for level in levels.values())
+    total = count(len(cards), "monitor")
+    if troubled:
+        title = (
+            f"{len(troubled):,} of {total} {'needs' if len(troubled) == 1 else 'need'} attention"
+        )
+    else:
+        title = f"No alarm in {total}" + (f"; {waiting:,} not watching yet" if waiting else "")
+    values = {"cards": cards, "levels": levels, "title": title, "now_s": now_s}
+    html = render("overview.html", address=_address, **values)
+    return Content(f"{title} \N{MIDDLE DOT} driftcr", html, {})

@@ -1,57 +1,47 @@
 """The first thing on the page: is all well, and if not, what is wrong."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import replace
 
+from driftcr.serve.scene import Scene
 from driftcr.serve.snapshot import Snapshot
-from driftcr.serve.tables import Share, most_moved, ranked_segments
-from driftcr.serve.wording import ago, count, percent, segment_title
-from driftcr.stream.view import DEAF, WHY_DEAF, SegmentView, StreamView
+from driftcr.serve.story import Status, stories, why_doubted
+from driftcr.serve.wording import ago, count, duration
+from driftcr.stream.view import DEAF, WHY_DEAF
 
 # As in the alert rules.
 _QUIET_S = 15 * 60
 
 
-@dataclass(frozen=True)
-class Status:
-    """One finding. The first of a list is the headline."""
-
-    level: Literal["ok", "wait", "warn", "alarm"]
-    title: str
-    detail: str
-
-
-def live_status(snapshot: Snapshot, now_s: float) -> list[Status]:
+def live_status(scene: Scene, now_s: float) -> list[Status]:
     """What a person on call should know, the most pressing first."""
-    findings = _outages(snapshot, now_s) + _alarms(snapshot.stream)
-    findings += _waiting(snapshot) + _deafness(snapshot.stream)
-    doubts = _doubts(snapshot.stream)
+    alarms = stories(scene)
+    findings = _outages(scene.snapshot, now_s) + alarms
+    findings += ([] if alarms else _waiting(scene)) + _deafness(scene)
+    doubts = [] if scene.firing else _doubts(scene)
     if findings:
         findings += doubts
     elif doubts:
         # Misfit widens the alarms' margins too, so their silence is no all-clear.
-        findings = [Status("warn", "No alarm, but the estimate is not trusted", doubts[0].detail)]
+        findings = [replace(doubts[0], title=f"No alarm, but {doubts[0].title.lower()}")]
     else:
         findings = [Status("ok", "No shift in the mix", "No alarm is firing.")]
-    return findings + _late_checkpoint(snapshot, now_s)
+    return findings + _late_checkpoint(scene.snapshot, now_s)
 
 
-def replay_status(snapshot: Snapshot, alarm_count: int) -> list[Status]:
+def replay_status(scene: Scene, alarms: int, firing: int) -> list[Status]:
     """What a finished replay came to."""
-    stream = snapshot.stream
-    events = count(stream.events, "event")
-    firing = len(stream.firing)
-    if alarm_count := max(alarm_count, firing):
+    events = count(scene.snapshot.stream.events, "event") if scene.whole else "this segment"
+    if alarms:
         ending = f"{firing:,} still firing at the end." if firing else "All had ended by the end."
-        title = f"{count(alarm_count, 'alarm')} in {events}"
-        findings = [Status("alarm" if firing else "warn", title, ending), *_alarms(stream)]
-    elif waiting := _waiting(snapshot):
+        title = f"{count(alarms, 'alarm')} in {events}"
+        findings = [Status("alarm" if firing else "warn", title, ending), *stories(scene)]
+    elif waiting := _waiting(scene):
         findings = [Status("wait", f"Too few events for alarms: {events}", waiting[0].detail)]
-    elif stream.segments[0].deaf:
+    elif scene.view.deaf:
         findings = []
     else:
         findings = [Status("ok", f"No alarm in {events}", "No shift in the mix was found.")]
-    return findings + _deafness(stream) + _doubts(stream)
+    return findings + _deafness(scene) + ([] if scene.firing else _doubts(scene))
 
 
 def _outages(snapshot: Snapshot, now_s: float) -> list[Status]:
@@ -69,78 +59,33 @@ def _outages(snapshot: Snapshot, now_s: float) -> list[Status]:
     return []
 
 
-def _alarms(stream: StreamView) -> list[Status]:
-    whole, findings = stream.segments[0], []
-    if any(whole.shift_alarms.values()):
-        findings.append(Status("alarm", "The mix has shifted", _describe_shift(whole, stream)))
-    if whole.misfit_alarm:
-        detail = "Something other than the mix has changed. See the fields that moved."
-        findings.append(Status("alarm", "Events no longer fit the reference", detail))
-    if affected := {alarm.segment for alarm in stream.firing} - {whole.name}:
-        worst = ranked_segments(stream)[0][0]
-        shifted = any(worst.shift_alarms.values())
-        what = _describe_shift(worst, stream) if shifted else "events no longer fit the reference."
-        title = f"Alarms in {count(len(affected), 'segment')}"
-        findings.append(Status("alarm", title, f"{segment_title(worst.name)}: {what}"))
-    return findings
-
-
-def _describe_shift(segment: SegmentView, stream: StreamView) -> str:
-    moved = most_moved(segment)
-    if moved is None:
-        return "Too few events for an estimate now."
-    # Of two classes, the other's move goes without saying.
-    others = sum(segment.shift_alarms.values()) - 1 if len(segment.shift_alarms) > 2 else 0
-    rest = f" {others:,} more {'class has' if others == 1 else 'classes have'} moved."
-    return (
-        f"\N{LEFT DOUBLE QUOTATION MARK}{moved.name}\N{RIGHT DOUBLE QUOTATION MARK} went from "
-        f"{percent(moved.baseline)} to {percent(moved.ratio)} "
-        f"(95% interval {percent(moved.lower)} to {percent(moved.upper)})."
-        f"{_onset(segment.name, moved, stream)}{rest if others > 0 else ''}"
-    )
-
-
-def _onset(segment: str, moved: Share, stream: StreamView) -> str:
-    """An alarm fires on the newest panes, so at first the window shows only part of the move."""
-    for alarm in stream.firing:
-        same = (alarm.segment, alarm.class_name) == (segment, moved.name)
-        if same and abs(alarm.estimate - alarm.baseline) > 1.5 * abs(moved.change or 0):
-            return f" The newest events were at {percent(alarm.estimate)} when the alarm fired."
-    return ""
-
-
-def _waiting(snapshot: Snapshot) -> list[Status]:
-    whole, settings = snapshot.stream.segments[0], snapshot.settings
+def _waiting(scene: Scene) -> list[Status]:
+    snapshot, view, settings = scene.snapshot, scene.view, scene.snapshot.settings
     if not snapshot.stream.events:
         rejected = sum(snapshot.health.rejected.values())
         if rejected:
             detail = f"{count(rejected, 'event')} came, and none was usable. See why below."
             return [Status("warn", "Every event is rejected", detail)]
         return [Status("wait", "No events yet", f"Nothing has come from {snapshot.health.source}.")]
-    if whole.estimate is None:
-        held = count(whole.window_events, "event")
+    if view.estimate is None:
+        held = count(view.window_events, "event")
         detail = f"The window holds {held}, and an estimate needs {settings.min_events:,}."
         return [Status("wait", "No estimate", detail)]
-    if whole.warming_up:
-        length = settings.describe()["warm_up"] if settings.timed else f"{settings.warm_up:,}"
-        length += " of events" if settings.timed else " events"
-        detail = f"No alarm can fire until driftcr has learned what is normal from {length}."
+    if view.warming_up:
+        span = duration(settings.warm_up, settings.timed) + (" of events" if settings.timed else "")
+        detail = f"No shift alarm can fire until driftcr has learned what is normal from {span}."
         return [Status("wait", "Warming up", detail)]
     return []
 
 
-def _deafness(stream: StreamView) -> list[Status]:
-    if not stream.segments[0].deaf:
-        return []
-    return [Status("warn", DEAF, WHY_DEAF)]
+def _deafness(scene: Scene) -> list[Status]:
+    return [Status("warn", DEAF, WHY_DEAF)] if scene.view.deaf else []
 
 
-def _doubts(stream: StreamView) -> list[Status]:
-    estimate = stream.segments[0].estimate
-    if estimate is None or estimate.trusted:
+def _doubts(scene: Scene) -> list[Status]:
+    if scene.view.estimate is None or scene.view.estimate.trusted:
         return []
-    detail = "Events differ from the labelled rows, so the shares may be off."
-    return [Status("warn", "The estimate is not trusted", detail)]
+    return [Status("warn", "The estimate is not trusted", why_doubted(scene))]
 
 
 def _late_checkpoint(snapshot: Snapshot, now_s: float) -> list[Status]:

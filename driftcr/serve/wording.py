@@ -1,7 +1,10 @@
 """Numbers, times and names as the page writes them. What is not defined is a dash."""
 
+import math
 from datetime import UTC, datetime
 
+from driftcr.model.changes import Change
+from driftcr.serve.causes import Account
 from driftcr.stream.view import NO_SEGMENT, OVERFLOW, WHOLE_STREAM
 
 UNDEFINED = "\N{EN DASH}"
@@ -70,6 +73,36 @@ def moment(time: datetime | int | None) -> str:
     return UNDEFINED if time is None else f"event {time:,}"
 
 
+def wall_time(seconds: float) -> str:
+    return moment(datetime.fromtimestamp(seconds, UTC))
+
+
+def when(time: datetime | int, seen_s: float | None, now_s: float | None) -> str:
+    """With the time of day and the age, as far as they are known.
+
+    >>> when(5000, 60, 660)
+    '00:01:00 UTC, 10 min ago (event 5,000)'
+    """
+    then_s = time.timestamp() if isinstance(time, datetime) else seen_s
+    if then_s is None or now_s is None:
+        return moment(time)
+    text = moment(time) if isinstance(time, datetime) else wall_time(then_s)
+    today = wall_time(now_s).split()[0]
+    text = f"{text.removeprefix(today).strip()}, {ago(then_s, now_s)}"
+    return text if isinstance(time, datetime) else f"{text} ({moment(time)})"
+
+
+def duration(ticks: int, timed: bool) -> str:
+    """
+    >>> duration(90_000_000, True), duration(300_000_000, True), duration(500, False)
+    ('90 s', '5 min', '500 events')
+    """
+    if not timed:
+        return count(ticks, "event")
+    unit, size = _unit(ticks / 1e6)
+    return f"{round(ticks / 1e6 / size, 1):,g} {unit}"
+
+
 def ago(then_s: float | None, now_s: float) -> str:
     """
     >>> ago(0, 5), ago(0, 7_500), ago(None, 5)
@@ -78,8 +111,75 @@ def ago(then_s: float | None, now_s: float) -> str:
     if then_s is None:
         return "never"
     seconds = max(now_s - then_s, 0)
-    unit, size = next(((u, s) for u, s in _UNITS_S if seconds >= 2 * s), ("s", 1))
+    unit, size = _unit(seconds)
     return f"{seconds // size:,.0f} {unit} ago"
+
+
+def _unit(seconds: float) -> tuple[str, int]:
+    return next(((unit, size) for unit, size in _UNITS_S if seconds >= 2 * size), ("s", 1))
+
+
+def quoted(name: str | None) -> str:
+    return f"\N{LEFT DOUBLE QUOTATION MARK}{name}\N{RIGHT DOUBLE QUOTATION MARK}"
+
+
+def spelled(text: str) -> str:
+    """With lone surrogates spelled out, as in the metrics' labels."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _about(was: float, now: float) -> tuple[str, str]:
+    """Two digits of each, or as many more as tell them apart.
+
+    >>> _about(5.03, 49.2), _about(1013.2, 1021.7), _about(40.1, 0.004)
+    (('5', '49'), ('1,013', '1,022'), ('40', '0.004'))
+    """
+
+    def short(value: float) -> str:
+        size = min(abs(value), 3 * abs(now - was)) or abs(value) or 1
+        places = 1 - math.floor(math.log10(size))
+        return f"{round(value, places):z,.12g}"
+
+    return short(was), short(now)
+
+
+def field_change(change: Change) -> str:
+    """
+    >>> field_change(Change("missing", 0, 0.4)), field_change(Change("unseen", 0, 0.12))
+    ('now missing in 40%', '12% are values never seen')
+    """
+    was, now = (f"{max(share, 0) * 100:.2g}%" for share in (change.was, change.now))
+    was, now = (text.replace("1e+02", "100") for text in (was, now))
+    before = f" (was {was})" if change.was >= 0.001 else ""
+    old, new = _about(change.was, change.now)
+    level, gain = quoted(change.level), "gained" if change.now > 0 else "lost"
+    return {
+        "missing": f"now missing in {now}{before}",
+        "unseen": f"{now} are values never seen{before}",
+        "level": f"{level} was {was} of values, now {now}"
+        if change.was
+        else f"{level} has {gain} {abs(change.now):.0%} of events",
+        "typical": f"was about {old}, now about {new}",
+        "beyond": f"was about {old}, now beyond {new}",
+        "spread": f"varied by about {old}, now by {new}" if change.now else "no longer varies",
+        "departures": f"was not {change.level} in {was} of events, now in {now}",
+        "departure": f"where not {change.level}, was about {old}, now about {new}",
+    }[change.kind]
+
+
+def account(part: Account) -> str:
+    """How a segment moved the whole.
+
+    >>> account(Account("eu", 0.1, 0.001, (0.05, 0.45), (0.25, 0.25)))
+    'its own share went from 5.0% to 45.0%'
+    """
+    mix = f"its own share went from {percent(part.share[0])} to {percent(part.share[1])}"
+    traffic = f"its traffic went from {part.traffic[0]:.0%} to {part.traffic[1]:.0%} of events"
+    if abs(part.by_traffic) <= abs(part.by_mix) / 3:
+        return mix
+    if abs(part.by_mix) <= abs(part.by_traffic) / 3:
+        return f"{traffic}, at a share of {percent(part.share[1])}"
+    return f"{mix}, and {traffic}"
 
 
 def segment_title(name: str) -> str:

@@ -17,6 +17,7 @@ def _from_format_1(old: State) -> State:
         "saved_s": old["saved_s"],
         "last_arrival_s": old["last_arrival_s"],
         "summary": old["summary"],
+        "history": None,
         "loop": {
             "feeds": {"events": {"position": loop["position"], "rejected": loop["rejected"]}},
             "intake": loop["intake"],

@@ -1,7 +1,8 @@
 """A stream's whole state: events go in, and estimates and alarms come out as panes close."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,12 +28,23 @@ _RUN_ROWS = 1024
 _ON_TIME_WITNESSES = 32
 
 
+class Run(NamedTuple):
+    """The windows that some panes have just closed, a row each. `solve` takes rows' numbers."""
+
+    segments: list[str | None]
+    panes: list[int]
+    sums: Floats
+    alarms: list[Alarm]
+    solve: Callable[[list[int]], list[Estimate | None]]
+
+
 class Tracker:
     """Results do not depend on batch sizes, on restarts, or on how partitions interleave."""
 
     def __init__(self, reference: Reference, settings: Settings) -> None:
         self.reference = reference
         self.settings = settings
+        self.watcher: Callable[[Tracker, Run], None] | None = None
         self._start()
         self._firing: dict[tuple[str, str, str | None], Alarm] = {}
         # Alarms that a rebaseline or a restart has ended, until they are reported.
@@ -130,6 +142,14 @@ class Tracker:
     def baseline_in(self, segment: str, pane: int) -> dict[str, float] | None:
         index = self._segments.indexes.get(segment)
         return None if index is None else self._detector.baseline(index, pane)
+
+    def pieces(self, segment: str) -> tuple[Ints, Ints, Floats]:
+        """The closed panes of a segment's window, with their counts and sums."""
+        return self._windows.pieces(self._segments.indexes.get(segment, -1))
+
+    def solve_part(self, segment: str, pane: int, count: int, sums: Floats) -> Estimate | None:
+        """The estimate of some of a segment's panes, of which `pane` is the last."""
+        return self._solve(np.array([count]), sums[None], [pane], [segment])[0]
 
     def view(self, *, include_open: bool = False) -> StreamView:
         """The present. With `include_open`, estimates also cover the panes not yet closed."""
@@ -253,10 +273,20 @@ class Tracker:
             self.learner.observe(rows, names)
         alarms = self._detector.step(rows, names)
         self._note(alarms)
-        updates: list[Update] = []
-        if estimates:
-            segments = [names[index] for index in rows.slots.tolist()]
-            updates += filter(None, self._solve(counts, sums, rows.panes.tolist(), segments))
+        if not estimates and self.watcher is None:
+            return [*alarms]
+        segments, panes = [names[index] for index in rows.slots.tolist()], rows.panes.tolist()
+        solved = self._solve(counts, sums, panes, segments) if estimates else []
+
+        def solve(which: list[int]) -> list[Estimate | None]:
+            if estimates:
+                return [solved[row] for row in which]
+            whose = [panes[row] for row in which], [segments[row] for row in which]
+            return self._solve(counts[which], sums[which], *whose)
+
+        if self.watcher is not None:
+            self.watcher(self, Run(segments, panes, sums, alarms, solve))
+        updates: list[Update] = [*filter(None, solved)]
         if alarms:
             updates = sorted(updates + alarms, key=lambda update: update.time or 0)
         return updates
@@ -309,8 +339,10 @@ class Tracker:
         order = [indexes[name] for name in names]
         solved = self._solve(counts[order], sums[order], [pane] * len(order), list(names))
         views = [
-            SegmentView(name, count, estimate, None, True, {}, None, {})
-            for name, count, estimate in zip(names, counts[order].tolist(), solved, strict=True)
+            SegmentView(
+                name, int(counts[at]), estimate, None, True, {}, None, {}, sums=sums[at].copy()
+            )
+            for name, at, estimate in zip(names, order, solved, strict=True)
         ]
         self._views[include_open] = tuple(self._detector.describe(views, order, pane))
         missing = self.reference.solver.missing_ratios

@@ -1,10 +1,11 @@
 """What a monitor reports: changes of alarm state, and a frozen view of the present."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from driftcr.data.types import Floats
 from driftcr.model.estimate import Estimate
 
 if TYPE_CHECKING:
@@ -57,6 +58,8 @@ class SegmentView:
     misfit_alarm: bool | None
     # The smallest move of each class that this traffic shows within one window.
     detectable: Mapping[str, float]
+    # The window's sums, from which the page reads what has changed in a field.
+    sums: Floats | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     @property
     def deaf(self) -> bool:

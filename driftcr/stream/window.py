@@ -54,6 +54,14 @@ class Windows:
                 sums[slot] += sign * row
         return counts, sums
 
+    def pieces(self, index: int) -> tuple[Ints, Ints, Floats]:
+        """The panes, counts and sums that one segment's window holds, oldest first."""
+        own = [block.take(block.slots == index) for block in self._kept]
+        if not own:
+            return self.counts[:0], self.counts[:0], self.sums[:0]
+        joined = Closed.join(own)
+        return joined.panes, joined.counts, joined.sums
+
     def to_state(self) -> State:
         # Blocks never change, so a few large ones are shared with the checkpoint, not copied.
         blocks = self._kept if len(self._kept) <= _MOST_BLOCKS else [Closed.join(self._kept)]

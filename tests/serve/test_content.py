@@ -4,19 +4,21 @@ from datetime import timedelta
 
 from driftcr.serve.content import MAX_CHARTS, build_content
 from driftcr.serve.history import History
-from driftcr.serve.status import live_status
 from driftcr.stream.view import WHOLE_STREAM, Alarm
-from tests.support.snapshots import NOW, NOW_S, SHIFTED, USUAL, estimate, segment, snapshot
+from tests.support.snapshots import NOW, SHIFTED, USUAL, estimate, record, scene, segment, snapshot
 
 
 def content_of(shown, changes=(), alarms=()):
     """`changes` has, for each past estimate, how it differs from the usual one."""
-    history = History()
-    for minute, change in enumerate(changes):
-        history.record_estimate(estimate(time=NOW + timedelta(minutes=minute), **change), USUAL)
-    history.record_alarms(alarms)
-    past = history.past()
-    return build_content(shown, past, past.recent, live_status(shown, NOW_S), now_s=NOW_S)
+    times = (NOW - timedelta(minutes=len(changes) - n) for n in range(len(changes)))
+    estimates = [estimate(time=time, **change) for time, change in zip(times, changes, strict=True)]
+    history = record(History(report=True), shown, estimates, alarms)
+    return build_content(scene(shown, history, now_s=None), str)
+
+
+def alarm(minutes_ago, firing, kind="shift"):
+    name, time = "fraud" if kind == "shift" else None, NOW - timedelta(minutes=minutes_ago)
+    return Alarm(kind, firing, name, WHOLE_STREAM, time, 0.05, 0.2, 0.19, 0.21)
 
 
 def test_neither_a_nearly_empty_window_nor_a_spell_of_misfit_flattens_a_chart():
@@ -30,8 +32,9 @@ def test_neither_a_nearly_empty_window_nor_a_spell_of_misfit_flattens_a_chart():
 
 def test_the_field_behind_a_past_misfit_is_still_named():
     broken = {"trusted": False, "misfit": 90.0, "field_shift": {"amount": 1, "country": 40}}
-    html = content_of(snapshot(), [{}, broken, {}]).html
-    assert "12:01:00 UTC</time>, when <b><bdi>country</bdi></b> had moved most" in html
+    alarms = [alarm(2, True, "misfit"), alarm(1, False, "misfit")]
+    html = content_of(snapshot(), [{}, broken, {}], alarms).html
+    assert "<b><bdi>country</bdi></b>: moved most" in html
     assert "None has moved more than the mix explains" in html
 
 
@@ -39,15 +42,13 @@ def test_classes_past_the_limit_on_charts_are_listed_and_one_in_alarm_keeps_its_
     mix = {f"c{number}": 0.01 for number in range(MAX_CHARTS + 9)}
     last = list(mix)[-1]
     html = content_of(snapshot(segment(ratios=mix, usual=mix, shift_alarms={last: True}))).html
-    assert (html.count("<h3"), html.count(f'<h3 title="{last}"')) == (MAX_CHARTS, 1)
+    assert (html.count("<h3"), html.count(f"<h3><bdi>{last}<")) == (MAX_CHARTS, 1)
     assert all(f"<bdi>{name}</bdi>" in html for name in mix)
 
 
-def test_of_two_classes_a_fall_is_listed_only_if_no_rise_tells_the_same():
-    def alarm(name, where):
-        return Alarm("shift", True, name, where, NOW, USUAL[name], SHIFTED[name], 0, 1)
-
-    alarms = [alarm("fraud", WHOLE_STREAM), alarm("honest", WHOLE_STREAM), alarm("honest", "eu")]
-    shown = snapshot(segment(ratios=SHIFTED), segment("eu", shift_alarms={"honest": True}))
-    html = content_of(shown, alarms=alarms).html
-    assert [html.count(f"Shift of <b><bdi>{name}") for name in USUAL] == [1, 1]
+def test_a_report_lists_every_alarm_and_counts_its_rows():
+    alarms = [alarm(2000 - n, n % 2 == 0) for n in range(1000)]
+    content = content_of(snapshot(segment(shift_alarms={"fraud": True})), alarms=alarms)
+    assert content.title.startswith("501 alarms in ")
+    assert content.html.count("Shift of <b>") == 501
+    assert "Alarms: 1 firing, 500 ended" in content.html

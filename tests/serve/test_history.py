@@ -1,66 +1,89 @@
+from dataclasses import replace
+
 import numpy as np
 
-from driftcr.serve.history import OVERALL_POINTS, RECENT_POINTS, SPELLS, History
+from driftcr.serve.history import DETAIL, SPELLS, History
+from driftcr.storage.container import Format, pack, unpack
 from driftcr.stream.view import WHOLE_STREAM, Alarm
-from tests.support.snapshots import SHIFTED, USUAL, empty_segment, estimate, segment, snapshot
+from tests.support.snapshots import SHIFTED, estimate, record, segment, snapshot
+
+ROWS = snapshot(timed=False)
 
 
-def history_of(times):
+def history_of(times, batch=100):
     history = History()
-    for time in times:
-        history.record_estimate(estimate(time=time), USUAL)
+    for start in range(0, len(times), batch):
+        record(history, ROWS, [estimate(time=time) for time in times[start : start + batch]])
     return history
 
 
-def times(points):
-    return [point.time for point in points]
+def points(history, name=WHOLE_STREAM):
+    return history.past().series[name]
 
 
 def alarm(time, firing, segment=WHOLE_STREAM):
     return Alarm("shift", firing, "fraud", segment, time, 0.05, 0.2, 0.19, 0.21)
 
 
-def test_a_long_run_is_thinned_evenly_and_keeps_both_ends():
-    past = history_of(range(10_000)).past()
-    assert times(past.recent) == list(range(10_000 - RECENT_POINTS, 10_000))
-    overall = times(past.overall)
-    assert OVERALL_POINTS / 2 <= len(overall) <= OVERALL_POINTS + 1
-    assert (overall[0], overall[-1]) == (0, 9_999)
-    assert len(set(np.diff(overall[:-1]))) == 1
+def stored(history):
+    return b"".join(pack(Format("test", b"TEST", 1), history.to_state()))
 
 
-def test_an_estimate_replaces_those_for_the_same_or_a_later_time():
-    history = history_of([1, 2, 5, 3, 3])
-    history.record_estimate(estimate(SHIFTED, time=3), USUAL)
-    past = history.past()
-    assert times(past.recent) == times(past.overall) == [1, 2, 3]
-    assert past.recent[-1].shares[0, 0] == np.float32(0.2)
+def test_a_long_run_keeps_its_start_and_all_of_its_newest_points():
+    times = points(history_of(range(30_000)))["time"].tolist()
+    assert (times[0], times[-DETAIL:]) == (0, list(range(30_000 - DETAIL, 30_000)))
+    assert len(times) < 2 * DETAIL
+    # No gap is wider than a fiftieth of its age.
+    assert (np.diff(times) <= np.maximum((30_000 - np.array(times[1:])) / 50, 1)).all()
+
+
+def test_an_old_incident_is_not_thinned_away():
+    history = history_of(range(1001))
+    record(history, ROWS, [estimate(SHIFTED, time=1001)], [alarm(1001, True), alarm(1002, False)])
+    record(history, ROWS, [estimate(time=time) for time in range(1002, 10_000)])
+    assert 1001 in points(history)["time"]
+    assert 1003 not in points(history)["time"]
 
 
 def test_a_clock_that_starts_again_starts_the_lines_again():
-    past = history_of([*range(1, 2_000), 0]).past()
-    assert times(past.recent) == times(past.overall) == [0]
+    assert points(history_of([1, 2, 5, 3], batch=1))["time"].tolist() == [1, 2, 3]
+    history = record(history_of([1, 2]), snapshot(), [estimate()])
+    assert len(points(history)) == 1
 
 
-def test_other_classes_start_the_lines_again_and_segments_are_passed_over():
-    history = history_of([1, 2])
-    history.record_estimate(estimate({"a": 0.5, "b": 0.5}, time=3), None)
-    history.record_estimate(estimate(time=4, segment="eu"), None)
-    assert (history.past().classes, times(history.past().overall)) == (("a", "b"), [3])
+def test_a_new_reference_keeps_the_lines_of_the_classes_that_remain():
+    mix = {"abuse": 0.25, "fraud": 0.75}
+    other = snapshot(segment(ratios=mix, usual=mix), timed=False)
+    history = record(history_of([1]), other, [estimate(mix, time=2)])
+    np.testing.assert_allclose(points(history)["ratio"], [[np.nan, 0.05], [0.25, 0.75]])
 
 
 def test_a_time_without_estimates_ends_a_stretch():
-    history = History()
-    for time in 1, 2, None, 9:
-        history.record(snapshot(segment(estimate=estimate(time=time)) if time else empty_segment()))
-    first, second, third = (point.stretch for point in history.past().recent)
+    first, second, third = points(history_of([1, 2, 3 + ROWS.settings.window]))["stretch"]
     assert first == second != third
 
 
 def test_a_storm_in_the_segments_is_bounded_and_spares_the_whole_streams_alarms():
-    history = History()
-    history.record_alarms([alarm(1, True), alarm(2, False), alarm(3, True)])
-    history.record_alarms(alarm(4 + n, True, f"s{n}") for n in range(3 * SPELLS))
-    past = history.past()
-    assert [(spell.began.time, spell.ended) for spell in past.spells[:2]] == [(1, 2), (3, None)]
-    assert (len(past.spells), past.alarm_count) == (SPELLS + 2, 3 * SPELLS + 2)
+    storm = [alarm(4 + n, on, f"s{n}") for n in range(3 * SPELLS) for on in (True, False)]
+    past = record(History(), ROWS, [], [alarm(1, True), alarm(2, False), *storm]).past()
+    assert (past.ended[0].began.time, past.ended[0].ended) == (1, 2)
+    assert (len(past.ended), past.forgotten) == (SPELLS + 1, 2 * SPELLS)
+
+
+def test_ever_new_segments_of_many_classes_stay_within_a_bounded_size():
+    mix = {f"c{n}": 1 / 26 for n in range(26)}
+    shown = snapshot(segment(ratios=mix, usual=mix), timed=False)
+    history, one = History(), estimate(mix)
+    for name in range(300):
+        record(history, shown, [replace(one, time=time, segment=str(name)) for time in range(60)])
+    assert len(history.past().series) == shown.settings.max_segments + 1
+    assert len(stored(history)) < 6_000_000
+
+
+def test_an_alarm_that_fires_across_a_restart_is_kept_when_it_clears():
+    before = record(history_of([1]), ROWS, [estimate(SHIFTED, time=2)], [alarm(2, True)], 50.0)
+    after = History()
+    after.restore(unpack(Format("test", b"TEST", 1), stored(before), "history"))
+    assert stored(after) == stored(before)
+    [spell] = record(after, ROWS, [], [alarm(9, False)], 70.0).past().spells
+    assert (spell.span, spell.began_s, spell.ended_s, spell.peak) == ((2, 9), 50, 70, 0.2)

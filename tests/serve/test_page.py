@@ -9,7 +9,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from driftcr.serve.history import RECENT_POINTS, History
+from driftcr.serve.history import History
 from driftcr.serve.http import Server
 from driftcr.serve.page import render_report
 from driftcr.serve.site import Site
@@ -20,9 +20,9 @@ from tests.support.snapshots import (
     AWKWARD,
     NOW,
     SHIFTED,
-    USUAL,
     empty_segment,
     estimate,
+    record,
     segment,
     snapshot,
 )
@@ -41,10 +41,9 @@ class Shown:
     def __init__(self, *segments, points=20, **details):
         self.snapshot = snapshot(*segments, last_event_s=None, **details)
         self.history = History()
-        whole = self.snapshot.stream.segments[0]
-        for age in range(points, 0, -1):
-            earlier = estimate(whole.baseline, time=NOW - timedelta(seconds=10 * age))
-            self.history.record_estimate(earlier, whole.baseline)
+        times = [NOW - timedelta(seconds=10 * age) for age in range(points, 0, -1)]
+        usual = self.snapshot.whole.baseline
+        record(self.history, self.snapshot, [estimate(usual, time=time) for time in times])
 
     def serve(self, port=0):
         monitor = SimpleNamespace(snapshot=lambda: self.snapshot, history=self.history)
@@ -61,12 +60,9 @@ def test_the_page_follows_the_daemon_from_its_start_to_an_alarm(browser):
     with shown.serve() as server, Tab(browser, server.url) as tab:
         assert tab.text("#status h2") == "No estimate"
         before = estimate(time=NOW - timedelta(minutes=1))
-        shown.history.record_estimate(before, USUAL)
-        shown.history.record_alarms(
-            [Alarm("shift", True, "fraud", WHOLE_STREAM, before.time, 0.05, 0.1, 0.09, 0.11)]
-        )
+        fired = Alarm("shift", True, "fraud", WHOLE_STREAM, before.time, 0.05, 0.1, 0.09, 0.11)
         shifted = snapshot(segment(ratios=SHIFTED), segment("eu"), last_event_s=None)
-        shown.history.record(shifted)
+        record(shown.history, shifted, [before], [fired])
         shown.snapshot = shifted
         tab.page.get_by_text("The mix has shifted").wait_for()
         tab.wait_for_charts()
@@ -83,9 +79,9 @@ def test_the_page_follows_the_daemon_from_its_start_to_an_alarm(browser):
 def test_the_whole_history_is_a_click_away(browser):
     with Shown(points=500).serve() as server, Tab(browser, server.url) as tab:
         tab.wait_for_charts()
-        assert len(tab.traces("misfit")["misfit"]) == RECENT_POINTS
-        tab.page.get_by_text("Since start").click()
-        tab.wait_until("document.querySelector('[data-chart=misfit]').data[0].y.length == 500")
+        assert len(tab.traces("misfit")["misfit"]) == 361
+        tab.page.get_by_text("All", exact=True).click()
+        tab.wait_until("document.querySelector('[data-chart=misfit]').data[0].y.length == 501")
 
 
 def test_the_page_says_so_while_the_daemon_does_not_answer(browser):
@@ -111,7 +107,7 @@ def test_users_text_stays_text_in_the_page_and_the_report(browser, tmp_path):
                 tab.wait_for_charts()
                 for place in "h1", "#status", "h3", "#alarms", "#segments", "#health":
                     assert AWKWARD in tab.text(place)
-                assert tab.text('[data-chart="fields"] .ytick') == "<b>a</b>&amp;"
+                assert tab.text("#fields bdi") == "<b>a</b>&amp;"
                 assert tab.page.locator("img").count() == 0
                 assert tab.page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
                 assert tab.errors == []
@@ -148,7 +144,7 @@ def test_a_real_replay_writes_a_report_with_the_true_shares(browser, reference_f
     )
     with Tab(browser, report.as_uri()) as tab:
         tab.wait_for_charts()
-        assert "The mix has shifted. “fraud” went from" in tab.text("#status")
+        assert "“fraud” went from" in tab.text("#status .headline")
         lines = tab.traces("class-1")
         assert lines["true"][-1] == pytest.approx(labels[-2000:].count("fraud") / 2000)
         assert lines["estimate"][-1] == pytest.approx(lines["true"][-1], abs=0.03)

@@ -1,8 +1,15 @@
 import pytest
 
 from driftcr.serve.status import live_status, replay_status
-from driftcr.serve.tables import ranked_segments
-from tests.support.snapshots import NOW_S, SHIFTED, empty_segment, estimate, segment, snapshot
+from tests.support.snapshots import (
+    NOW_S,
+    SHIFTED,
+    empty_segment,
+    estimate,
+    scene,
+    segment,
+    snapshot,
+)
 
 STEADY, SHIFT = "No shift in the mix", "The mix has shifted"
 
@@ -14,7 +21,7 @@ STEADY, SHIFT = "No shift in the mix", "The mix has shifted"
         (snapshot(empty_segment()), ["No estimate"]),
         (snapshot(segment(warming_up=True)), ["Warming up"]),
         (snapshot(segment(ratios=SHIFTED)), [SHIFT]),
-        (snapshot(segment(ratios=SHIFTED, estimate=None)), [SHIFT, "No estimate"]),
+        (snapshot(segment(ratios=SHIFTED, estimate=None)), [SHIFT]),
         (snapshot(segment(misfit_alarm=True)), ["Events no longer fit the reference"]),
         (snapshot(segment(), segment("eu", SHIFTED)), ["Alarms in 1 segment"]),
         (snapshot(source_up=False), ["The source cannot be read"]),
@@ -26,7 +33,7 @@ STEADY, SHIFT = "No shift in the mix", "The mix has shifted"
         ),
         (
             snapshot(segment(ratios=SHIFTED, estimate=estimate(trusted=False))),
-            [SHIFT, "The estimate is not trusted"],
+            [SHIFT],
         ),
         (snapshot(empty_segment(), events=0, rejected={}), ["No events yet"]),
         (
@@ -41,24 +48,29 @@ STEADY, SHIFT = "No shift in the mix", "The mix has shifted"
     ],
 )
 def test_findings_come_in_order_of_urgency(shown, titles):
-    assert [finding.title for finding in live_status(shown, NOW_S)] == titles
+    assert [finding.title for finding in live_status(scene(shown), NOW_S)] == titles
 
 
-def test_a_shift_is_told_with_its_numbers():
-    detail = live_status(snapshot(segment(), segment("eu", SHIFTED)), NOW_S)[0].detail
-    assert detail == "eu: “fraud” went from 5.0% to 20.0% (95% interval 19.0% to 21.0%)."
+def test_a_shift_is_told_with_its_numbers_and_its_segment():
+    [story] = live_status(scene(snapshot(segment(), segment("eu", SHIFTED))), NOW_S)
+    assert (story.segment, story.detail) == ("eu", "“fraud” went from 5.0% to 20.0%.")
+    assert {label: text for label, text, _ in story.facts} == {
+        "Since": "12:00:00 UTC, 0 s ago",
+        "Trend": "Not coming back.",
+        "Trust": "Trusted: the events fit the reference.",
+        "Range": "19.0% to 21.0% (95% interval) in the last 15 min.",
+    }
 
 
-def test_a_move_that_the_window_has_hardly_seen_is_not_understated():
-    early = segment(ratios={"fraud": 0.06, "honest": 0.94}, shift_alarms={"fraud": True})
-    detail = live_status(snapshot(early), NOW_S)[0].detail
-    assert detail.endswith("7.0%). The newest events were at 20.0% when the alarm fired.")
+def test_a_shift_that_is_not_trusted_says_so():
+    shown = snapshot(segment(ratios=SHIFTED, estimate=estimate(SHIFTED, trusted=False)))
+    assert live_status(scene(shown), NOW_S)[0].facts[2].text.startswith("Not trusted.")
 
 
 def test_a_replay_that_never_left_its_warm_up_does_not_claim_that_all_is_well():
-    assert replay_status(snapshot(segment(warming_up=True)), 0)[0].level == "wait"
-    assert replay_status(snapshot(), 0)[0].level == "ok"
-    assert replay_status(snapshot(), 2)[0].title == "2 alarms in 1,234,567 events"
+    assert replay_status(scene(snapshot(segment(warming_up=True))), 0, 0)[0].level == "wait"
+    assert replay_status(scene(snapshot()), 0, 0)[0].level == "ok"
+    assert replay_status(scene(snapshot()), 2, 0)[0].title == "2 alarms in 1,234,567 events"
 
 
 def test_segments_in_alarm_come_first_and_then_the_biggest_change():
@@ -69,5 +81,5 @@ def test_segments_in_alarm_come_first_and_then_the_biggest_change():
         segment("big", SHIFTED, shift_alarms={}),
         segment("misfit", misfit_alarm=True),
     )
-    ranked = [view.name for view, _ in ranked_segments(shown.stream)]
+    ranked = [each.name for each in scene(shown).segments]
     assert ranked == ["misfit", "big", "small", "empty"]

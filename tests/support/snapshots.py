@@ -5,6 +5,9 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 from driftcr.model.estimate import Estimate
+from driftcr.serve.history import History
+from driftcr.serve.scene import Scene
+from driftcr.serve.series import Sample
 from driftcr.serve.snapshot import Health, Snapshot
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import WHOLE_STREAM, Alarm, SegmentView, StreamView
@@ -87,3 +90,14 @@ def snapshot(*segments, name="payments", timed=True, events=1_234_567, **health)
     stream = StreamView(segments, events, {}, {"amount": 0.0, "country": 0.125}, None, firing)
     settings = Settings.resolve(timed=timed)
     return Snapshot(name, reference, settings, stream, replace(_HEALTH, **health))
+
+
+def record(history, shown, estimates=(), alarms=(), now_s=None):
+    """Note estimates against the whole stream's baseline, as if `shown`'s monitor had made them."""
+    samples = [Sample(each, shown.whole.baseline) for each in estimates]
+    history.record(shown.reference, shown.settings, samples, alarms, now_s)
+    return history
+
+
+def scene(shown, history=None, now_s=NOW_S):
+    return Scene(shown, (history or History()).past(), shown.whole, now_s)

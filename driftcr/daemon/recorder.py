@@ -1,0 +1,138 @@
+"""Fills the history as panes close, so that a backlog or a replay is charted like live traffic."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from driftcr.data.types import Floats, Ints
+from driftcr.model.estimate import Estimate
+from driftcr.serve.history import History
+from driftcr.serve.series import Sample, tick
+from driftcr.serve.spells import Newest
+from driftcr.stream.newest import last_cut
+from driftcr.stream.tracker import Run, Tracker
+from driftcr.stream.view import WHOLE_STREAM, Alarm, SegmentView, StreamView, Update
+
+# Windows overlap, so a segment's chart loses little by this, and thin traffic saves most solves.
+_SEGMENT_POINTS_PER_WINDOW = 5
+# The newest stretch is looked for among this many pieces of a window.
+_MOST_PIECES = 256
+
+Truth = Callable[[Estimate], Mapping[str, float] | None]
+
+
+class Recorder:
+    """The tracker calls `watch`. The loop's owner calls `record` after each turn."""
+
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self._samples: list[Sample] = []
+        self._sampled_at: dict[str | None, int] = {}
+        self._looked_at: dict[str, object] = {}
+
+    def watch(self, tracker: Tracker, run: Run) -> None:
+        settings = tracker.settings
+        step = max(settings.window_panes // _SEGMENT_POINTS_PER_WINDOW, 1)
+        alarmed = {(alarm.segment, settings.pane_ending(alarm.time)) for alarm in run.alarms}
+        chosen = []
+        for row, (name, pane) in enumerate(zip(run.segments, run.panes, strict=True)):
+            due = name == WHOLE_STREAM or self._sampled_at.get(name) != pane // step
+            if due or (name, pane) in alarmed:
+                self._sampled_at[name] = pane // step
+                chosen.append(row)
+        if len(self._sampled_at) > 2 * settings.max_segments + 2:
+            self._sampled_at.clear()
+        baselines: dict[object, Mapping[str, float] | None] = {}
+        for row, estimate in zip(chosen, run.solve(chosen), strict=True):
+            if estimate is not None:
+                key = run.segments[row], run.panes[row] // step if settings.season else None
+                if key not in baselines:
+                    baselines[key] = tracker.baseline_at(estimate)
+                self._samples.append(Sample(estimate, baselines[key], run.sums[row].copy()))
+
+    def record(
+        self,
+        tracker: Tracker,
+        updates: Sequence[Update],
+        now_s: float | None = None,
+        truth: Truth | None = None,
+    ) -> None:
+        samples, self._samples = self._samples, []
+        if truth is not None:
+            samples = [sample._replace(truth=truth(sample.estimate)) for sample in samples]
+        alarms = [update for update in updates if isinstance(update, Alarm)]
+        if samples or alarms:
+            self.history.record(tracker.reference, tracker.settings, samples, alarms, now_s)
+
+    def look(self, tracker: Tracker, view: StreamView, now_s: float | None = None) -> None:
+        """Find the newest shares of the whole stream and of segments in alarm.
+
+        They stay as they are while no event comes, when the window only drains.
+        """
+        watched = {WHOLE_STREAM} | {alarm.segment for alarm in view.firing}
+        newest = {name: old for name, old in self.history.past().newest.items() if name in watched}
+        self._looked_at = {name: self._looked_at.get(name) for name in newest}
+        for segment in view.segments:
+            if segment.name in watched and segment.estimate is not None:
+                shown = tracker.reference.fingerprint, segment.estimate.time, segment.window_events
+                if self._looked_at.get(segment.name) != shown:
+                    self._looked_at[segment.name] = shown
+                    if found := _newest(tracker, segment, newest.get(segment.name), now_s):
+                        newest[segment.name] = found
+        self.history.record_newest(newest)
+
+
+def _newest(
+    tracker: Tracker, segment: SegmentView, old: Newest | None, now_s: float | None
+) -> Newest | None:
+    reference, settings, window = tracker.reference, tracker.settings, segment.estimate
+    assert window is not None
+    assert window.time is not None
+    last = settings.pane_ending(window.time)
+    panes, counts, sums = _pieces(tracker, segment, last)
+    end = settings.end_of(int(panes[-1]))
+    if old and old.fingerprint == reference.fingerprint:
+        ahead = tick(old.time) - tick(end)
+        # The old one saw panes that are still open, or the same ones before the window drained.
+        if 0 < ahead <= settings.grace + settings.pane or (ahead == 0 and panes[-1] < last):
+            return None
+    mix = np.array(list(window.ratios.values()))
+    readout, solver = reference.solver.readout(mix), reference.solver
+    readings = readout.shares(counts, sums), readout.event_variance(mix)
+    cut = last_cut(counts, *readings, settings.min_events)
+    shares = window
+    if cut:
+        part = int(counts[cut:].sum()), sums[cut:].sum(axis=0)
+        shares = tracker.solve_part(segment.name, last, *part) or window
+    watched = slice(reference.embedding.blocks["probes"].start, reference.embedding.checked.stop)
+    noise = mix @ solver.checks.variances[:, -solver.watched :] + 1 / counts.mean()
+    field_cut = last_cut(counts, sums[:, watched] / counts[:, None], noise, settings.min_events)
+    return Newest(
+        shares.ratios,
+        shares.lower,
+        shares.upper,
+        shares.events,
+        int(panes[-1] - panes[cut] + 1) * settings.pane if cut else None,
+        end,
+        now_s,
+        (int(counts[field_cut:].sum()), sums[field_cut:].sum(axis=0)),
+        reference.fingerprint,
+    )
+
+
+def _pieces(tracker: Tracker, segment: SegmentView, last: int) -> tuple[Ints, Ints, Floats]:
+    """The closed panes of a view's window, and then its open ones as one."""
+    panes, counts, sums = tracker.pieces(segment.name)
+    inside = panes > last - tracker.settings.window_panes
+    panes, counts, sums = panes[inside], counts[inside], sums[inside].astype(np.float64)
+    if (rest := segment.window_events - counts.sum()) > 0:
+        assert segment.sums is not None
+        panes, counts = np.append(panes, last), np.append(counts, rest)
+        sums = np.vstack([sums, segment.sums - sums.sum(axis=0)])
+    if len(panes) > _MOST_PIECES:
+        # Longer with age, since an old cut need not be found so exactly.
+        starts = np.unique(
+            len(panes) - np.geomspace(1, len(panes), _MOST_PIECES).round().astype(int)
+        )
+        return panes[starts], np.add.reduceat(counts, starts), np.add.reduceat(sums, starts)
+    return panes, counts, sums

@@ -1,0 +1,188 @@
+"""What has changed in a field, in its own units, read back from a window's probes.
+
+A probe is the mean of tanh(0.4 z), and of its square, for a scaled number z. Those two moments
+place a number's typical value and its spread. For a category they are linear in the levels' shares.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from driftcr.data.fields import Field, uncompressed
+from driftcr.data.types import Floats
+from driftcr.model.embedding import _SOFTNESS as SOFTNESS
+from driftcr.model.reference import Reference
+
+# A change is told if it is this many standard errors, and a tenth of the field's largest.
+_LEAST_Z = 4.0
+_LEAST_PART = 0.1
+# Past this, single precision no longer tells one large value from another.
+_SATURATED = 1 - 1e-5
+# The share of values away from the centre is about E[t²]² / E[t⁴], which is 0.43 for a Gaussian.
+_SPARSE_BELOW = 0.2
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(31)
+
+
+@dataclass(frozen=True)
+class Change:
+    """`was` is what the reference has at this mix, and `now` what the window has.
+
+    | kind | the numbers are |
+    | missing, unseen | the share of events without the field, or with a value that has no level |
+    | level | the share of `level`. Among many levels only `now - was` is known, and `was` is 0 |
+    | typical | the middle value |
+    | beyond | the same, but `now` is only the nearest that it can be |
+    | spread | the width of the values' scatter |
+    | departures, departure | how many values differ from the usual one, `level`, and their size |
+    """
+
+    kind: Literal[
+        "missing", "unseen", "level", "typical", "beyond", "spread", "departures", "departure"
+    ]
+    was: float
+    now: float
+    level: str | None = None
+
+
+def field_changes(
+    reference: Reference, name: str, mix: Floats, count: int, sums: Floats
+) -> list[Change]:
+    """How a field differs between `count` events with these `sums` and the reference at `mix`."""
+    embedding, checks = reference.embedding, reference.solver.checks
+    index = reference.solver.fields.index(name)
+    field, probes = reference.schema.fields[index], embedding.probes
+    owned = np.flatnonzero(np.tile(probes.owners, 2) == index)
+    where = np.append(
+        embedding.blocks["probes"].start + owned, embedding.blocks["missing"].start + index
+    )
+    now, checked = sums[where] / count, where - embedding.checked.start
+    was = mix @ checks.means[:, checked]
+    squares = mix @ (checks.variances[:, checked] + checks.means[:, checked] ** 2)
+    noise = np.sqrt(np.maximum(squares - was**2, 1 / count) * (1 / count + 1 / checks.rows.sum()))
+    sizes = np.abs(now - was) / noise
+    moved = sizes > max(_LEAST_Z, _LEAST_PART * sizes.max())
+    changes = [Change("missing", float(was[-1]), float(now[-1]))] if moved[-1] else []
+    present = 1 - now[-1], 1 - was[-1]
+    if min(present) * count < 10 or field.kind == "vector":
+        return changes
+    if field.kind == "category":
+        return changes + _levels(reference, field, owned, (was, now, noise))
+    # A missing number is encoded as 0, which adds nothing to either moment.
+    own = [0, len(owned) // 2]
+    before, after = was[own] / present[1], now[own] / present[0]
+    if (np.abs(after - before) * present[0] ** 0.5 > _LEAST_Z * noise[own]).any():
+        changes += _number(field, before, after, squares[own[1]] / present[1])
+    return changes
+
+
+def _number(field: Field, was: Floats, now: Floats, fourth_moment: float) -> list[Change]:
+    if was[1] ** 2 <= _SPARSE_BELOW * fourth_moment and now[1] < 0.5:
+        return _sparse(field, was, now)
+    if abs(now[0]) > _SATURATED:
+        edge = np.arctanh(np.sign(now[0]) * _SATURATED) / SOFTNESS
+        return [Change("beyond", _value(field, _gaussian(was)[0]), _value(field, edge))]
+    (centre, spread), (new_centre, new_spread) = _gaussian(was), _gaussian(now)
+    typical = Change("typical", _value(field, centre), _value(field, new_centre))
+    width, new_width = (
+        (_value(field, middle + size) - _value(field, middle - size)) / 2
+        for middle, size in ((centre, spread), (new_centre, new_spread))
+    )
+    scatter = Change("spread", width, new_width)
+    if new_spread < spread / 10:
+        return [typical, Change("spread", scatter.was, 0.0)]
+    return [typical if abs(new_centre - centre) > abs(new_spread - spread) / 2 else scatter]
+
+
+def _sparse(field: Field, was: Floats, now: Floats) -> list[Change]:
+    """Most values are the centre. If a share s of the rest is at t, the moments are st and st²."""
+    usual = f"{field.scaling.centre[0]:g}"
+    shares = [float(m[0] ** 2 / m[1]) if m[1] else 0.0 for m in (was, now)]
+    changes = []
+    if not 2 / 3 < shares[1] / max(shares[0], 1e-12) < 3 / 2:
+        changes.append(Change("departures", shares[0], shares[1], usual))
+    elif was[0] and now[0]:
+        levels = np.clip([was[1] / was[0], now[1] / now[0]], -_SATURATED, _SATURATED)
+        before, after = (_value(field, z) for z in np.arctanh(levels) / SOFTNESS)
+        changes.append(Change("departure", before, after, usual))
+    return changes
+
+
+def _gaussian(moments: Floats) -> tuple[float, float]:
+    """The mean and deviation of the Gaussian z that has these two moments, by bisection."""
+    spreads = np.append(0, np.geomspace(0.02, 10, 80))
+    low, high = np.full(len(spreads), -50.0), np.full(len(spreads), 50.0)
+    for _ in range(24):
+        centres = (low + high) / 2
+        levels = np.tanh(SOFTNESS * (centres[:, None] + spreads[:, None] * _NODES))
+        above = levels @ _WEIGHTS / _WEIGHTS.sum() > moments[0]
+        low, high = np.where(above, low, centres), np.where(above, centres, high)
+    variances = np.square(levels - moments[0]) @ _WEIGHTS / _WEIGHTS.sum()
+    # Less what rounding adds to a field that is stuck at one value.
+    best = np.abs(variances - (moments[1] - moments[0] ** 2 - 1e-6)).argmin()
+    return float(centres[best]), float(spreads[best])
+
+
+def _value(field: Field, scaled: float) -> float:
+    scaling = field.scaling
+    deviations = uncompressed(np.array([scaled / scaling.gain[0]], np.float32))
+    return float(scaling.centre[0] + scaling.scale[0] * deviations[0])
+
+
+def _levels(
+    reference: Reference, field: Field, owned: np.ndarray, means: tuple[Floats, Floats, Floats]
+) -> list[Change]:
+    """The levels whose shares have moved most. The last is that of values never seen."""
+    was, now, noise = (part[:-1] for part in means)
+    probes = reference.embedding.probes
+    # The probes of one event of each level, and then of one that lacks the field.
+    events = np.eye(reference.schema.width, field.size + 1, -field.start, np.float32)
+    events[:, -1] = 0
+    if field.missing_column is not None:
+        events[field.missing_column, -1] = 1
+    features = np.empty((probes.width, field.size + 1), np.float32)
+    probes.write(events, features)
+    features, absent = features[owned, :-1].astype(np.float64), features[owned, -1]
+    was, now = was - means[0][-1] * absent, now - means[1][-1] * absent
+    # Among the events that have the field.
+    was, now = was / (1 - means[0][-1]), now / (1 - means[1][-1])
+    noise = noise / np.sqrt(1 - means[1][-1])
+    exact = field.start in probes.columns
+    before = was[: field.size] / np.tanh(SOFTNESS) if exact else np.zeros(field.size)
+    if exact:
+        gains = (now - was)[: field.size] / np.tanh(SOFTNESS)
+        gains *= np.abs(now - was)[: field.size] > _LEAST_Z * noise[: field.size]
+    else:
+        gains = _pursue((features - was[:, None]) / noise[:, None], (now - was) / noise)
+    changes = []
+    for at in np.argsort(-gains if gains.max() > 0 else gains)[:2].tolist():
+        if abs(gains[at]) > _LEAST_PART * np.abs(gains).max() and gains[at] * gains.max() >= 0:
+            shares = float(before[at]), float(before[at] + gains[at])
+            unseen = at == len(field.levels)
+            changes.append(
+                Change("unseen", *shares) if unseen else Change("level", *shares, field.levels[at])
+            )
+    return changes
+
+
+def _pursue(directions: Floats, gap: Floats) -> Floats:
+    """Each level's gain, if one level or two explain the gap: there are few probes to tell more."""
+    gains, total = np.zeros(directions.shape[1]), gap @ gap
+    gram, along = directions.T @ directions, directions.T @ gap
+    own = np.maximum(np.diag(gram), 1e-12)
+    # What is left may be noise, or a twentieth of the gap.
+    enough = total - 0.05 * total - 2 * len(gap)
+    if enough < _LEAST_Z**2:
+        return gains
+    if (along**2 / own).max() > enough:
+        best = (along**2 / own).argmax()
+        gains[best] = along[best] / own[best]
+        return gains
+    # Least squares for every pair: `first[i, j]` is the gain of i beside j.
+    first = own * along[:, None] - gram * along
+    first /= np.maximum(np.outer(own, own) - gram**2, 1e-9 * np.outer(own, own))
+    explained = first * along[:, None] + first.T * along
+    i, j = np.unravel_index(explained.argmax(), explained.shape)
+    if explained[i, j] > enough:
+        gains[[i, j]] = first[i, j], first[j, i]
+    return gains

@@ -1,0 +1,109 @@
+"""An alarm from its start to its end, and a segment's newest shares, with their stored forms."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from driftcr.data.types import Floats, State
+from driftcr.model.changes import Change
+from driftcr.serve.causes import Account, MovedField
+from driftcr.serve.series import Time, tick
+from driftcr.stream.resume import alarm_from, alarm_state, time_from, time_state
+from driftcr.stream.view import Alarm
+
+AlarmKey = tuple[str, str, str | None, float | None]
+
+
+def alarm_key(alarm: Alarm) -> AlarmKey:
+    limit = alarm.baseline if alarm.kind not in ("shift", "misfit") else None
+    return alarm.segment, alarm.kind, alarm.class_name, limit
+
+
+@dataclass(frozen=True)
+class Spell:
+    """Times that end in `_s` are when the daemon saw it happen; a replay has none."""
+
+    began: Alarm
+    began_s: float | None = None
+    ended: Time | None = None
+    ended_s: float | None = None
+    # The furthest share, or the largest misfit, and when that was.
+    peak: float | None = None
+    peak_at: int = 0
+    fields: tuple[MovedField, ...] = ()
+    accounts: tuple[Account, ...] = ()
+    examples: tuple[str, ...] = ()
+
+    @property
+    def direction(self) -> int:
+        return -1 if self.began.class_name and self.began.estimate < self.began.baseline else 1
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return tick(self.began.time), 2**62 if self.ended is None else tick(self.ended)
+
+    def passed_by(self, value: float) -> bool:
+        return self.peak is None or self.direction * (value - self.peak) > 0
+
+    def to_state(self) -> State:
+        return {
+            "began": alarm_state(self.began),
+            "ended": None if self.ended is None else time_state(self.ended),
+            "seen_s": [self.began_s, self.ended_s],
+            "peak": [self.peak, self.peak_at],
+            "fields": [
+                [name, score, [[c.kind, c.was, c.now, c.level] for c in changes]]
+                for name, score, changes in self.fields
+            ],
+            "accounts": [
+                [a.segment, a.by_mix, a.by_traffic, a.share, a.traffic] for a in self.accounts
+            ],
+            "examples": self.examples,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Spell":
+        return cls(
+            alarm_from(state["began"]),
+            state["seen_s"][0],
+            None if state["ended"] is None else time_from(state["ended"]),
+            state["seen_s"][1],
+            state["peak"][0],
+            state["peak"][1],
+            tuple(
+                MovedField(name, score, tuple(Change(*change) for change in changes))
+                for name, score, changes in state["fields"]
+            ),
+            tuple(Account(n, m, t, tuple(s), tuple(w)) for n, m, t, s, w in state["accounts"]),
+            tuple(state["examples"]),
+        )
+
+
+@dataclass(frozen=True)
+class Newest:
+    """The shares since the mix last changed, or of the whole window if `length` is None."""
+
+    ratios: Mapping[str, float]
+    lower: Mapping[str, float]
+    upper: Mapping[str, float]
+    events: int
+    length: int | None
+    time: Time
+    seen_s: float | None = None
+    # The count and sums since a field last changed, and their reference. They are not stored.
+    sketch: tuple[int, Floats] | None = None
+    fingerprint: str | None = None
+
+    def to_state(self) -> State:
+        return {
+            "shares": [dict(self.ratios), dict(self.lower), dict(self.upper)],
+            "events": self.events,
+            "length": self.length,
+            "time": time_state(self.time),
+            "seen_s": self.seen_s,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Newest":
+        ratios, lower, upper = state["shares"]
+        when = time_from(state["time"]), state["seen_s"]
+        return cls(ratios, lower, upper, state["events"], state["length"], *when)

@@ -1,0 +1,183 @@
+"""A firing alarm in words: what moved, since when, whether to believe it, and where it is going."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from driftcr.serve.causes import MovedField, leading
+from driftcr.serve.scene import Scene, Share, prominence
+from driftcr.serve.spells import Spell
+from driftcr.serve.wording import account, count, duration, field_change, percent, quoted, when
+
+# A move counts as reversed, or as grown, once it has changed by this part of its size.
+_NOTABLE = 0.25
+
+
+class Fact(NamedTuple):
+    """`segment`, if any, is linked before the text."""
+
+    label: str
+    text: str
+    segment: str | None = None
+
+
+@dataclass(frozen=True)
+class Status:
+    """One finding. The first of a list is the headline. A story says which segment it is about."""
+
+    level: Literal["ok", "wait", "warn", "alarm"]
+    title: str
+    detail: str
+    facts: tuple[Fact, ...] = ()
+    segment: str | None = None
+
+
+def stories(scene: Scene) -> list[Status]:
+    """The segment's own alarms; and for the whole stream, those of its worst segment."""
+    found = _own_stories(scene)
+    if affected := [segment for segment in scene.segments if segment.firing]:
+        worst = _own_stories(affected[0])[0]
+        title = f"Alarms in {count(len(affected), 'segment')}"
+        found.append(replace(worst, title=title, facts=() if found else worst.facts))
+    return found
+
+
+def why_doubted(scene: Scene) -> str:
+    cause = next((f" {_field(field)}." for field in scene.fields if field.changes), "")
+    return f"Events differ from the labelled rows, so the shares may be off.{cause}"
+
+
+def _own_stories(scene: Scene) -> list[Status]:
+    found = []
+    for shift in (True, False):
+        spells = [
+            spell
+            for spell in scene.firing
+            if spell.began.class_name is not None and (spell.began.kind == "shift") == shift
+        ]
+        if spells:
+            found.append(_class_story(scene, spells))
+    misfits = [_misfit_story(scene, s) for s in scene.firing if s.began.class_name is None]
+    # A broken field is the likelier cause of a shift that is not trusted.
+    return misfits + found if scene.trusted is False else found + misfits
+
+
+def _class_story(scene: Scene, spells: list[Spell]) -> Status:
+    spell = max(spells, key=lambda spell: prominence(_share(scene, spell)))
+    began, share = spell.began, _share(scene, spell)
+    name, now = quoted(began.class_name), percent(share.ratio)
+    if began.kind == "shift":
+        title = "The mix has shifted"
+        detail = f"{name} went from {percent(share.baseline)} to {now}."
+    else:
+        title = "A share is past its limit"
+        detail = f"{name} is at {now}, and its limit is {percent(began.baseline)}."
+    facts = [
+        Fact("Since", when(began.time, spell.began_s, scene.now_s)),
+        Fact("Trend", _trend(spell, share)),
+        Fact("Trust", _trust(scene)),
+        *_where(scene, spell),
+        _measured(scene, share),
+    ]
+    # Of two classes, the other's move goes without saying.
+    if len(spells) > 1 and len(scene.shares) > 2:
+        others = [_share(scene, other) for other in spells if other is not spell]
+        others.sort(key=prominence, reverse=True)
+        listed = [f"{quoted(o.name)} {percent(o.baseline)} to {percent(o.ratio)}" for o in others]
+        more = [f"{len(others) - 2:,} more"] if len(others) > 2 else []
+        facts.append(Fact("Also", ", ".join(listed[:2] + more)))
+    return Status("alarm", title, detail, (*facts, *_examples(spell)), scene.name)
+
+
+def _share(scene: Scene, spell: Spell) -> Share:
+    """Where nothing newer is known, the alarm's own figures."""
+    began = spell.began
+    assert began.class_name is not None
+    share = scene.shares.get(began.class_name)
+    if share is None or share.ratio is None:
+        figures = began.estimate, began.lower, began.upper
+        return Share(began.class_name, *figures, None, began.baseline, firing=True)
+    return share if share.baseline is not None else replace(share, baseline=began.baseline)
+
+
+def _measured(scene: Scene, share: Share) -> Fact:
+    settings, newest = scene.snapshot.settings, scene.newest
+    window = duration(settings.window, settings.timed)
+    text = f"{percent(share.lower)} to {percent(share.upper)} (95% interval)"
+    if newest is None:
+        return Fact("Range", f"{text} when the alarm fired.")
+    text += f" in the last {duration(newest.length or settings.window, settings.timed)}"
+    if scene.view.estimate is None:
+        stopped = when(newest.time, newest.seen_s, scene.now_s)
+        return Fact("Range", f"{text} before events stopped or grew too few, at {stopped}.")
+    if newest.length:
+        text += f". The whole window of {window} reads {percent(share.window)}"
+    return Fact("Range", f"{text}.")
+
+
+def _trend(spell: Spell, share: Share) -> str:
+    began, sign = spell.began, spell.direction
+    normal = began.baseline if began.kind != "shift" or share.baseline is None else share.baseline
+    if share.ratio is None or share.lower is None or share.upper is None:
+        return "Not known."
+    # As distances from normal, in the direction of the alarm.
+    near, far = sorted(sign * (end - normal) for end in (share.lower, share.upper))
+    peak = sign * ((began.estimate if spell.peak is None else spell.peak) - normal)
+    furthest = f"It reached {percent(normal + sign * peak)}"
+    if far < (1 - _NOTABLE) * peak:
+        if near <= 0:
+            return f"Back to normal, so the alarm should clear soon. {furthest}."
+        return f"Coming back. {furthest}."
+    onset = max(sign * ((end or 0) - normal) for end in (began.lower, began.upper))
+    if near > (1 + _NOTABLE) * onset:
+        return f"Not coming back. It was at {percent(began.estimate)} when the alarm fired."
+    return "Not coming back." if near > 0 else "Too uncertain to tell."
+
+
+def _trust(scene: Scene) -> str:
+    if scene.trusted is None:
+        return "Not known: there is no estimate."
+    return (
+        "Trusted: the events fit the reference."
+        if scene.trusted
+        else f"Not trusted. {why_doubted(scene)}"
+    )
+
+
+def _where(scene: Scene, spell: Spell) -> list[Fact]:
+    parts = scene.accounts(spell)
+    if chosen := leading(parts):
+        return [Fact("From", f"{account(part)}.", part.segment) for part in chosen[:2]]
+    return [Fact("From", "Many segments, and none above all.")] if parts else []
+
+
+def _misfit_story(scene: Scene, spell: Spell) -> Status:
+    changed = [field for field in scene.fields if field.changes]
+    detail = "Something other than the mix has changed."
+    if changed:
+        detail = f"{_field(changed[0])}."
+    elif scene.fields:
+        detail += f" {quoted(scene.fields[0].name)} has moved most."
+    estimate = scene.view.estimate
+    if scene.field_recovered:
+        trend = "Coming back: that field is normal in the newest events."
+    elif estimate and spell.peak and estimate.misfit < (1 - _NOTABLE) ** 2 * spell.peak:
+        trend = "Coming back: the misfit has fallen from its peak."
+    else:
+        trend = "Not coming back."
+    trust = "The shares are still trusted." if scene.trusted else "The shares are not trusted."
+    facts = [
+        Fact("Since", when(spell.began.time, spell.began_s, scene.now_s)),
+        Fact("Trend", trend),
+        Fact("Trust", trust),
+        *(Fact("Also", f"{_field(field)}.") for field in changed[1:3]),
+        *_examples(spell),
+    ]
+    return Status("alarm", "Events no longer fit the reference", detail, tuple(facts), scene.name)
+
+
+def _field(field: MovedField) -> str:
+    return f"{quoted(field.name)}: {'; '.join(map(field_change, field.changes))}"
+
+
+def _examples(spell: Spell) -> list[Fact]:
+    return [Fact("Examples", ", ".join(spell.examples))] if spell.examples else []

@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import driftcr
+from driftcr.model.changes import field_changes
+
+MIX = np.array([0.8, 0.2])
+
+
+def rows(count, seed):
+    rng = np.random.default_rng(seed)
+    rare = rng.random(count) < MIX[1]
+    weights = 1 / np.arange(1, 31)
+    events = {
+        "signal": rng.normal(3 * rare, 1),
+        "age": rng.normal(40, 8, count),
+        "amount": 5 * rng.lognormal(0, 0.6, count),
+        "loss": (rng.random(count) < 0.05) * rng.normal(1900, 300, count),
+        "channel": rng.choice(["web", "app", "shop"], count, p=[0.5, 0.3, 0.2]),
+        "country": rng.choice([f"c{n}" for n in range(30)], count, p=weights / weights.sum()),
+    }
+    return pd.DataFrame(events), np.where(rare, "rare", "common")
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return driftcr.fit(*rows(4000, 0), method="median")
+
+
+def some(share, value):
+    return lambda column: column.mask(np.arange(len(column)) < share * len(column), value)
+
+
+def changes_of(reference, field, change):
+    events, _ = rows(4000, 1)
+    events[field] = change(events[field])
+    sketch = reference.sketch(events)
+    return field_changes(reference, field, MIX, sketch.events, sketch.sums)
+
+
+@pytest.mark.parametrize(
+    ("field", "change", "expected"),
+    [
+        ("amount", lambda c: 10 * c, ("typical", 5, 50, None)),
+        ("amount", lambda c: 100 * c, ("typical", 5, 500, None)),
+        ("amount", lambda c: c / 2, ("typical", 5, 2.5, None)),
+        ("age", lambda c: c + 10, ("typical", 40, 50, None)),
+        ("age", lambda c: 40 + 2 * (c - 40), ("spread", 8, 16, None)),
+        ("age", some(0.4, np.nan), ("missing", 0, 0.4, None)),
+        ("loss", lambda c: c / 4, ("departure", 1900, 475, "0")),
+        ("loss", lambda c: 0 * c, ("departures", 0.05, 0, "0")),
+        ("channel", some(0.12, "kiosk"), ("unseen", 0, 0.12, None)),
+        ("channel", some(0.5, "shop"), ("level", 0.2, 0.6, "shop")),
+        ("channel", some(0.4, None), ("missing", 0, 0.4, None)),
+        ("country", some(0.12, "XX"), ("unseen", 0, 0.12, None)),
+        ("country", lambda c: c.replace("c0", "XX"), ("unseen", 0, 0.25, None)),
+        ("country", some(0.3, "c20"), ("level", 0, 0.3, "c20")),
+        ("country", some(0.4, None), ("missing", 0, 0.4, None)),
+    ],
+)
+def test_a_change_is_told_in_the_fields_own_units(reference, field, change, expected):
+    [found] = changes_of(reference, field, change)
+    kind, was, now, level = expected
+    assert (found.kind, found.level) == (kind, level)
+    assert (found.was, found.now) == pytest.approx((was, now), rel=0.2, abs=0.01)
+
+
+def test_a_stuck_field_has_no_spread(reference):
+    typical, spread = changes_of(reference, "age", lambda c: 0 * c)
+    assert (typical.now, spread.kind, spread.now) == (pytest.approx(0, abs=1), "spread", 0)
+
+
+def test_a_value_too_large_to_read_is_given_as_a_bound(reference):
+    [found] = changes_of(reference, "age", lambda c: 1e12 * c)
+    assert (found.kind, 1000 < found.now < 1e12) == ("beyond", True)
+
+
+def test_nothing_is_told_of_fields_that_stayed(reference):
+    for field in reference.schema.fields:
+        assert changes_of(reference, field.name, lambda column: column) == []
