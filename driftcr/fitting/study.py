@@ -14,11 +14,13 @@ from driftcr.data.limits import MAX_LEVELS, MAX_WIDTH
 from driftcr.data.table import take_cells
 from driftcr.data.types import Floats, Ints
 from driftcr.data.values import (
+    are_truths,
     is_missing_marker,
     is_null,
     loosely,
     parse_number,
     read_category,
+    read_truth,
     read_vector,
     reads_either_way,
 )
@@ -116,6 +118,11 @@ class Study:
                 raise NotAFeatureError(why)
             if suspects.names_a_code(self._name) and (finite == np.rint(finite)).all():
                 return self.category()
+            if suspects.only_climbs(finite):
+                self.notices.append(
+                    f"Field {quote(self._name)} only rises or only falls. If it is a counter, and "
+                    "not what the rows are sorted by, leave it out with --ignore."
+                )
         scaling = Scaling.learn(finite[:, None])
         return Field(self._name, "number", flagged, scaling, missing_words=words)
 
@@ -146,9 +153,12 @@ class Study:
         """A rare respelling of a word gets no level, and so is matched to the usual spelling."""
         usual: dict[str, str] = {}
         merged = []
+        boolean = are_truths(counts)
         for name, count in counts.most_common(10 * MAX_LEVELS):
-            twin = usual.setdefault(loosely(name), name)
-            if twin != name and len(name) > _LONGEST_CODE and count < counts[twin] / 3:
+            truth = read_truth(name) if boolean else None
+            twin = usual.setdefault(loosely(name) if truth is None else str(truth), name)
+            rare = len(name) > _LONGEST_CODE and count < counts[twin] / 3
+            if twin != name and (rare or truth is not None):
                 counts[twin] += counts.pop(name)
                 merged.append(f"{quote(name)} is read as {quote(twin)}")
         if merged:

@@ -20,6 +20,8 @@ _CLOCK = re.compile(r"\d\d?:\d\d:\d\d")
 _YEAR_S = 31_557_600
 _EPOCH_YEARS = (30, 70)
 _FEW_CODES = 100
+# Sorted normal values stray from a straight line by about a fifth of their span.
+_STEADY = 0.1
 
 
 def names_a_code(name: str) -> bool:
@@ -56,7 +58,19 @@ def why_not_a_number_feature(name: str, numbers: Floats) -> str | None:
     repeats = count - distinct
     if repeats <= 0.01 * count and count * count / (2 * span) > 8 + 5 * repeats:
         return "it looks like a counter"
+    # A log position climbs at a steady pace. A feature that the rows are sorted by has tails.
+    line = np.linspace(numbers[0], numbers[-1], count)
+    if only_climbs(numbers) and np.abs(numbers - line).max() < _STEADY * span:
+        return "it looks like a counter, since it only rises or only falls"
     return None
+
+
+def only_climbs(numbers: Floats) -> bool:
+    """Whether whole numbers, mostly different, go one way from the first row to the last."""
+    if len(numbers) < _MIN_ROWS or (numbers != np.rint(numbers)).any():
+        return False
+    rises, falls = np.mean(numbers[1:] > numbers[:-1]), np.mean(numbers[1:] < numbers[:-1])
+    return bool(max(rises, falls) > 0.5 and min(rises, falls) < 0.01)
 
 
 def _is_clock(numbers: Floats, distinct: int, whole: bool, *, named: bool) -> bool:

@@ -1,7 +1,9 @@
 """Labelled rows, read and checked for a fit."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -38,7 +40,7 @@ def read_training(
     keep: Iterable[str] = (),
 ) -> Training:
     """Leaves out, with a notice, rows with no label and those that a stream would reject."""
-    table, given = as_table(X), class_names(y)
+    table, given = as_table(X), _one_spelling(class_names(y))
     if len(table) != len(given):
         raise InputError(f"There are {len(table):,} rows and {len(given):,} labels.")
     names = [name for name in given if name is not None]
@@ -63,6 +65,14 @@ def read_training(
     labels = np.fromiter(map(numbers.__getitem__, names), np.int64, len(names))
     identities = identity_links(table, left_out(table, schema, ignore), events.kept, labels)
     return Training(schema, events.rows, labels, classes, notices + about_fields, identities)
+
+
+def _one_spelling(labels: list[str | None]) -> list[str | None]:
+    """An accent may be one character or two, and look the same. The commoner way is kept."""
+    usual: dict[str, str] = {}
+    names = Counter(filter(None, labels)).most_common()
+    spelling = {name: usual.setdefault(normalize("NFC", name), name) for name, _ in names}
+    return labels if len(usual) == len(names) else [n and spelling[n] for n in labels]
 
 
 def _about_rejects(events: Events, total: int) -> str:
