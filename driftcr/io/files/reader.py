@@ -41,7 +41,7 @@ _NOT_READ = {
     rb"%PDF-": "a PDF document",
 }
 # A line that goes on for this long is no event, and skipping it could take hours.
-_MAX_UNPACKED_LINE = 16 * MAX_EVENT_BYTES
+_MAX_UNPACKED_LINE = 1 << 30
 _JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.|$)", re.I)
 _JSON_ARRAY = re.compile(rb"\s*\[\s*(\{|\]\s*$)")
 _JSON_BARE_ROWS = re.compile(rb"\s*\[\s*\[[^\]]*\]\s*,\s*\[")
