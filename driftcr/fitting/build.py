@@ -1,7 +1,7 @@
 """From encoded, labelled rows to the parts of a reference."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from driftcr.data.rows import Rows
 from driftcr.data.schema import Schema
-from driftcr.data.types import Floats32, Ints
+from driftcr.data.types import Floats, Floats32, Ints
+from driftcr.fitting.backtest import Stretches, run_backtest, stretch_means
 from driftcr.fitting.checks import measure_checks
 from driftcr.fitting.folds import assign_folds, assign_time_folds, effective_rows, measured_rows
 from driftcr.fitting.kernels import KernelChoice, choose_kernels
@@ -47,6 +48,13 @@ class TrainingRows:
         """Each row's stretch of time; all the same if the rows are in no order."""
         return time_blocks(len(self.labels)) if self.ordered else np.zeros_like(self.labels)
 
+    @cached_property
+    def counts(self) -> Floats:
+        """The rows (stretches, K) of each class in each stretch."""
+        counts = np.zeros((self.blocks[-1] + 1, len(self.classes)))
+        np.add.at(counts, (self.blocks, self.labels), 1)
+        return counts
+
     def sample(self, width: int, rng: np.random.Generator) -> Ints:
         """As many rows as memory allows features of this width for."""
         order = rng.permutation(len(self.labels))
@@ -75,8 +83,12 @@ def build_reference(
         moments = measure_moments(features, labels, worth, data.blocks[used], method == "auto")
         probes = Probes.choose(list(spans.values()), data.rows.values, rng)
         embedding = Embedding(tuned, _wide_block(data, rng), probes, len(spans))
-        checks = _checks(data, embedding, rng)
+        checks, checked = _checks(data, embedding, rng)
         solver = _solver(data, moments, checks, embedding, features, labels)
+        if data.ordered:
+            stretches = Stretches(data.counts, checks.drifts(checked, data.counts))
+            backtest = run_backtest(solver, stretches, checked, features, labels, data.blocks[used])
+            solver = replace(stretches.taught(solver), backtest=backtest)
     origin = Origin(
         method,
         data.ordered,
@@ -128,16 +140,17 @@ def _wide_block(data: TrainingRows, rng: np.random.Generator) -> FourierFeatures
     return FourierFeatures(waves.frequencies * (np.ptp(values, axis=0) > 0))
 
 
-def _checks(data: TrainingRows, embedding: Embedding, rng: np.random.Generator) -> Checks:
+def _checks(
+    data: TrainingRows, embedding: Embedding, rng: np.random.Generator
+) -> tuple[Checks, Floats]:
+    """With each stretch's mean of the checked features."""
     used = data.sample(embedding.width, rng)
-    return measure_checks(
-        _in_blocks(lambda rows: embedding.check_features(data.rows.take(rows)), used),
-        data.labels[used],
-        effective_rows(data.groups[used], data.labels[used]),
-        data.blocks[used],
-        waves=embedding.wide.width,
-        flags=embedding.fields,
-    )
+    labels, blocks = data.labels[used], data.blocks[used]
+    features = _in_blocks(lambda rows: embedding.check_features(data.rows.take(rows)), used)
+    means = stretch_means(features, labels, blocks, data.counts)
+    worth = effective_rows(data.groups[used], labels)
+    waves, flags = embedding.wide.width, embedding.fields
+    return measure_checks(features, labels, worth, blocks, waves=waves, flags=flags), means
 
 
 def _solver(
@@ -155,7 +168,6 @@ def _solver(
         data.classes,
         tuple(field.name for field in data.schema.fields),
         shares,
-        data.ordered and moments.weighted,
         moments,
         checks,
         alike_classes(by_label),

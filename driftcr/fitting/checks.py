@@ -47,7 +47,6 @@ def measure_checks(
         mass,
         np.array([np.square(masses[each]).mean(dtype=np.float64) for each in members]) + 1 / rows,
         wander_variance(features, blocks),
-        wander_variance(residuals, blocks),
         wander_variance(masses, blocks),
     )
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftcr.data.types import Bools, Floats
-from driftcr.model.mix import smoothed
-from driftcr.model.tolerance import Tolerance
+from driftcr.model.mix import MixReading, smoothed
 
 MAX_RESIDUALS = 128
 
@@ -19,20 +18,19 @@ _FIELD_Z = 5.5
 _ODD_EVENTS_REACH = 3.0
 # Real data is never quite as even as independent draws, so a smaller misfit proves nothing.
 _LEAST_MISFIT = 3.0
-# A field that is off by one deviation of single events counts like this error in a share.
+# A field that is off by one deviation of single events counts at least like this error in a share,
+# even if the classes are far apart: something upstream has broken.
 _ERROR_PER_DEVIATION = 0.036
-# How far a share may plausibly be from the one it had in an ordered reference.
-_PLAUSIBLE_MOVE = 0.15
 
 
 class Misfit(NamedTuple):
     """What the checks make of G windows."""
 
-    # The squared residual over what sampling gives, the most that chance makes of that ratio,
-    # and what was usual for it within an ordered reference.
+    # The squared residual over what sampling gives, and the most that chance makes of that ratio.
     misfit: Floats
     chance: Floats
-    usual: Floats
+    # What sampling gives, in squared deviations of single events.
+    sampling: Floats
     # The share of no known class, and the least that it can be.
     unknown: Floats
     least_unknown: Floats
@@ -43,6 +41,30 @@ class Misfit(NamedTuple):
     # The most that such a distance mimics each class (G, K): times the variance of one event's
     # reading, it is the error that the feature would put into that share.
     mimicry: Floats
+
+    @property
+    def drift(self) -> Floats:
+        """How far the events have strayed, in squared deviations of single events."""
+        return np.maximum(self.misfit - 1, 0) * self.sampling
+
+    @property
+    def proven(self) -> Bools:
+        return self.misfit > np.maximum(self.chance, _LEAST_MISFIT)
+
+    @property
+    def strangers(self) -> Floats:
+        """The share (G, 1) that is surely of no known class. It may have been counted in any."""
+        return (self.least_unknown * self.proven)[:, None]
+
+    def harm(self, read: MixReading, usual_drift: float) -> Floats:
+        """The error (G, K) in each share from what is beyond both chance and the usual drift."""
+        usual = 1 + usual_drift / self.sampling
+        excess = np.sqrt(np.maximum(self.misfit, usual)) - np.sqrt(usual)
+        overall = np.sqrt(read.sampling) * (excess * self.proven)[:, None]
+        field = np.maximum(
+            self.mimicry * read.per_event, _ERROR_PER_DEVIATION * self.worst_field[:, None]
+        )
+        return np.asarray(np.maximum(overall, field) + self.strangers)
 
 
 @dataclass(frozen=True)
@@ -66,7 +88,6 @@ class Checks:
     mass: Floats
     mass_variance: Floats
     wander: Floats
-    residual_wander: Floats
     mass_wander: Floats
 
     @cached_property
@@ -75,6 +96,12 @@ class Checks:
 
     def residuals(self, means: Floats) -> Floats:
         return means @ self.projection - self._origin
+
+    def drifts(self, means: Floats, counts: Floats) -> Floats:
+        """`Misfit.drift` of the reference's own stretches of `counts` (B, K) rows, unclipped."""
+        events = counts.sum(axis=1)
+        per_event = counts @ self.residual_variance.sum(axis=1) / events
+        return np.asarray(np.square(self.residuals(means)).sum(axis=1) / per_event - 1 / events)
 
     def examine(self, means: Floats, mixes: Floats, counts: Floats, watched: int) -> Misfit:
         """Compare windows' `means` with their `mixes`. Fields own the last `watched`."""
@@ -96,7 +123,7 @@ class Checks:
         chance = (1 - spread + _CHANCE_Z * np.sqrt(spread)) ** 3
         residuals = self.residuals(means)
         misfit = np.einsum("gr,gr->g", residuals, residuals) / expected
-        return misfit, chance, 1 + self.residual_wander.sum() / expected
+        return misfit, chance, loads.sum(axis=1)
 
     def _unknown(self, means: Floats, mixes: Floats, loads: Floats) -> tuple[Floats, Floats]:
         known = np.maximum(mixes @ (self.means @ self.mass), 1e-9)
@@ -119,74 +146,10 @@ class Checks:
         spread = np.sqrt(mixes @ variances + between)
         deviations = proven * gaps / spread
         mimicry = np.zeros_like(mixes)
-        for at in np.flatnonzero(proven.any(axis=1)):
-            mix = smoothed(mixes[at])
+        if len(at := np.flatnonzero(proven.any(axis=1))):
+            mix, moved = smoothed(mixes[at]), proven.any(axis=0)
             # Each class against the rest of the mix.
-            contrasts = np.abs(classes - mix @ classes) / (1 - mix)[:, None]
-            mimicry[at] = (contrasts * deviations[at] / spread[at]).max(axis=1)
+            contrasts = np.abs(classes[:, moved] - (mix @ classes[:, moved])[:, None])
+            sizes = (deviations[at] / spread[at])[:, None, moved]
+            mimicry[at] = (contrasts * sizes).max(axis=2) / (1 - mix)
         return gaps / errors, deviations.max(axis=1), mimicry
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """Of G windows. `findings` come from the checks, and the rest is (G, K).
-
-    `sampling` and `lasting` are the variances of the shares from chance and from the wander of an
-    ordered reference, and `reading` that of one event's reading. Events that have strayed some
-    number of standard errors where the checks can see it are taken to have strayed as many where
-    they cannot: along a change of mix.
-    """
-
-    findings: Misfit
-    sampling: Floats
-    lasting: Floats
-    reading: Floats
-
-    @property
-    def proven(self) -> Bools:
-        """Whether the misfit is beyond chance."""
-        return self.findings.misfit > np.maximum(self.findings.chance, _LEAST_MISFIT)
-
-    @property
-    def beyond_sampling(self) -> Floats:
-        return np.maximum(self.findings.misfit, 1)[:, None]
-
-    @property
-    def beyond_wander(self) -> Floats:
-        return np.maximum(self.findings.misfit / self.findings.usual, 1)[:, None]
-
-    @property
-    def strangers(self) -> Floats:
-        """The share (G, 1) that is surely of no known class. It may have been counted in any."""
-        return (self.findings.least_unknown * self.proven)[:, None]
-
-    def reach(self, by_chance: Floats, with_wander: Floats) -> Floats:
-        """One side of the interval, from that side without and with the reference's wander."""
-        widened = (
-            by_chance * np.sqrt(self.beyond_sampling),
-            with_wander * np.sqrt(self.beyond_wander),
-        )
-        return np.asarray(np.maximum(*widened) + self.strangers)
-
-    def trusted(self, upper: Floats, tolerance: Tolerance) -> Bools:
-        """False where something is wrong beyond chance, and by more than the tolerance."""
-        allowed = tolerance.width(upper)
-        variance = np.maximum(self.sampling * self.beyond_sampling, self._with_wander)
-        added = np.sqrt(variance) - np.sqrt(self.sampling)
-        blurred = self.proven & (added > allowed).any(axis=1)
-        broken = _ERROR_PER_DEVIATION * self.findings.worst_field
-        foreign = np.maximum(broken, self.strangers[:, 0]) > allowed.max(axis=1)
-        # A field that is mostly 0 hardly moves in deviations, and may still tell a class apart.
-        misled = (self.findings.mimicry * self.reading > allowed).any(axis=1)
-        return np.asarray(~(blurred | foreign | misled))
-
-    def tempered(self, mixes: Floats, usual_mix: Floats) -> Floats:
-        """Estimates drawn towards the usual mix, as far as drift has made them worthless."""
-        drift = (self._with_wander - self.sampling).max(axis=1) * self.proven
-        # Steeper than a Gaussian prior would pull, so that a usable estimate is left as it is.
-        pull = drift**2 / (drift**2 + _PLAUSIBLE_MOVE**4)
-        return np.asarray(mixes + pull[:, None] * (usual_mix - mixes))
-
-    @property
-    def _with_wander(self) -> Floats:
-        return (self.sampling + self.lasting) * self.beyond_wander

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from driftcr.data.types import Bools, Floats
+from driftcr.data.types import Bools, Floats, Ints
 from driftcr.errors import DriftcrError
 
 FEW_ROWS = 30
@@ -14,6 +15,9 @@ _RIDGE = 0.005
 # Wander is measured on a few stretches of time. Weights that believed all of it would overfit.
 _WANDER_IN_WEIGHTS = 0.5
 _DEPENDENCE = 1.35
+_ROUNDS = 3
+# Beyond this many classes there is about one feature a class, so the weights have little choice.
+_MANY_CLASSES = 32
 _READOUT_EVENTS = 1000.0
 # A vague prior on the shares, which keeps the fit finite where classes coincide.
 _PRIOR_PRECISION = 0.01
@@ -21,12 +25,41 @@ Z_95 = 1.959964
 _SLACK = 1e-10
 _BLOCK_ROUNDS = 10
 
+_Variances = tuple[Floats, Floats, Floats]
+_Fit = tuple[Floats, Floats, Floats, _Variances]
+
+
+class Shares(NamedTuple):
+    """Estimates (G, K), and how far below and above them the truth can be."""
+
+    ratios: Floats
+    below: Floats
+    above: Floats
+
+
+class MixReading(NamedTuple):
+    """Of G windows: the `free` fit (G, K), its `covariance`, and the nearest possible `shares`."""
+
+    counts: Floats
+    free: Floats
+    covariance: Floats
+    shares: Floats
+    # The variance of one event's reading: by its class (G, true class, K), and over the window.
+    class_variance: Floats
+    per_event: Floats
+    # Variances (G, K) of the shares: from sampling, the reference's included; from the wander of
+    # the classes; and from what the features leave to the prior.
+    sampling: Floats
+    wander: Floats
+    vagueness: Floats
+
 
 @dataclass(frozen=True)
 class ClassMoments:
     """Means (K, T) and covariances (K, T, T) of the tuned features, from `rows` (K,) unseen rows.
 
     `wander` (T, T) is the covariance of a window's mean that no number of events averages away.
+    `drift` is how far the classes usually stray in any direction, in squared deviations of events.
     Without `weighted`, the fit is the paper's: plain least squares.
     """
 
@@ -35,6 +68,7 @@ class ClassMoments:
     covariances: Floats
     wander: Floats
     weighted: bool
+    drift: float = 0.0
 
     @cached_property
     def centre(self) -> Floats:
@@ -56,6 +90,46 @@ class ClassMoments:
     def loads(self, mixes: Floats, counts: Floats) -> Floats:
         """How much of each class's covariance reaches the mean: the window's and our own."""
         return mixes / counts[:, None] + mixes**2 / self.rows
+
+    def read(self, counts: Floats, means: Floats) -> MixReading:
+        """Fit the mix of windows with these `means` (G, T)."""
+        fit = self._fit_many if len(self.rows) > _MANY_CLASSES else self._fit
+        free, covariance, mixes, (by_class, *lasting) = fit(counts, means - self.centre)
+        variances = _mixed(mixes, by_class), _mixed(self.loads(mixes, counts), by_class), *lasting
+        return MixReading(counts, free, covariance, mixes, by_class, *variances)
+
+    def _fit(self, counts: Floats, offsets: Floats) -> _Fit:
+        """The best weights depend on the mix, so the two are found in turns."""
+        even = 1 / len(self.rows)
+        mixes = np.full((len(counts), len(self.rows)), even)
+        for _ in range(_ROUNDS if self.weighted else 1):
+            weights, covariance = self.least_squares(smoothed(mixes), counts)
+            free = even + np.einsum("gkt,gt->gk", weights, offsets)
+            mixes = most_likely_shares(free, covariance)
+        return free, covariance, mixes, self.variances(weights, covariance)
+
+    def _fit_many(self, counts: Floats, offsets: Floats) -> _Fit:
+        """One set of weights serves all windows. Only the size of the noise follows the mix."""
+        weights, covariance, variances = self._at_even_mix
+        free = 1 / len(self.rows) + offsets @ weights.T
+        covariance = np.broadcast_to(covariance, (len(counts), *covariance.shape))
+        if self.weighted:
+            rough = np.maximum(free, 0)
+            loads = self._all_loads(smoothed(rough / rough.sum(axis=1, keepdims=True)), counts)
+            covariance = _resized(covariance, loads @ variances[0][0] + sum(variances[1:]))
+        return free, covariance, most_likely_shares(free, covariance), variances
+
+    @cached_property
+    def _at_even_mix(self) -> tuple[Floats, Floats, _Variances]:
+        weights, covariance = self.readout_weights(np.full(len(self.rows), 1 / len(self.rows)))
+        return weights[0], covariance[0], self.variances(weights, covariance)
+
+    def posterior_weights(self, mix: Floats) -> Floats:
+        """The regression (K, T) of an event's class on its features, among events of this mix."""
+        gaps = self.means - mix @ self.means
+        joint = mix[:, None] * gaps
+        total = np.tensordot(mix, self.covariances, 1) + gaps.T @ joint
+        return np.asarray(np.linalg.solve(_ridged(total), joint.T).T, np.float64)
 
     def least_squares(self, mixes: Floats, counts: Floats) -> tuple[Floats, Floats]:
         """Weights (G, K, T) that are best near each mix, and their nominal covariance (G, K, K).
@@ -79,21 +153,39 @@ class ClassMoments:
     def class_variance(self, weights: Floats) -> Floats:
         """The variance (G, true class, K) of one event's reading."""
         flat = weights.reshape(-1, weights.shape[2])
-        variance = np.einsum("jrt,rt->jr", flat @ self.covariances, flat)
+        variance = np.array([np.einsum("rt,rt->r", flat @ each, flat) for each in self.covariances])
         by_class: Floats = variance.reshape(len(self.rows), *weights.shape[:2])
         return np.maximum(by_class.transpose(1, 0, 2), 0)
 
-    def lasting_variance(self, weights: Floats, covariances: Floats) -> Floats:
-        """The variance (G, K) from wander, and from what the features leave to the prior."""
+    def variances(self, weights: Floats, covariances: Floats) -> _Variances:
+        """`MixReading`'s class variance, wander and vagueness."""
         wander = np.maximum(np.einsum("gkt,gkt->gk", weights @ self.wander, weights), 0)
-        return np.asarray(wander + _PRIOR_PRECISION * np.square(covariances).sum(axis=2))
+        vagueness = _PRIOR_PRECISION * np.einsum("gjk,gjk->gj", covariances, covariances)
+        return self.class_variance(weights), wander, vagueness
+
+    def _all_loads(self, mixes: Floats, counts: Floats) -> Floats:
+        return self.loads(mixes, counts) + self.drift * mixes
 
     def _noise(self, mixes: Floats, counts: Floats) -> Floats:
-        width = self.means.shape[1]
-        noise = np.tensordot(self.loads(mixes, counts), self.covariances, 1)
-        noise += _WANDER_IN_WEIGHTS * self.wander
-        ridge = _RIDGE * np.einsum("gtt->g", noise) / width + 1e-16
-        return np.asarray(noise + ridge[:, None, None] * np.eye(width))
+        flat = self._all_loads(mixes, counts) @ self.covariances.reshape(len(self.rows), -1)
+        return _ridged(flat.reshape(-1, *self.wander.shape) + _WANDER_IN_WEIGHTS * self.wander)
+
+
+def _ridged(covariance: Floats) -> Floats:
+    width = covariance.shape[-1]
+    ridge = _RIDGE * np.einsum("...tt->...", covariance) / width + 1e-16
+    return np.asarray(covariance + ridge[..., None, None] * np.eye(width))
+
+
+def _resized(covariance: Floats, variances: Floats) -> Floats:
+    """With about these `variances` (G, K) and the same correlations, for shares that sum to 1."""
+    scale = np.sqrt(variances / np.einsum("gkk->gk", covariance))
+    resized: Floats = covariance * scale[:, :, None]
+    resized *= scale[:, None]
+    parts, totals = variances / variances.sum(axis=1, keepdims=True), resized.sum(axis=2)
+    totals -= parts * totals.sum(axis=1, keepdims=True) / 2
+    resized -= np.stack([parts, totals], axis=2) @ np.stack([totals, parts], axis=1)
+    return resized
 
 
 def smoothed(mixes: Floats) -> Floats:
@@ -101,28 +193,30 @@ def smoothed(mixes: Floats) -> Floats:
     return np.asarray(0.99 * mixes + 0.01 / mixes.shape[-1])
 
 
-def share_intervals(
-    shares: Floats,
-    counts: Floats,
-    class_rows: Floats,
-    class_variance: Floats,
-    lasting_variance: Floats,
-) -> tuple[Floats, Floats]:
-    """How far below and above each share (G, K) the truth can be, at most 1.
+def _mixed(loads: Floats, class_variance: Floats) -> Floats:
+    """The variance (G, K) of the reading, with these `loads` (G, true class) of each class."""
+    return (loads[:, None] @ class_variance)[:, 0]
+
+
+def share_intervals(read: MixReading, class_rows: Floats) -> Shares:
+    """How far below and above each share (G, K) chance can put the truth, at most 1.
 
     A class is moved while the others keep their proportions. The variance of its estimate is then
     a quadratic in the move, and each end is where the move is Z_95 standard errors.
     """
-    others = (shares[:, :, None] + 1e-9) * (1 - np.eye(shares.shape[1]))
-    others /= others.sum(axis=1, keepdims=True)
+    shares, counts, class_variance = read.shares, read.counts, read.class_variance
     own = np.einsum("gkk->gk", class_variance)
     own_window, own_reference = own / counts[:, None], own / class_rows
-    window = np.einsum("gjk,gjk->gk", others, class_variance) / counts[:, None]
-    reference = np.einsum("gjk,gjk->gk", others**2 / class_rows[:, None], class_variance)
+    parts = shares + 1e-6
+    others = parts.sum(axis=1, keepdims=True) - parts
+    window, reference = (
+        np.maximum(_mixed(loads, class_variance) - loads * own, 0) / others**power
+        for loads, power in ((parts / counts[:, None], 1), (parts**2 / class_rows, 2))
+    )
 
     rest = 1 - shares
     level = shares * (own_window + shares * own_reference) + rest * (window + rest * reference)
-    level = Z_95**2 * (level + lasting_variance) + 1e-18
+    level = Z_95**2 * (level + read.vagueness) + 1e-18
     slope = Z_95**2 * (own_window - window + 2 * (shares * own_reference - rest * reference))
     room = 1 - Z_95**2 * (own_reference + reference)
     root = np.sqrt(slope**2 + 4 * np.maximum(room, 0) * level)
@@ -130,7 +224,7 @@ def share_intervals(
         np.where(room > 0, 2 * level / np.maximum(root + sign * slope, 2 * level), 1.0)
         for sign in (1, -1)
     )
-    return below, above
+    return Shares(shares, below, above)
 
 
 def bounds(shares: Floats, below: Floats, above: Floats, alike: Bools) -> tuple[Floats, Floats]:
@@ -181,11 +275,11 @@ def most_likely_shares(centres: Floats, covariances: Floats) -> Floats:
         if not len(todo):
             shares = np.where(held, 0, np.maximum(shares, 0))
             return np.asarray(shares / shares.sum(axis=1, keepdims=True)).reshape(shape)
-        covariance, at_zero = covariances[todo], held[todo]
-        system = np.where(at_zero[:, :, None] & at_zero[:, None, :], covariance, np.eye(classes))
-        pushes = np.linalg.solve(system, (-centres[todo] * at_zero)[..., None])
-        shares[todo] = centres[todo] + (covariance @ pushes)[..., 0]
-        own_moves = pushes[..., 0] * np.einsum("gkk->gk", covariance)
+        at_zero = held[todo]
+        pushes = _pushes(covariances, todo, at_zero, centres[todo])
+        every = slice(None) if len(todo) == len(centres) else todo
+        shares[todo] = centres[todo] + (covariances[every] @ pushes[..., None])[..., 0]
+        own_moves = pushes * np.einsum("gkk->gk", covariances)[todo]
         wrong = np.where(at_zero, own_moves, shares[todo]) < -_SLACK
         if turn >= _BLOCK_ROUNDS:
             # Swapping all at once is quick but can cycle; one at a time, in order, cannot.
@@ -193,3 +287,15 @@ def most_likely_shares(centres: Floats, covariances: Floats) -> Floats:
         held[todo] ^= wrong
         todo = todo[wrong.any(axis=1)]
     raise DriftcrError("The solve for the class ratios did not converge.")
+
+
+def _pushes(covariances: Floats, which: Ints, held: Bools, centres: Floats) -> Floats:
+    """What takes the `held` shares to 0. Only they enter the system, whose cost is their cube."""
+    first = np.argsort(~held, axis=1, kind="stable")[:, : held.sum(axis=1).max()]
+    rows = np.arange(len(held))[:, None]
+    real = held[rows, first]
+    system = covariances[which[:, None, None], first[:, :, None], first[:, None]]
+    system = np.where(real[:, :, None] & real[:, None], system, np.eye(first.shape[1]))
+    pushes = np.zeros(held.shape)
+    pushes[rows, first] = np.linalg.solve(system, (-centres[rows, first] * real)[..., None])[..., 0]
+    return pushes

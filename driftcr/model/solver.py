@@ -3,32 +3,36 @@
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from driftcr.data.types import Bools, Floats, Ints
+from driftcr.model.drift import Backtest, DriftModel
 from driftcr.model.embedding import Embedding
 from driftcr.model.estimate import Estimate
-from driftcr.model.misfit import Checks, Doubt
-from driftcr.model.mix import ClassMoments, bounds, most_likely_shares, share_intervals, smoothed
+from driftcr.model.misfit import Checks
+from driftcr.model.mix import ClassMoments, bounds, share_intervals
 from driftcr.model.readout import Readout
 from driftcr.model.tolerance import Tolerance
 
-_ROUNDS = 3
-_BATCH_NUMBERS = 200_000
+_BATCH_NUMBERS = 400_000
+# The most doubt that a trusted share may carry, however much the alarms are told to put up with.
+_MOST_DOUBT = 0.02
 
 
 @dataclass(frozen=True)
 class Solutions:
-    """One row a window."""
+    """One row a window. `ratios` are the estimates, and `mix` and `posterior` the two readings."""
 
     classes: tuple[str, ...]
     fields: tuple[str, ...]
     events: Floats
+    rejected: Floats
     ratios: Floats
     lower: Floats
     upper: Floats
+    mix: Floats
+    posterior: Floats
     misfit: Floats
     unknown: Floats
     trusted: Bools
@@ -48,51 +52,86 @@ class Solutions:
             field_shift=dict(zip(self.fields, self.field_shift[i].tolist(), strict=True)),
             time=time,
             segment=segment,
+            rejected=round(self.rejected[i]),
         )
 
 
 @dataclass(frozen=True)
 class Solver:
-    """`shares` is the reference's own mix; `tempers`, that it is real traffic to fall back on.
+    """`shares` is the reference's own mix.
 
-    `alike` (K, K) marks classes that cannot be told apart, `skewness` (K, K) is that of one event's
-    reading.
+    `moves` (K,) is the variance of each share over the time of an ordered reference, and None for
+    one in no order. `alike` (K, K) marks classes that cannot be told apart, and `skewness` (K, K)
+    is that of one event's reading.
     """
 
     classes: tuple[str, ...]
     fields: tuple[str, ...]
     shares: Floats
-    tempers: bool
     moments: ClassMoments
     checks: Checks
     alike: Bools
     skewness: Floats
     embedding: Embedding
+    moves: Floats | None = None
+    backtest: Backtest | None = None
 
-    def solve(self, counts: Ints | Floats, sums: Floats, tolerance: Tolerance) -> Solutions:
-        """Solve windows of `counts` (G,) events, one or more each, with these `sums` (G, D)."""
+    def solve(
+        self,
+        counts: Ints | Floats,
+        sums: Floats,
+        tolerance: Tolerance,
+        rejected: Ints | Floats | float = 0,
+    ) -> Solutions:
+        """Solve windows of `counts` (G,) events, one or more each, with these `sums` (G, D).
+
+        `rejected` more events of each window were left out of its sums.
+        """
         counts = np.asarray(counts, dtype=np.float64)
-        numbers = len(self.classes) * self.moments.means.size + sums.shape[1]
-        step = max(1, _BATCH_NUMBERS // numbers)
-        parts = [
-            self._solve(counts[i : i + step], sums[i : i + step], tolerance)
-            for i in range(0, max(len(counts), 1), step)
-        ]
-        columns = (np.concatenate(column) for column in zip(*parts, strict=True))
-        return Solutions(self.classes, self.fields, counts, *columns)
+        left_out = np.zeros_like(counts) + rejected
+        step = max(1, _BATCH_NUMBERS // (2 * self.moments.means.size + sums.shape[1]))
+        batches = (slice(i, i + step) for i in range(0, max(len(counts), 1), step))
+        parts = [self._solve(counts[at], sums[at], left_out[at], tolerance) for at in batches]
+        columns = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        return Solutions(self.classes, self.fields, counts, left_out, *columns)
 
     def readout(self, mix: Floats) -> Readout:
-        """The linear reading of the shares that has the least noise near `mix`."""
+        """The mix reading, with the weights that have the least noise near `mix`."""
         moments = self.moments
         weights, covariances = moments.readout_weights(np.asarray(mix, dtype=np.float64))
-        variance = moments.class_variance(weights)[0]
+        (variance,), wander, vagueness = moments.variances(weights, covariances)
         return Readout(
             np.pad(weights[0], ((0, 0), (0, self.embedding.width - weights.shape[2]))),
             1 / len(self.classes) - weights[0] @ moments.centre,
             variance,
             self.skewness * variance**1.5,
             moments.cautious_rows,
-            moments.lasting_variance(weights, covariances)[0],
+            (wander + vagueness)[0],
+        )
+
+    def posterior(self, tuned: Floats) -> Floats:
+        """The posterior reading (G, K) of events' `tuned` features, or of windows' means of them.
+
+        It is linear, so not clipped: an event's chance of each class under the reference's own mix.
+        """
+        return self.shares + (tuned - self.shares @ self.moments.means) @ self._regression.T
+
+    @cached_property
+    def _regression(self) -> Floats:
+        return self.moments.posterior_weights(self.shares)
+
+    @property
+    def explained(self) -> float:
+        """The share of the variance of an event's class that its features explain."""
+        hits = np.diag(self.posterior(self.moments.means)) - self.shares
+        return float(np.clip(self.shares @ hits / (self.shares @ (1 - self.shares)), 0, 1))
+
+    @cached_property
+    def _drift_model(self) -> DriftModel | None:
+        if self.moves is None:
+            return None
+        return DriftModel(
+            self.shares, self.moves, self.moments.drift, self.explained, self.backtest
         )
 
     def residuals(self, counts: Ints | Floats, sums: Floats) -> Floats:
@@ -109,13 +148,14 @@ class Solver:
         return dict(zip(self.fields, missing.tolist(), strict=True))
 
     def margins(self, counts: Floats) -> Floats:
-        """Half the interval's width (G, K) in windows of the reference's own mix."""
-        moments, mixes = self.moments, np.tile(self.shares, (len(counts), 1))
-        weights, covariances = moments.least_squares(smoothed(mixes), counts)
-        variance = moments.class_variance(weights)
-        lasting = moments.lasting_variance(weights, covariances)
-        sides = share_intervals(mixes, counts, moments.cautious_rows, variance, lasting)
-        lower, upper = bounds(mixes, *sides, self.alike)
+        """Half the interval's width (G, K) in windows of the reference's own mix and drift."""
+        means = np.tile(self.shares @ self.moments.means, (len(counts), 1))
+        read = self.moments.read(counts, means)
+        found = share_intervals(read, self.moments.cautious_rows)
+        if model := self._drift_model:
+            drift = np.full(len(counts), model.usual)
+            found = model.estimate(read, found, drift, np.zeros(1), shrink=self.moments.weighted)
+        lower, upper = bounds(*found, self.alike)
         return (upper - lower) / 2
 
     def by_field(self, watched: Floats) -> Floats:
@@ -139,41 +179,35 @@ class Solver:
         means: Floats = sums / np.asarray(counts, np.float64)[:, None]
         return means[:, self.embedding.blocks["tuned"]], means[:, self.embedding.checked]
 
-    def _fit(self, counts: Floats, tuned: Floats) -> tuple[Floats, Floats, Floats]:
-        """The mixes, with the variances that `share_intervals` takes.
-
-        The best weights depend on the mix, so the two are found in turns.
-        """
-        moments, even = self.moments, 1 / len(self.classes)
-        mixes = np.full((len(counts), len(self.classes)), even)
-        for _ in range(_ROUNDS if moments.weighted else 1):
-            weights, covariances = moments.least_squares(smoothed(mixes), counts)
-            centres = even + np.einsum("gkt,gt->gk", weights, tuned - moments.centre)
-            mixes = most_likely_shares(centres, covariances)
-        return (
-            mixes,
-            moments.class_variance(weights),
-            moments.lasting_variance(weights, covariances),
-        )
-
-    def _solve(self, counts: Floats, sums: Floats, tolerance: Tolerance) -> tuple[Any, ...]:
-        tuned, rest = self._means(counts, sums)
-        mixes, variance, lasting = self._fit(counts, tuned)
-        findings = self.checks.examine(rest, mixes, counts, self.watched)
-        sampling = np.einsum("gj,gjk->gk", self.moments.loads(mixes, counts), variance)
-        doubt = Doubt(findings, sampling, lasting, np.einsum("gj,gjk->gk", mixes, variance))
-        # Once without what lasts, and once with it.
-        below, above = share_intervals(
-            mixes, counts, self.moments.cautious_rows, variance, np.stack([0 * lasting, lasting])
-        )
-        lower, upper = bounds(mixes, doubt.reach(*below), doubt.reach(*above), self.alike)
-        ratios = doubt.tempered(mixes, self.shares) if self.tempers else mixes
+    def _solve(
+        self, counts: Floats, sums: Floats, rejected: Floats, tolerance: Tolerance
+    ) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats, Floats, Bools, Floats]:
+        """The columns of `Solutions`, from `ratios` on."""
+        tuned, checked = self._means(counts, sums)
+        read = self.moments.read(counts, tuned)
+        misfit = self.checks.examine(checked, read.shares, counts, self.watched)
+        ratios, below, above = by_chance = share_intervals(read, self.moments.cautious_rows)
+        if model := self._drift_model:
+            # The paper's methods keep the paper's estimate.
+            ratios, below, above = model.estimate(
+                read, by_chance, misfit.drift, misfit.strangers, shrink=self.moments.weighted
+            )
+        else:
+            # Events that have strayed some number of standard errors where the misfit sees it are
+            # taken to have strayed as many where it cannot: along a change of mix.
+            widening = np.sqrt(np.maximum(misfit.misfit, 1))[:, None]
+            below, above = (side * widening + misfit.strangers for side in (below, above))
+        lower, upper = bounds(ratios, below, above, self.alike)
+        doubt = misfit.harm(read, self.moments.drift) + (rejected / (counts + rejected))[:, None]
+        allowed = np.minimum(tolerance.width(np.maximum(upper, self.shares)), _MOST_DOUBT)
         return (
             ratios,
             np.minimum(lower, ratios),
             np.maximum(upper, ratios),
-            findings.misfit,
-            findings.unknown,
-            doubt.trusted(upper, tolerance),
-            self.by_field(findings.shifts),
+            read.shares,
+            self.posterior(tuned),
+            misfit.misfit,
+            misfit.unknown,
+            np.asarray((doubt <= allowed).all(axis=1)),
+            self.by_field(misfit.shifts),
         )

@@ -13,6 +13,7 @@ from driftcr.data.limits import MAX_CLASSES
 from driftcr.data.schema import Schema
 from driftcr.data.types import State
 from driftcr.errors import InputError
+from driftcr.model.drift import Backtest, guessed_moves
 from driftcr.model.misfit import MAX_RESIDUALS, Checks
 from driftcr.model.mix import ClassMoments
 from driftcr.model.reference import Reference
@@ -73,12 +74,30 @@ def _hashed(state: State) -> str:
 
 
 def _from_format_1(old: State) -> State:
+    """Format 1 knows how the fields of an ordered reference wandered, but not how its mix moved."""
+    solver, checks = old["solver"], old["solver"]["checks"]
+    shares = array(solver, "shares", (None,))
+    per_event = shares @ array(checks, "residual_variance", (len(shares), None), low=1e-30).sum(
+        axis=1
+    )
+    drift = float(array(checks, "residual_wander", (None,), low=0).sum() / per_event)
+    # Chance alone gave about 0.15 over the rows of a stretch: a sixteenth of all, or 50.
+    stretch = max(array(old["origin"], "class_rows", (None,), np.int64).sum() / 16, 50)
+    drift = drift if drift > 0.3 / stretch else 0.0
     return {
         "classes": old["classes"],
         "schema": old["schema"],
         "origin": old["origin"],
         "embedding": old["embedding"],
-        "solver": old["solver"],
+        "solver": {
+            "shares": shares,
+            "moments": solver["moments"] | {"drift": drift},
+            "checks": checks,
+            "alike": solver["alike"],
+            "skewness": solver["skewness"],
+            "moves": guessed_moves(shares, drift) if old["origin"]["ordered"] else None,
+            "backtest": None,
+        },
         "format_1_fingerprint": _hashed(old),
     }
 
@@ -99,11 +118,12 @@ def write_reference(reference: Reference) -> State:
         "embedding": write_embedding(reference.embedding),
         "solver": {
             "shares": solver.shares,
-            "tempers": solver.tempers,
             "moments": _write_moments(solver.moments),
             "checks": _write_checks(solver.checks),
             "alike": solver.alike,
             "skewness": solver.skewness,
+            "moves": solver.moves,
+            "backtest": solver.backtest and _write_backtest(solver.backtest),
         },
         "format_1_fingerprint": reference.format_1_fingerprint,
     }
@@ -125,12 +145,13 @@ def read_reference(state: State) -> Reference:
         classes,
         fields,
         array(part, "shares", (count,), low=1e-15, high=1),
-        entry(part, "tempers", bool),
         _read_moments(entry(part, "moments", dict), count, embedding.tuned.width),
         _read_checks(entry(part, "checks", dict), count, checked.stop - checked.start),
         array(part, "alike", (count, count), np.bool_),
         array(part, "skewness", (count, count)),
         embedding,
+        array(part, "moves", (count,), low=0, high=1) if origin.ordered else None,
+        None if part["backtest"] is None else _read_backtest(entry(part, "backtest", dict), count),
     )
     from_format_1 = state["format_1_fingerprint"] is not None
     released = entry(state, "format_1_fingerprint", str) if from_format_1 else None
@@ -166,6 +187,7 @@ def _write_moments(moments: ClassMoments) -> State:
         "covariances": moments.covariances,
         "wander": moments.wander,
         "weighted": moments.weighted,
+        "drift": moments.drift,
     }
 
 
@@ -176,7 +198,10 @@ def _read_moments(state: State, classes: int, width: int) -> ClassMoments:
         array(state, "covariances", (classes, width, width)),
         array(state, "wander", (width, width)),
         entry(state, "weighted", bool),
+        entry(state, "drift", float),
     )
+    if not 0 <= moments.drift < 1e15:
+        raise damaged("drift")
     for matrix in (*moments.covariances, moments.wander):
         sizes = np.linalg.eigvalsh(matrix)
         if sizes[0] < -1e-6 * sizes[-1] or not np.allclose(matrix, matrix.T):
@@ -196,7 +221,6 @@ def _write_checks(checks: Checks) -> State:
         "mass": checks.mass,
         "mass_variance": checks.mass_variance,
         "wander": checks.wander,
-        "residual_wander": checks.residual_wander,
         "mass_wander": checks.mass_wander,
     }
 
@@ -217,6 +241,24 @@ def _read_checks(state: State, classes: int, width: int) -> Checks:
         array(state, "mass", (width,)),
         array(state, "mass_variance", (classes,), low=0),
         array(state, "wander", (width,), low=0),
-        array(state, "residual_wander", (residuals,), low=0),
         array(state, "mass_wander", (1,), low=0),
     )
+
+
+def _write_backtest(backtest: Backtest) -> State:
+    return {
+        "events": backtest.events,
+        "truth": backtest.truth,
+        "baseline": backtest.baseline,
+        "mix": backtest.mix,
+        "posterior": backtest.posterior,
+        "estimate": backtest.estimate,
+    }
+
+
+def _read_backtest(state: State, classes: int) -> Backtest:
+    shape = array(state, "truth", (None, classes)).shape
+    if not shape[0]:
+        raise damaged("truth")
+    keys = ("truth", "baseline", "mix", "posterior", "estimate")
+    return Backtest(entry(state, "events", int), *(array(state, key, shape) for key in keys))

@@ -1,0 +1,88 @@
+"""Reading the stretches of an ordered reference as if they were live windows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from driftcr.data.types import Bools, Floats, Floats32, Ints
+from driftcr.fitting.wander import wander_covariance
+from driftcr.model.drift import Backtest
+from driftcr.model.solver import Solver
+from driftcr.model.tolerance import Tolerance
+
+_QUARTERS = 4
+# In standard errors. Rows that only chance has put in order must not seem to drift.
+_SURELY = 3
+
+
+@dataclass(frozen=True)
+class Stretches:
+    """The rows (B, K) of each class in each stretch, and its drift (B,) as the misfit shows it."""
+
+    counts: Floats
+    drifts: Floats
+
+    @cached_property
+    def shares(self) -> Floats:
+        return np.asarray(self.counts / self.counts.sum(axis=1, keepdims=True))
+
+    def take(self, chosen: Bools) -> "Stretches":
+        return Stretches(self.counts[chosen], self.drifts[chosen])
+
+    def taught(self, solver: Solver) -> Solver:
+        """The solver, knowing how the mix and the fields varied between these stretches."""
+        drift, error = self.drifts.mean(), self.drifts.std() / np.sqrt(len(self.drifts))
+        moments = replace(
+            solver.moments, drift=float(drift) if drift > _SURELY * error > 0 else 0.0
+        )
+        return replace(solver, moments=moments, moves=self.shares.var(axis=0))
+
+
+def stretch_means(features: Floats32, labels: Ints, blocks: Ints, counts: Floats) -> Floats:
+    """The mean features of each stretch, from a sample in which large classes may be thinned."""
+    weights = (counts.sum(axis=0) / np.bincount(labels))[labels]
+    members = (blocks == np.arange(len(counts))[:, None]) * weights.astype(np.float32)
+    return np.asarray(members @ features / np.maximum(members.sum(axis=1), 1)[:, None], np.float64)
+
+
+def run_backtest(
+    solver: Solver,
+    stretches: Stretches,
+    checked: Floats,
+    tuned: Floats32,
+    labels: Ints,
+    blocks: Ints,
+) -> Backtest | None:
+    """`checked` has each stretch's mean, and `tuned` the held-out features of rows in `blocks`."""
+    count = len(stretches.counts)
+    if count < _QUARTERS:
+        return None
+    events = stretches.counts.sum(axis=1)
+    means = np.zeros((count, solver.embedding.width))
+    means[:, solver.embedding.blocks["tuned"]] = stretch_means(
+        tuned, labels, blocks, stretches.counts
+    )
+    means[:, solver.embedding.checked] = checked
+    quarters = np.arange(count) * _QUARTERS // count
+    found = np.empty((4, *stretches.counts.shape))
+    for quarter in range(_QUARTERS):
+        held = quarters == quarter
+        seen = ~held[blocks]
+        blind = _from_rows(solver, stretches.take(~held), tuned[seen], labels[seen], blocks[seen])
+        read = blind.solve(events[held], means[held] * events[held, None], Tolerance())
+        found[:, held] = np.broadcast_arrays(blind.shares, read.mix, read.posterior, read.ratios)
+    return Backtest(int(events.mean()), stretches.shares, *found)
+
+
+def _from_rows(
+    solver: Solver, stretches: Stretches, tuned: Floats32, labels: Ints, blocks: Ints
+) -> Solver:
+    """The solver with the statistics of these rows. A class that has none keeps its mean."""
+    means = solver.moments.means.copy()
+    for label in np.unique(labels):
+        means[label] = tuned[labels == label].mean(axis=0, dtype=np.float64)
+    wander = wander_covariance(tuned - means[labels], blocks)
+    rows = stretches.counts.sum(axis=0) + 0.5
+    moments = replace(solver.moments, means=means, wander=wander)
+    return stretches.taught(replace(solver, shares=rows / rows.sum(), moments=moments))

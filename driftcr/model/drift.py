@@ -1,0 +1,158 @@
+"""How much of a move in the mix reading is a change of mix, and how much a drift of the fields.
+
+For each class, the mix reading is the true share plus an error from drift:
+
+    reading - usual share = move + error,    move ~ N(0, M),    error ~ N(0, D)
+
+The best guess of the move is M / (M + D) of what was read. Without drift that is all of it: the mix
+reading. Where fields and mix swing in the proportion of single events, it is the posterior reading.
+Where the fields swing and the mix never has, it is none: the reference's mix. M and D are measured
+over the time of an ordered reference, and grow with the drift that the window's misfit shows.
+Either may be far larger than was seen, so three cases are weighed by how well each fits the move.
+
+A drift is a squared distance, in deviations of single events. The constants are round numbers near
+the best for benchmarks/streams.py, on all four cuts of its streams.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from driftcr.data.types import Floats
+from driftcr.model.mix import Z_95, MixReading, Shares, most_likely_shares
+
+# Later traffic swings more than the reference's stretches did, in its mix and in its classes.
+_LATER_MOVES, _LATER_WANDER = 1.5, 1.25
+# How much of the drift that the misfit shows goes with a move of the mix, and with an error.
+_MOVE_PER_DRIFT, _ERROR_PER_DRIFT = 0.15, 0.2
+# Below the first drift, traffic is as good as steady. Towards the second its effect levels off:
+# a field can stray without end, but a classifier's output cannot.
+_SLIGHT_DRIFT, _FULL_DRIFT = 0.0005, 0.075
+# The odds of an incident against a usual window, and the variance of its move.
+_INCIDENT_ODDS, _INCIDENT_MOVE = 0.05, 0.035
+# The odds that drift has hit the classifier harder than the misfit shows, and by what factor.
+_HIDDEN_ODDS, _HIDDEN_DRIFT = 0.1, 5.0
+# An interval's variance is the mean of what the model above and the backtest say, about.
+_MODEL_WEIGHT, _BACKTEST_WEIGHT = 0.4, 0.5
+# Where fields drift, so does their meaning: by these parts of the move, and of the deviation of an
+# event's class, as far as the fields leave the class open.
+_MEANING_OF_MOVE, _MEANING_OF_CLASS = 0.35, 0.1
+# An interval reaches this part of the way towards a reading that was put down to drift.
+_TOWARDS_READING = 0.15
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """Stretches of an ordered reference, of `events` rows each, read as if they were live.
+
+    The arrays are shares (stretches, K), in time order. Each quarter of the stretches was read with
+    the models and statistics of the other three, whose mix is its `baseline`.
+    """
+
+    events: int
+    truth: Floats
+    baseline: Floats
+    mix: Floats
+    posterior: Floats
+    estimate: Floats
+
+    def error(self, shares: Floats) -> float:
+        return float(np.abs(shares - self.truth).mean())
+
+    @cached_property
+    def variance(self) -> Floats:
+        return np.asarray(np.square(self.estimate - self.truth).mean(axis=0))
+
+
+@dataclass(frozen=True)
+class DriftModel:
+    """What is usual for the traffic of an ordered reference.
+
+    Its `shares` (K,) have the variance `moves` over time, and its fields a `usual` drift. They
+    explain the part `explained` of the variance of an event's class.
+    """
+
+    shares: Floats
+    moves: Floats
+    usual: float
+    explained: float
+    backtest: Backtest | None
+
+    @property
+    def steadiness(self) -> float:
+        """1 for traffic that has never drifted, and near 0 for most real streams."""
+        return _SLIGHT_DRIFT / (_SLIGHT_DRIFT + self.usual)
+
+    def estimate(
+        self, read: MixReading, by_chance: Shares, drift: Floats, strangers: Floats, *, shrink: bool
+    ) -> Shares:
+        """For windows with this `drift` (G,), and this share (G, 1) of unfamiliar events."""
+        # Where fields always drift, unfamiliar events are no sign of a new class.
+        strangers = strangers * self.steadiness
+        errors, move = self._error_variance(read, drift), read.free - self.shares
+        ratios, gain, variance = read.shares, np.ones_like(errors), errors
+        if shrink:
+            gain, variance = _split(move, self._move_variance(read, drift), errors, read.sampling)
+            shrunk = self.shares + gain * (1 - strangers) * move
+            spare = 1 - shrunk.sum(axis=1, keepdims=True)
+            shrunk += spare * variance / variance.sum(axis=1, keepdims=True)
+            ratios = most_likely_shares(shrunk, read.covariance)
+        # Nothing says how a first drift of steady traffic will act, so all of it may be error.
+        if_steady = gain * drift[:, None] * read.per_event
+        lasting = _MODEL_WEIGHT * variance + self.steadiness * if_steady
+        lasting += (1 - self.steadiness) * self._if_drifting(ratios, variance)
+        gap = _TOWARDS_READING * (read.shares - ratios)
+        below, above = (
+            np.sqrt(gain * side**2 + Z_95**2 * lasting) + np.maximum(towards, 0) + strangers
+            for side, towards in ((by_chance.below, -gap), (by_chance.above, gap))
+        )
+        return Shares(ratios, below, above)
+
+    def _error_variance(self, read: MixReading, drift: Floats) -> Floats:
+        """D (G, K)."""
+        now = _levelled(drift)[:, None]
+        growth = (now + _SLIGHT_DRIFT) / (_levelled(self.usual) + _SLIGHT_DRIFT)
+        seen = _LATER_WANDER * growth * read.wander + _ERROR_PER_DRIFT * now * read.per_event
+        return np.asarray(seen + read.vagueness + 1e-18)
+
+    def _move_variance(self, read: MixReading, drift: Floats) -> Floats:
+        """M (G, K)."""
+        spread = (_MOVE_PER_DRIFT * _levelled(drift) + 1 / read.counts)[:, None]
+        return np.asarray(_LATER_MOVES * self.moves + spread * self.shares * (1 - self.shares))
+
+    def _if_drifting(self, ratios: Floats, variance: Floats) -> Floats:
+        meaning = np.square(_MEANING_OF_MOVE * (ratios - self.shares))
+        meaning += _MEANING_OF_CLASS**2 * ratios * (1 - ratios)
+        tested = self.backtest.variance if self.backtest else variance
+        return np.asarray((1 - self.explained) * meaning + _BACKTEST_WEIGHT * tested)
+
+
+def guessed_moves(shares: Floats, usual: float) -> Floats:
+    """The variance of the shares over time, for a reference that recorded only its drift.
+
+    The mix is taken to have swung as far as the fields did. Half or twice that did no better.
+    """
+    return shares * (1 - shares) * min(usual, 0.5)
+
+
+def _levelled(drift: Floats | float) -> Floats:
+    return np.asarray(drift / (1 + drift / _FULL_DRIFT))
+
+
+def _split(read: Floats, moves: Floats, errors: Floats, sampling: Floats) -> tuple[Floats, Floats]:
+    """The part (G, K) of each move `read` that is the mix's, and the variance left in doubt.
+
+    The cases are a usual window, an incident and a hidden drift. Sampling blurs them, but shrinks
+    no move: a thin window's reading stays unbiased.
+    """
+    moves = np.stack([moves, moves + _INCIDENT_MOVE, moves])
+    errors = np.stack([errors, errors, errors * _HIDDEN_DRIFT])
+    total = moves + errors + sampling
+    surprise = read**2 / total / 2
+    odds = np.array([1, _INCIDENT_ODDS, _HIDDEN_ODDS])[:, None, None]
+    chances = odds * np.exp(surprise.min(axis=0) - surprise) / np.sqrt(total)
+    chances /= chances.sum(axis=0)
+    gains = moves / (moves + errors)
+    gain = (chances * gains).sum(axis=0)
+    return gain, (chances * (gains * errors + ((gains - gain) * read) ** 2)).sum(axis=0)
