@@ -20,8 +20,9 @@ _CLOCK = re.compile(r"\d\d?:\d\d:\d\d")
 _YEAR_S = 31_557_600
 _EPOCH_YEARS = (30, 70)
 _FEW_CODES = 100
-# Sorted normal values stray from a straight line by about a fifth of their span.
-_STEADY = 0.1
+_POSITION_WORDS = {"pos", "position", "lsn", "scn", "txid", "xid", "offset", "seq", "sequence"}
+# The steps between sorted values of a feature vary by as much as their mean, or more.
+_STEADY = 0.6
 
 
 def names_a_code(name: str) -> bool:
@@ -58,9 +59,9 @@ def why_not_a_number_feature(name: str, numbers: Floats) -> str | None:
     repeats = count - distinct
     if repeats <= 0.01 * count and count * count / (2 * span) > 8 + 5 * repeats:
         return "it looks like a counter"
-    # A log position climbs at a steady pace. A feature that the rows are sorted by has tails.
-    line = np.linspace(numbers[0], numbers[-1], count)
-    if only_climbs(numbers) and np.abs(numbers - line).max() < _STEADY * span:
+    steps = np.abs(np.diff(numbers))
+    steady = steps.std() < _STEADY * steps.mean()
+    if only_climbs(numbers) and (steady or words[-1] in _POSITION_WORDS):
         return "it looks like a counter, since it only rises or only falls"
     return None
 

@@ -138,3 +138,39 @@ def test_many_unusable_rows_are_refused():
 def test_labels_that_cannot_make_a_reference(labels, message):
     with pytest.raises(InputError, match=message):
         train(labels=labels)
+
+
+def test_a_log_position_is_left_out_and_other_rising_numbers_are_warned_of():
+    rng = np.random.default_rng(0)
+    uneven = np.cumsum(rng.geometric(0.001, 400))
+    X = {"x": rng.normal(size=400), "byte": np.cumsum(rng.integers(200, 400, 400))}
+    training = read_training(X | {"source.lsn": uneven, "sorted_by": uneven}, ["a", "b"] * 200)
+    assert [field.name for field in training.schema.fields] == ["sorted_by", "x"]
+    assert ["only rises" in notice for notice in training.notices] == [True] * 3
+
+
+def test_labels_that_differ_only_in_how_an_accent_is_encoded_are_one_class():
+    labels = ["caf\u00e9", "caf\u00e9", "cafe\u0301", "tea"] * 10
+    training = read_training({"x": np.arange(40) % 7}, labels)
+    assert (training.classes, training.labels.tolist()) == (("caf\u00e9", "tea"), [0, 0, 0, 1] * 10)
+
+
+@pytest.mark.parametrize(
+    "labelled", [("t", "f"), ("Y", "N"), (True, False), ("yes", "no", "t", "f")]
+)
+def test_every_way_to_write_a_boolean_is_one_field(labelled):
+    schema = read_training(
+        {"new": list(labelled) * 30}, ["a", "a", "b"] * 10 * len(labelled)
+    ).schema
+    true, false = schema.encode({"new": labelled[:2]}).rows.values
+    events = schema.encode({"new": [True, "t", "Y", 1, "yes", False, "f", "N", "false", "No"]})
+    np.testing.assert_array_equal(events.rows.values, [true] * 5 + [false] * 5)
+    assert (true != false).any()
+
+
+def test_letters_that_are_not_booleans_stay_what_they_are():
+    X = {"sex": ["f", "m"] * 30, "items": [0, 1, 2, 1, 5, 1] * 10}
+    schema = read_training(X, ["a", "a", "b"] * 20).schema
+    female, false = schema.encode([{"sex": "f"}, {"sex": False}]).rows.values
+    assert (female != false).any()
+    assert "text of 1 character," in schema.encode([{"items": "n"}]).rejects[0].detail
