@@ -3,33 +3,15 @@
 import csv
 import dataclasses
 import json
-import logging
 import re
 
 import pytest
-from click.testing import CliRunner
 
 import driftcr
-from driftcr.cli import main
 from tests.support.daemon import run_driftcr
 from tests.support.traffic import START_S, as_lines, traffic, with_shift
 
 AWKWARD = "[bold]\x1b[2J\n類"
-
-
-@pytest.fixture
-def call(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    # The command replaces the root logger's handlers and level.
-    monkeypatch.setattr(logging.root, "handlers", [])
-    monkeypatch.setattr(logging.root, "level", logging.root.level)
-
-    def invoke(*arguments, status=0):
-        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
-    return invoke
 
 
 @pytest.fixture
