@@ -3,6 +3,7 @@
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 from grafana_foundation_sdk.models.dashboard import VariableOption
 
+from dashboards.labels import audit_panels
 from dashboards.panels import (
     Panel,
     add_row,
@@ -34,6 +35,7 @@ def build() -> Dashboard:
     add_row(mix, "Class shares", [_shares()])
     add_row(mix, "Alarms", _alarms())
     add_row(mix, "Trust", _trust())
+    add_row(mix, "Late labels", audit_panels())
     add_row(mix, "Fields of the whole stream", _fields())
     add_row(mix, "Segments", _segments())
     return mix

@@ -383,3 +383,66 @@ tests:
       - expr: count by (kind) (ALERTS{alertname="DriftcrIncident"})
         eval_time: 50m
         exp_samples: [{labels: '{kind="file_truncated"}', value: 1}]
+
+  - name: labels are missed after twice their delay, or after three days if none ever came
+    interval: 1m
+    input_series:
+      - {series: 'driftcr_last_label_timestamp_seconds{instance="a", monitor="pay"}', values: 0x200}
+      - {series: 'driftcr_label_delay_seconds{instance="a", monitor="pay"}', values: 3600x200}
+      - {series: 'driftcr_last_label_timestamp_seconds{instance="b", monitor="new"}', values: 0x200}
+    alert_rule_test:
+      - {alertname: DriftcrLabelsStopped, eval_time: 130m}
+      - alertname: DriftcrLabelsStopped
+        eval_time: 180m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, monitor: pay}
+            exp_annotations:
+              summary: Labels have stopped coming.
+              description: Monitor "pay" has read no label for 3h 0m 0s, so its correction is going stale.
+              runbook_url: docs/runbook.md#driftcrlabelsstopped
+
+  - name: intervals that miss warn, unless the error is too small to matter
+    interval: 1m
+    input_series:
+      - {series: 'driftcr_label_coverage_ratio{monitor="pay", segment="eu"}', values: 0.95x20 0.4x20}
+      - {series: 'driftcr_label_error_ratio{monitor="pay", segment="eu"}', values: 0.08x40}
+      - {series: 'driftcr_labelled_windows{monitor="pay", segment="eu"}', values: 30x40}
+      - {series: 'driftcr_label_coverage_ratio{monitor="pay", segment="us"}', values: 0.4x40}
+      - {series: 'driftcr_label_error_ratio{monitor="pay", segment="us"}', values: 0.001x40}
+      - {series: 'driftcr_labelled_windows{monitor="pay", segment="us"}', values: 30x40}
+    alert_rule_test:
+      - {alertname: DriftcrLabelsContradict, eval_time: 20m}
+      - alertname: DriftcrLabelsContradict
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, monitor: pay, segment: eu}
+            exp_annotations:
+              summary: The labels contradict the estimates.
+              description: >-
+                In segment "eu" of monitor "pay", the 95% intervals held the true share only 40% of
+                the time.
+              runbook_url: docs/runbook.md#driftcrlabelscontradict
+
+  - name: biased labels and a new class each say which it is
+    interval: 1m
+    input_series:
+      - {series: 'driftcr_labels_biased{monitor="pay", segment="__all__"}', values: 1x90}
+      - {series: 'driftcr_labels_total{monitor="pay", outcome="learned"}', values: 0+100x90}
+      - {series: 'driftcr_labels_total{monitor="pay", outcome="new_class"}', values: 0x90}
+      - {series: 'driftcr_labels_total{monitor="spam", outcome="learned"}', values: 0+100x90}
+      - {series: 'driftcr_labels_total{monitor="spam", outcome="new_class"}', values: 0+5x90}
+    alert_rule_test:
+      - {alertname: DriftcrLabelsUnusable, eval_time: 30m}
+      - alertname: DriftcrLabelsUnusable
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: warning, monitor: pay, segment: __all__}
+            exp_annotations:
+              summary: Labels come that cannot be used.
+              description: The labels of monitor "pay" are not a fair sample of its events.
+              runbook_url: docs/runbook.md#driftcrlabelsunusable
+          - exp_labels: {severity: warning, monitor: spam}
+            exp_annotations:
+              summary: Labels come that cannot be used.
+              description: The labels of monitor "spam" name a class that its reference lacks.
+              runbook_url: docs/runbook.md#driftcrlabelsunusable

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from driftcr.cli.command import check_output, command
 from driftcr.cli.describe import report_reading
-from driftcr.cli.terminal import progress_bar, say
+from driftcr.cli.terminal import progress_bar, say, warn
 from driftcr.config.options import Config
+from driftcr.errors import InputError
 from driftcr.io.file_source import find_parts
 from driftcr.io.results import as_json_lines
 from driftcr.storage.reference_file import load
@@ -18,11 +19,14 @@ from driftcr.storage.reference_file import load
 def replay(config: Config, ref: str, data: Sequence[str]) -> None:
     """Run the monitor over a file of past events, and list the alarms that it would have raised.
 
-    With --label, audit the estimates against labels that have since arrived.
+    With --label, audit the estimates against labels that have since arrived. With --label-delay
+    too, learn from them as a daemon would have.
     """
     from threadpoolctl import threadpool_limits
 
     from driftcr.cli.findings import say_audit, say_findings, warn_of_gaps
+    from driftcr.cli.labels import say_learning
+    from driftcr.config.labels import open_past_labels
     from driftcr.config.wiring import build_decoder, build_settings, open_files
     from driftcr.daemon.replay import Replay
 
@@ -30,15 +34,21 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
         check_output(config.report, inputs=map(Path, [ref, *find_parts(data)]))
     settings = build_settings(config, live=False)
     reference = load(ref)
-    decoder = build_decoder(config, reference, label=config.label)
+    if config.label_delay is not None and config.label is None and config.labels is None:
+        raise InputError("--label-delay needs --label or --labels, to say where the labels are.")
+    if config.labels is not None and config.label_delay is None:
+        wait = "one window" if config.label_wait is None else "--label-wait"
+        warn(f"Without --label-delay, each label is used {wait} after its event.")
+    decoder = build_decoder(config, reference, label=None if config.labels else config.label)
     source = open_files(config, data, reference)
-    with closing(source), threadpool_limits(1):
+    with closing(source), open_past_labels(config, reference) as labels, threadpool_limits(1):
         past = Replay(
             reference,
             settings,
             source,
             decoder,
-            audited=config.label is not None,
+            audited=labels.by_id if labels else config.label is not None,
+            labels=labels,
             charted=config.report is not None,
         )
         # A bar would be torn by the JSON lines on the same terminal.
@@ -56,6 +66,7 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
             say_findings(snapshot, past.alarms)
         if audit is not None:
             say_audit(audit)
+        say_learning(snapshot, labels)
         if config.report:
             from driftcr.serve.page import render_report
 

@@ -64,7 +64,20 @@ def _file(commands: str, help: str) -> Any:
 class Config(MonitorOptions):
     reference: Path | None = _file("", "The reference, where it is not given as an argument.")
     label: str | None = _option(
-        "fit replay", "COL", "The column that holds the class. A replay is audited against it."
+        "fit replay run",
+        "COL",
+        "The column that holds the class: label, in --labels. A replay is audited against it.",
+    )
+    labels: str | None = _option(
+        "replay run",
+        "SOURCE",
+        "Late labels: kafka://HOST:PORT/TOPIC, a file, or a folder of files.",
+    )
+    labels_format: str | None = _option(
+        "replay run", "FORMAT", "As --format, where the labels' format is not the events'."
+    )
+    id: str | None = _option(
+        "replay run sketch", "COL", "The field by which a label names its event."
     )
     output: Path | None = _file("fit", "Where to write the reference.")
     ignore: tuple[str, ...] = _columns("Columns to leave out.")

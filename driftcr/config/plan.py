@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from driftcr.config.labels import attach_labels, build_label_decoder
 from driftcr.config.options import Config
 from driftcr.config.wiring import (
     build_intake,
@@ -40,7 +41,10 @@ class MonitorPlan:
 
     def check(self) -> None:
         config = self.config
-        build_intake(config, build_settings(config, live=True), load(reference_path(config)))
+        reference = load(reference_path(config))
+        build_intake(config, build_settings(config, live=True), reference)
+        if config.labels is not None:
+            build_label_decoder(config, reference)
         build_kafka_options(config)
 
     @contextmanager
@@ -56,6 +60,7 @@ class MonitorPlan:
                 checkpoints = Checkpoints(folder, config.checkpoint_every, clock)
             source = stack.enter_context(closing(build_source(config, reference, self.topics)))
             loop = Loop(reference, settings, source, partial(build_intake, config, settings), clock)
+            stack.enter_context(attach_labels(config, loop, clock))
             results = None
             if config.results is not None:
                 results = stack.enter_context(closing(_open_results(config, config.results)))

@@ -28,7 +28,13 @@ KAFKA_SCHEME = "kafka://"
 def build_settings(config: Config, *, live: bool) -> Settings:
     """`live` input has a time even without a time field: its record's, or its arrival."""
     options = config.keywords()
+    options["learns"] = live and config.labels is not None
+    if live:
+        options["label_delay"] = None
     settings = Settings.resolve(timed=live, **options)
+    if not live and config.labels is not None and settings.label_delay is None:
+        delay = settings.window if config.label_wait is None else settings.label_wait
+        settings = replace(settings, learns=True, label_delay=delay)
     if not settings.timed or config.time is not None:
         return settings
     if not live:
@@ -99,6 +105,7 @@ def build_decoder(
         time_format=config.time_format,
         segment=config.segment,
         label=label,
+        id=config.id if config.labels is not None else None,
     )
 
 
@@ -138,7 +145,7 @@ def build_source(
 def build_kafka_options(config: Config, fields: Sequence[str] = ()) -> KafkaOptions:
     """Keys and headers are fetched if an option or one of `fields` names them."""
     named = [config.time or "", *segment_fields(config.segment), *(c.field for c in config.where)]
-    parts = set(map(kafka_part, [*named, *fields]))
+    parts = set(map(kafka_part, [*named, config.id or "", *fields]))
     return KafkaOptions(
         keys="key" in parts,
         headers="headers" in parts,

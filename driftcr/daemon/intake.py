@@ -132,7 +132,7 @@ class EventIntake:
         self,
         decoder: Decoder,
         settings: Settings,
-        on_events: Callable[[Events], None] | None = None,
+        on_events: Callable[[Events], Events] | None = None,
     ) -> None:
         self._decoder = decoder
         self._first_look = FirstLook(decoder)
@@ -152,7 +152,7 @@ class EventIntake:
             assert events.times_us is not None
             self._follows_wall_clock = is_live(events.times_us[-1], now_us)
         if self._on_events is not None:
-            self._on_events(events)
+            events = self._on_events(events)
         tracker.add(events, partition=chunk.partition if self._settings.timed else 0, now_us=now_us)
         return events.rejects
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.intake import Activity, Intake, Upstream
+from driftcr.daemon.late_labels import LateLabels
 from driftcr.daemon.rejects import RejectTally
 from driftcr.data.rows import Reject
 from driftcr.data.types import State
@@ -46,6 +47,8 @@ class Feed:
         self.rejects = RejectTally(source.name, logged=clock is not None)
         # Why records that have been read cannot be counted yet, if they cannot.
         self.blocked_by: str | None = None
+        # Set to leave the source unread for now.
+        self.paused = False
         self._take = take
         self._clock = clock
         self._uncounted: deque[Chunk] = deque()
@@ -53,6 +56,8 @@ class Feed:
 
     def read(self, wait_s: float) -> bool:
         """Count what the source has. Returns whether it had anything."""
+        if not self._uncounted and self.paused:
+            return False
         if not self._uncounted:
             self._uncounted.extend(self.source.poll(wait_s))
         elif self._steady_s() < self._retry_at_s:
@@ -112,6 +117,7 @@ class Loop:
         # Whether the last turn read anything.
         self.busy = False
         self.feeds: dict[str, Feed] = {}
+        self.labels: LateLabels | None = None
         self._build_intake = build_intake
         self._intake = build_intake(reference)
         self._clock = clock
@@ -131,6 +137,8 @@ class Loop:
         others = [feed.read(0.0) for feed in self.feeds.values() if feed is not self.events]
         heard = self.events.read(0.0 if any(others) else wait_s)
         self.busy = heard or any(others)
+        if self.labels:
+            self.labels.after_reading()
         if self.events.blocked_by is not None:
             return []
         if heard and self._clock is None and self.tracker.open_rows < _GATHER_ROWS:
@@ -150,7 +158,17 @@ class Loop:
 
     @property
     def ended(self) -> bool:
-        return self.events.activity.status.ended
+        """Whether the events have ended, and the other sources have nothing more just now."""
+        return self.events.activity.status.ended and self.all_read
+
+    @property
+    def all_read(self) -> bool:
+        return all(f.activity.status.ended or f.activity.all_quiet(0) for f in self.feeds.values())
+
+    def settle(self) -> None:
+        """Count what has been read and is waiting for a batch."""
+        if self.labels:
+            self.labels.join()
 
     @property
     def upstream(self) -> Upstream | None:
@@ -158,7 +176,9 @@ class Loop:
 
     def to_state(self) -> State:
         """Sums and the positions that they reach. They agree only while no feed is blocked."""
+        self.settle()
         return {
+            "labels": self.labels and self.labels.to_state(),
             "feeds": {name: feed.to_state() for name, feed in self.feeds.items()},
             "tracker": self.tracker.to_state(),
             "intake": self._intake.to_state(),
@@ -168,17 +188,24 @@ class Loop:
         """Resume from `to_state`, or make a first start."""
         if state is not None:
             self._adopt(self.tracker.reference, state["tracker"], state["intake"])
+        if self.labels:
+            self.labels.start(state.get("labels") if state else None)
         for name, feed in self.feeds.items():
             feed.start(state["feeds"].get(name) if state else None)
 
     def commit(self, state: State) -> None:
         """Tell the sources that a checkpoint now holds this `to_state`."""
+        if self.labels:
+            self.labels.saved(state["labels"])
         for name, feed in self.feeds.items():
             feed.source.commit(state["feeds"][name]["position"])
 
     def change_reference(self, reference: Reference) -> None:
         """Go on from here with another reference. If it does not fit, nothing changes."""
+        self.settle()
         self._adopt(reference, self.tracker.to_state(), self._intake.to_state())
+        if self.labels:
+            self.labels.start_again()
 
     def _adopt(self, reference: Reference, tracker_state: State, intake_state: State) -> None:
         tracker, notices = Tracker.restore(reference, self.tracker.settings, tracker_state)

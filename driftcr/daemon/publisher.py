@@ -111,6 +111,9 @@ class Publisher:
         status, upstream = loop.events.activity.status, loop.upstream
         blocked_by = self.waits_for or loop.blocked_by or (upstream.problem if upstream else None)
         incidents = {**status.incidents, **(upstream.incidents if upstream else {})}
+        labels = loop.labels.health() if loop.labels else None
+        for kind, count in (labels.incidents if labels else {}).items():
+            incidents[kind] = incidents.get(kind, 0) + count
         stored_incidents = checkpoints.store.incidents if checkpoints else {}
         timed = loop.tracker.settings.timed
         return Health(
@@ -127,6 +130,7 @@ class Publisher:
             last_estimate_s=self._last_estimate_s,
             last_checkpoint_s=checkpoints.last_saved_s if checkpoints else None,
             checkpoint_every_s=checkpoints.every_s if checkpoints else None,
+            labels=labels,
             checkpoint_failures=checkpoints.failures if checkpoints else 0,
         )
 

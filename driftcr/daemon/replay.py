@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from driftcr.daemon.intake import EventIntake
 from driftcr.daemon.loop import Loop
+from driftcr.daemon.past_labels import PastLabels
 from driftcr.daemon.recorder import Recorder
+from driftcr.data.rows import Events
 from driftcr.data.types import State
 from driftcr.io.decode import Decoder
 from driftcr.io.source import Source
@@ -30,12 +32,14 @@ class Replay:
         *,
         audited: bool,
         charted: bool,
+        labels: PastLabels | None = None,
     ) -> None:
         self.alarms: list[Alarm] = []
         self.history = History(report=True)
         self._audit = Audit(reference, settings) if audited else None
+        self._labels = labels
         self._recorder = Recorder(self.history) if charted else None
-        intake = EventIntake(decoder, settings, self._audit.add if self._audit else None)
+        intake = EventIntake(decoder, settings, self._with_labels)
         self._loop = Loop(reference, settings, source, lambda _: intake, None)
         self.rejects = self._loop.events.rejects
 
@@ -44,6 +48,8 @@ class Replay:
         estimates = estimates or self._audit is not None
         self._loop.tracker.watcher = self._recorder.watch if self._recorder else None
         self._loop.start(None)
+        if self._labels:
+            self._labels.read_into(self._loop.tracker)
         while not self._loop.ended:
             yield self._record(self._loop.turn(_POLL_S, estimates=estimates))
         yield self._record(self._loop.tracker.flush(estimates=estimates))
@@ -59,6 +65,13 @@ class Replay:
         rejected = {**self.rejects.totals, **view.dropped}
         health = Health(self._loop.events.source.name, rejected)
         return Snapshot(name, tracker.reference, tracker.settings, view, health)
+
+    def _with_labels(self, events: Events) -> Events:
+        if self._labels:
+            events = self._labels.label(events)
+        if self._audit:
+            self._audit.add(events)
+        return events
 
     def _record(self, updates: list[Update]) -> list[Update]:
         alarms = [update for update in updates if isinstance(update, Alarm)]

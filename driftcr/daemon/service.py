@@ -104,7 +104,7 @@ class Daemon:
             raise DriftcrError("The last checkpoint failed; a restart resumes from the one before.")
 
     def at_end(self, exit_at_end: bool) -> bool:
-        return self._loop.ended or (exit_at_end and self._loop.events.activity.all_quiet(0))
+        return self._loop.ended or (exit_at_end and self._loop.all_read)
 
     @property
     def busy(self) -> bool:
@@ -150,6 +150,7 @@ class Daemon:
             log.info("Resumed from the checkpoint", extra={"fields": {"events": events}})
 
     def _checkpoint(self, *, final: bool = False) -> None:
+        self._loop.settle()
         if self._checkpoints and self._loop.blocked_by is None:
             summary = self._publisher.summary(final=final)
             notes: State = {"summary": summary, "last_arrival_s": self._publisher.last_arrival_s}

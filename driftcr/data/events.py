@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from driftcr.data.columns import cells_of, class_names, segment_names
+from driftcr.data.ids import id_keys
 from driftcr.data.limits import MAX_SEGMENT_CHARS
 from driftcr.data.rows import Events, Reject
 from driftcr.data.schema import Schema
@@ -20,7 +21,7 @@ NO_VALUE = "__missing__"
 
 @dataclass(frozen=True)
 class EventReader:
-    """`time`, `segment` and `label` name the fields that hold them, if any do.
+    """`time`, `segment`, `label` and `id` name the fields that hold them, if any do.
 
     Several segment fields are crossed.
     """
@@ -30,6 +31,7 @@ class EventReader:
     time_format: str | None = None
     segment: str | Sequence[str] | None = None
     label: str | None = None
+    id: str | None = None
 
     def __post_init__(self) -> None:
         check_time_format(self.time_format)
@@ -48,7 +50,8 @@ class EventReader:
             sound = ~np.isin(kept, list(first))
             rows, kept, rejects = rows.take(sound), kept[sound], sorted(first.values())
         times_us = None if times_us is None else times_us[kept]
-        return Events(rows, kept, rejects, times_us, _take(names, kept), _take(labels, kept))
+        keys = None if self.id is None else id_keys(table.require(self.id, "id"))[kept]
+        return Events(rows, kept, rejects, times_us, _take(names, kept), _take(labels, kept), keys)
 
     def _read_segments(self, table: Table) -> list[str | None] | None:
         fields = segment_fields(self.segment)

@@ -43,5 +43,7 @@ class Events:
     times_us: Ints | None = None
     segments: Sequence[str | None] | None = None
     labels: Sequence[str | None] | None = None
+    # The hash of each event's id.
+    keys: Ints | None = None
     # How many events were filtered out on purpose.
     skipped: int = 0

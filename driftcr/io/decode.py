@@ -38,7 +38,7 @@ _ENOUGH_EVENTS = 200
 
 
 class Decoder:
-    """`time`, `segment` and `label` name fields."""
+    """`time`, `segment`, `label` and `id` name fields."""
 
     def __init__(
         self,
@@ -49,11 +49,13 @@ class Decoder:
         time_format: str | None = None,
         segment: str | Sequence[str] | None = None,
         label: str | None = None,
+        id: str | None = None,
     ) -> None:
         reading = reading or Reading()
-        self._reader = EventReader(schema, time, time_format, segment, label)
+        self._reader = EventReader(schema, time, time_format, segment, label, id)
         given = [(time, "time"), *((name, "segment") for name in segment_fields(segment))]
-        named = {name: role for name, role in [*given, (label, "label")] if name is not None}
+        given += [(label, "label"), (id, "id")]
+        named = {name: role for name, role in given if name is not None}
         used = {field.name for field in schema.fields}
         self._records = Records(
             reading,

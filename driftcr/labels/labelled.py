@@ -1,5 +1,6 @@
 """The monitor that instant labels would allow: the same panes and tests, on each event's class."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import NamedTuple, cast
 
@@ -33,7 +34,9 @@ class LabelTracker(Tracker):
     def __init__(self, reference: Reference, settings: Settings) -> None:
         model = _Labels(reference.solver.shares)
         stand_in = SimpleNamespace(classes=reference.classes, embedding=model, solver=model)
-        super().__init__(cast(Reference, stand_in), settings)
+        super().__init__(
+            cast(Reference, stand_in), replace(settings, learns=False, label_delay=None)
+        )
         self.truths: dict[tuple[str | None, int], Truth] = {}
         self.labelled = self.unknown = 0
 

@@ -184,6 +184,13 @@ class Learner:
                 ratios[rows], lower[rows], upper[rows] = lesson.blend.correct(windows, staleness)
         return replace(solved, ratios=ratios, lower=lower, upper=upper)
 
+    @property
+    def far_ahead(self) -> bool:
+        """Whether the labels of periods that have not come will soon have no room."""
+        periods = self._labels.get(WHOLE_STREAM, Series()).periods
+        ahead = len(periods) if self._period is None else (periods > self._period).sum()
+        return bool(ahead > self._kept_periods // 4)
+
     def lesson(self, name: str, pane: int) -> Lesson | None:
         """What the labels teach about a segment's window that ends at this pane."""
         return self._lesson(self._key(name, pane))
@@ -271,7 +278,7 @@ class Learner:
         ages = self._period - periods
         sampled = (ages <= _NEWEST_PERIODS) | (periods % stride == 0)
         # Labels may come before their events, but times that are far ahead must not pile up.
-        ahead = np.cumsum(ages < 0) > self._kept_periods
+        ahead = (np.cumsum(ages < 0) > self._kept_periods) & (self._settings.label_delay is None)
         return np.asarray(sampled & (ages <= self._kept_periods) & ~ahead)
 
     def _note_new(self, names: list[str]) -> None:
@@ -284,7 +291,7 @@ class Learner:
         if not len(times):
             return
         now = int(times.max()) if now is None else now
-        self._heard = now + self._delay
+        self._heard = max(now + self._delay, self._heard or 0) if self._delay else now
         ages = np.maximum(now - times, self._delay)
         self._ages *= 0.5 ** (len(ages) / _DELAY_HALF_LIFE_LABELS)
         self._ages += ages.sum(dtype=float), len(ages)

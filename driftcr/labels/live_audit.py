@@ -1,13 +1,20 @@
 """How the estimates that were reported compare with the labels that have come since."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
 
+from driftcr.data.classes import listed
 from driftcr.labels.series import Evidence
 from driftcr.stream.settings import Settings
+
+BIASED = (
+    "The labelled events are not a fair sample, so their labels are left out. If only some "
+    "classes are ever labelled, give --unlabelled and --label-wait. If only flagged events are, "
+    "have a random sample labelled instead."
+)
 
 # Few enough to notice a change soon, and enough that a coverage of a half is no accident.
 RECENT_PERIODS = 20
@@ -51,6 +58,10 @@ class LabelsView:
     delay: float | None
     silence: int | None
     audits: Mapping[str, SegmentAudit]
+
+
+def about_new_classes(names: Iterable[str], classes: Sequence[str]) -> str:
+    return f"Labels name {listed(list(names))}, but the reference's classes are {listed(classes)}."
 
 
 def audit_segment(

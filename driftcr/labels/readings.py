@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftcr.data.rows import Rows
+from driftcr.data.ids import NO_ID
+from driftcr.data.rows import Events, Rows
 from driftcr.data.types import Floats, Floats32, Ints
 from driftcr.model.embedding import BLOCK_EVENTS
 from driftcr.model.reference import Reference
+from driftcr.stream.panes import number_segments
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,14 @@ class Readings:
     def of_sums(self, counts: Ints | Floats, sums: Floats) -> Floats:
         """The mean readings (G, R) of sketches."""
         return np.asarray(sums[:, self._tuned] @ self._weights / counts[:, None] + self._offset)
+
+    def by_id(self, events: Events, times: Ints) -> EventReadings:
+        """Of those events that have an id."""
+        assert events.keys is not None
+        names, segments = number_segments(events.segments, len(times))
+        some = slice(None) if (events.keys != NO_ID).all() else events.keys != NO_ID
+        readings = self.of_rows(events.rows.take(some))
+        return EventReadings(events.keys[some], times[some], names, segments[some], readings)
 
     def of_rows(self, rows: Rows) -> Floats32:
         readings = np.empty((len(rows), self.width), np.float32)

@@ -1,6 +1,6 @@
 """Snapshots as Prometheus metrics. A value that is not defined is absent, never 0 or NaN.
 
-To add a metric, add an entry to one of the three tables, and a row to docs/metrics.md.
+To add a metric, add an entry to one of the tables, and a row to docs/metrics.md.
 """
 
 import math
@@ -16,7 +16,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 
-from driftcr.serve.snapshot import Snapshot
+from driftcr.labels.live_audit import LabelsView, SegmentAudit
+from driftcr.serve.snapshot import LabelHealth, Snapshot
 from driftcr.stream.view import SegmentView
 
 T = TypeVar("T")
@@ -121,6 +122,49 @@ MONITOR: list[Metric[Snapshot]] = [
     Metric("reference_info", "The reference in use; always 1.",
            lambda m: {(m.reference.fingerprint, m.reference.method): 1}, by="fingerprint method"),
 ]
+
+LABELLED_SEGMENT: list[Metric[SegmentAudit]] = [
+    Metric("label_correction", "1 while labels correct the estimate.",
+           lambda a: a.correcting),
+    Metric("labels_biased", "1 while most labels are left out, as they favour some events.",
+           lambda a: a.biased),
+    Metric("labelled_windows", "Past windows whose labels are in use.",
+           lambda a: a.periods),
+    Metric("labelled_class_ratio", "The true share in the newest window that has labels.",
+           lambda a: {name: shares[-1] for name, shares in (a.truth or {}).items()}, by="class"),
+    Metric("label_error_ratio", "Mean error of the reported shares in recent labelled windows.",
+           lambda a: a.error),
+    Metric("label_unaided_error_ratio", "What that error would have been without labels.",
+           lambda a: a.unaided_error),
+    Metric("label_coverage_ratio", "How often the reported intervals held the labels' share.",
+           lambda a: a.coverage),
+]
+
+LABELS: list[Metric[tuple[LabelsView, bool]]] = [
+    Metric("labels_total", "Labels read, by what became of them.",
+           lambda v: v[0].outcomes, by="outcome"),
+    Metric("new_class_labels_total", "Labels of a class that the reference lacks.",
+           lambda v: v[0].new_classes, by="class"),
+    Metric("label_delay_seconds", "The usual age of an event when its label comes.",
+           lambda v: v[0].delay / 1e6 if v[1] and v[0].delay is not None else None),
+    Metric("label_delay_events", "The same, on a row clock.",
+           lambda v: None if v[1] else v[0].delay),
+]
+
+LABEL_SOURCE: list[Metric[LabelHealth]] = [
+    Metric("labels_rejected_total", "Records of the labels' source that could not be read.",
+           lambda h: h.rejected, by="reason"),
+    Metric("label_source_up", "1 while the labels' source can be read.",
+           lambda h: h.source_up),
+    Metric("label_lag_records", "Records of the labels' topic not yet read.",
+           lambda h: h.lag),
+    Metric("last_label_timestamp_seconds", "When a label was last read, or else the first start.",
+           lambda h: h.last_label_s),
+    Metric("kept_ids", "Ids of events that are kept for their labels.",
+           lambda h: h.ids),
+    Metric("kept_ids_ratio", "The share of ids that is kept; under 1 once the store is full.",
+           lambda h: h.sampled),
+]
 # fmt: on
 
 _UP = Metric[bool]("monitor_up", "0 while a monitor has failed and is not running.", float)
@@ -168,8 +212,18 @@ def _families(snapshot: Snapshot) -> list[bytes]:
             *(_text(metric.family(segments)) for metric in EVERY_SEGMENT),
             *(render(metric, snapshot, **segments[0][1]) for metric in WHOLE_STREAM_ONLY),
             *(render(metric, snapshot, **monitor) for metric in MONITOR),
+            *_label_families(snapshot, monitor),
         ]
     return texts
+
+
+def _label_families(snapshot: Snapshot, monitor: Mapping[str, str]) -> Iterator[bytes]:
+    view, health = snapshot.stream.labels, snapshot.health.labels
+    audits = [(a, {**monitor, "segment": n}) for n, a in (view.audits if view else {}).items()]
+    views = [((view, snapshot.settings.timed), monitor)] if view else []
+    yield from (_text(metric.family(audits)) for metric in LABELLED_SEGMENT)
+    yield from (_text(metric.family(views)) for metric in LABELS)
+    yield from (_text(m.family([(health, monitor)] if health else [])) for m in LABEL_SOURCE)
 
 
 def _encodable(labels: Mapping[str, str]) -> dict[str, str]:

@@ -9,6 +9,22 @@ from driftcr.stream.view import SegmentView, StreamView
 
 
 @dataclass(frozen=True)
+class LabelHealth:
+    """How the labels' source is doing, and the join. `ids` and `sampled` are None without one."""
+
+    source: str
+    source_up: bool
+    source_problem: str | None
+    lag: int | None
+    incidents: Mapping[str, int]
+    rejected: Mapping[str, int]
+    # When a label was last read, or else when the monitor first started.
+    last_label_s: float
+    ids: int | None
+    sampled: float | None
+
+
+@dataclass(frozen=True)
 class Health:
     """How the loop is doing. Times are wall-clock epoch seconds, None until there is one."""
 
@@ -31,6 +47,7 @@ class Health:
     # None without a state folder.
     checkpoint_every_s: float | None = None
     checkpoint_failures: int = 0
+    labels: LabelHealth | None = None
 
 
 @dataclass(frozen=True, eq=False)

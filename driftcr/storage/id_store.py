@@ -63,6 +63,11 @@ class IdStore:
         return self._new_bytes >= _BATCH_BYTES
 
     @property
+    def far_ahead(self) -> bool:
+        """Whether the labels that wait for their events will soon have no room."""
+        return self._early.unsampled_bytes > self._most_bytes // 4
+
+    @property
     def has_new(self) -> bool:
         return self._new_bytes > 0
 
@@ -84,7 +89,7 @@ class IdStore:
         parts = [self._count(*woken, now, outcomes, again=True)] if woken else []
         if self._new_labels:
             keys, classes = map(np.concatenate, zip(*self._new_labels, strict=True))
-            parts.append(self._count(*_last_of_each(keys, classes, outcomes), now, outcomes))
+            parts.append(self._count(*last_of_each(keys, classes, outcomes), now, outcomes))
         self._new_events, self._new_labels, self._new_bytes = [], [], 0
         self._bound()
         self._delete(files)
@@ -221,7 +226,8 @@ def _sorting_order(keys: Ints) -> Ints:
     return order if np.diff(keys[order]).all() else np.argsort(keys, kind="stable")
 
 
-def _last_of_each(keys: Ints, classes: Ints, outcomes: Counter[str]) -> tuple[Ints, Ints]:
+def last_of_each(keys: Ints, classes: Ints, outcomes: Counter[str]) -> tuple[Ints, Ints]:
+    """The distinct keys in order, with the last class of each."""
     order = _sorting_order(keys)
     keys, classes = keys[order], classes[order]
     followed, alike = keys[1:] == keys[:-1], classes[1:] == classes[:-1]

@@ -11,6 +11,7 @@ from driftcr.data.rows import Events
 from driftcr.data.types import Floats, Ints, State
 from driftcr.errors import InputError, quote, suggest
 from driftcr.labels.learner import Labels, Learner
+from driftcr.labels.readings import EventReadings
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.stream import resume
@@ -46,6 +47,8 @@ class Tracker:
         self.settings = settings
         self.watcher: Callable[[Tracker, Run], None] | None = None
         self._start()
+        # Events that came with ids, until whoever joins labels to them takes them.
+        self.identified: list[EventReadings] = []
         self._firing: dict[tuple[str, str, str | None], Alarm] = {}
         # Alarms that a rebaseline or a restart has ended, until they are reported.
         self._ended: list[Alarm] = []
@@ -69,6 +72,8 @@ class Tracker:
             self._doubt_first_clock(events.times_us, partition, now_us)
         if events.labels is not None and self.settings.label_delay is not None:
             self.learn(events, self.times_of(events))
+        if events.keys is not None and self.learner:
+            self.identified.append(self.learner.readings.by_id(events, self.times_of(events)))
         self._inlet.add(events, partition, now_us)
 
     @property

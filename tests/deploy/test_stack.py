@@ -48,16 +48,19 @@ class Payments:
 
     def __init__(self, broker):
         self.topic = broker.create_topic(partitions=2)
+        self.labels = broker.create_topic()
         self._broker = broker
         self._at_s = time.time() // 30 * 30 - 70 * 60
         self._seed = 0
 
     def write(self, minutes, fraud_share):
         self._seed += 1
-        events, _ = traffic(minutes * EVENTS_A_MINUTE, fraud_share, self._seed)
+        events, labels = traffic(minutes * EVENTS_A_MINUTE, fraud_share, self._seed)
         for i, event in enumerate(events):
             event |= {"at": self._at_s + 60 * i / EVENTS_A_MINUTE, "region": "ab"[i // 2 % 2]}
         self._at_s += 60 * minutes
+        labelled = [event | {"label": label} for event, label in zip(events, labels, strict=True)]
+        self._broker.produce(self.labels, as_payloads(labelled))
         self._broker.produce(self.topic, as_payloads(events), partition=np.arange(len(events)) % 2)
 
 
@@ -92,6 +95,7 @@ def evaluated_again(prometheus):
 def story(broker, reference_file, tmp_path_factory):
     folder, payments, seen = tmp_path_factory.mktemp("stack"), Payments(broker), SimpleNamespace()
     source = "--source", broker.url(payments.topic), "--state", folder / "state"
+    source += "--labels", broker.url(payments.labels)
     payments.write(35, USUAL)
     payments.write(15, SHIFTED)
     with (

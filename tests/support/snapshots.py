@@ -1,14 +1,15 @@
 """Snapshots with chosen values, for the tests of what shows them."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
+from driftcr.labels.live_audit import LabelsView, SegmentAudit
 from driftcr.model.estimate import Estimate
 from driftcr.serve.history import History
 from driftcr.serve.scene import Scene
 from driftcr.serve.series import Sample
-from driftcr.serve.snapshot import Health, Snapshot
+from driftcr.serve.snapshot import Health, LabelHealth, Snapshot
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import WHOLE_STREAM, Alarm, SegmentView, StreamView
 
@@ -101,3 +102,15 @@ def record(history, shown, estimates=(), alarms=(), now_s=None):
 
 def scene(shown, history=None, now_s=NOW_S):
     return Scene(shown, (history or History()).past(), shown.whole, now_s)
+
+
+def with_labels(shot, **changes):
+    """The same snapshot, of a monitor whose labels say that the first class is at 30%."""
+    first, *others = shot.reference.classes
+    times = [NOW - timedelta(minutes=15 * age) for age in range(8, 2, -1)]
+    truth = {first: [0.3] * 6} | {name: [0.7 / len(others)] * 6 for name in others}
+    audit = replace(SegmentAudit(True, 6, 0, 0, 0.012, 0.25, 0.95, times, truth), **changes)
+    view = LabelsView({"learned": 30_000}, {"refund": 3}, 1800e6, 0, {WHOLE_STREAM: audit})
+    health = LabelHealth("labels/", True, None, 5, {}, {"no_id": 1}, NOW_S - 60, 40_000, 1.0)
+    stream = replace(shot.stream, labels=view)
+    return replace(shot, stream=stream, health=replace(shot.health, labels=health))

@@ -202,3 +202,48 @@ spec:
               Monitor {{ printf "%q" $labels.monitor }} reported {{ printf "%q" $labels.kind }}.
               Its log has the details.
             runbook_url: docs/runbook.md#driftcrincident
+    - name: driftcr-labels
+      rules:
+        - alert: DriftcrLabelsStopped
+          expr: |
+            time() - driftcr_last_label_timestamp_seconds > (
+              clamp(2 * driftcr_label_delay_seconds, 3600, 259200)
+                or 0 * driftcr_last_label_timestamp_seconds + 259200
+            )
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: Labels have stopped coming.
+            description: >-
+              Monitor {{ printf "%q" $labels.monitor }} has read no label for
+              {{ $value | humanizeDuration }}, so its correction is going stale.
+            runbook_url: docs/runbook.md#driftcrlabelsstopped
+        - alert: DriftcrLabelsContradict
+          expr: |
+            driftcr_label_coverage_ratio < 0.6
+              and driftcr_label_error_ratio > 0.02
+              and driftcr_labelled_windows >= 10
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: The labels contradict the estimates.
+            description: >-
+              In segment {{ printf "%q" $labels.segment }} of monitor {{ printf "%q" $labels.monitor }},
+              the 95% intervals held the true share only {{ $value | humanizePercentage }} of the time.
+            runbook_url: docs/runbook.md#driftcrlabelscontradict
+        - alert: DriftcrLabelsUnusable
+          expr: |
+            driftcr_labels_biased{segment="__all__"} == 1
+              or sum without (outcome) (increase(driftcr_labels_total{outcome="new_class"}[6h]))
+                > 0.01 * sum without (outcome) (increase(driftcr_labels_total{outcome="learned"}[6h]))
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: Labels come that cannot be used.
+            description: >-
+              The labels of monitor {{ printf "%q" $labels.monitor }}
+              {{ if $labels.segment }}are not a fair sample of its events{{ else }}name a class that its reference lacks{{ end }}.
+            runbook_url: docs/runbook.md#driftcrlabelsunusable

@@ -1,0 +1,1 @@
+"""What late labels gain, and what they cost."""

@@ -1,0 +1,74 @@
+"""Events and labels on two topics, joined by id."""
+
+import random
+import time
+
+import pytest
+
+from driftcr.errors import InputError
+from driftcr.storage.state_folder import StateFolder
+from tests.support.daemon import Daemon, run_driftcr, wait_for
+from tests.support.kafka_traffic import assert_agree, spread
+from tests.support.labelled import FLAGS, TRUE_SHARE, turned_payments
+from tests.support.traffic import as_payloads
+
+KILLS, PARTITIONS = 20, 2
+EVENTS, LABELS = turned_payments(100)
+# The grace covers all that is sent at once, so that no event is late however slow the machine.
+SHARED = [*FLAGS, "--segment", "shop", "--grace", "600s", "--id", "id"]
+
+
+def send_labels(broker, topic, labels):
+    """Keyed by id, so that a correction follows what it corrects."""
+    partitions = [int(label["id"][1:]) % PARTITIONS for label in labels]
+    broker.produce(topic, as_payloads(labels), partition=partitions)
+
+
+def saved(state):
+    try:
+        checkpoint = StateFolder(state).read()
+    except InputError:
+        return 0
+    outcomes = checkpoint["loop"]["tracker"]["learner"]["outcomes"]
+    return checkpoint["summary"]["events"] + outcomes["learned"]
+
+
+def run_to_end(reference_file, state, *flags):
+    where = "--state", state, "--listen", "127.0.0.1:0", "--exit-at-end"
+    run_driftcr("run", reference_file, *where, *flags)
+    checkpoint = StateFolder(state).read()
+    learner = checkpoint["loop"]["tracker"]["learner"]
+    counted = {key: learner["outcomes"][key] for key in ("learned", "repeated", "corrected")}
+    estimates = [segment["estimate"] for segment in checkpoint["summary"]["segments"]]
+    return {"counted": counted, "sums": learner["labels"], "estimates": estimates}
+
+
+def test_twenty_kills_change_nothing(broker, reference_file, tmp_path):
+    events, labels = (broker.create_topic(partitions=PARTITIONS) for _ in range(2))
+    state, chance, size = tmp_path / "killed", random.Random(0), len(EVENTS) // KILLS
+    flags = ["--source", broker.url(events), "--labels", broker.url(labels), "--label", "verdict"]
+    flags += SHARED
+    for kill in range(KILLS):
+        now, before = slice(kill * size, (kill + 1) * size), saved(state)
+        # Some labels come wrong and before their events, all come two rounds late, and some twice.
+        early = [label | {"verdict": "new"} for label in LABELS[now.stop :][:size:10]]
+        late = LABELS[max(now.start - 2 * size, 0) : max(now.stop - 2 * size, 0)]
+        with Daemon(reference_file, *flags, "--state", state, "--checkpoint-every", "0.02s") as run:
+            run.wait_for_log("Reading")
+            spread(broker, events, as_payloads(EVENTS[now]), PARTITIONS)
+            send_labels(broker, labels, early + late + late[::20])
+            if kill % 5:
+                wait_for(lambda before=before: saved(state) > before, 120)
+            time.sleep(chance.uniform(0, 0.1))
+        if kill % 7 == 6 and (state / "checkpoint").exists():
+            (state / "checkpoint").write_bytes(b"torn")
+    send_labels(broker, labels, LABELS[-2 * size :])
+
+    killed = run_to_end(reference_file, state, *flags)
+    assert killed["counted"] == {
+        "learned": len(EVENTS),
+        "repeated": (len(EVENTS) - 2 * size) // 20,
+        "corrected": (len(EVENTS) - size) // 10,
+    }
+    assert killed["estimates"][0]["ratios"]["fraud"] == pytest.approx(TRUE_SHARE, abs=0.06)
+    assert_agree(killed, run_to_end(reference_file, tmp_path / "unbroken", *flags))

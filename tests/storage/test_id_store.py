@@ -1,0 +1,143 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from driftcr.data.ids import id_keys
+from driftcr.labels.readings import EventReadings
+from driftcr.storage import sorted_runs
+from driftcr.storage.id_store import IdStore
+from tests.support.streams import stored
+
+COUNT = 6000
+KEYS = id_keys([f"id-{i}" for i in range(COUNT)])
+NAMES = ["eu", "us"]
+
+
+@pytest.fixture(autouse=True)
+def small_runs(monkeypatch):
+    monkeypatch.setattr(sorted_runs, "_LARGEST_BYTES", 32_000)
+    monkeypatch.setattr(sorted_runs, "_INLINE_BYTES", 4_000)
+
+
+class Joiner:
+    """Event i has time i and the reading i. `counted` is the weight on each event's classes."""
+
+    def __init__(self, folder, **options):
+        self.store = IdStore(folder, 1, **options)
+        self.counted, self.outcomes = np.zeros((COUNT, 3)), Counter()
+
+    def events(self, ids):
+        ids = np.asarray(ids)
+        self.store.add_events(EventReadings(KEYS[ids], ids, NAMES, ids % 2, ids[:, None] * 1.0))
+
+    def labels(self, ids, classes):
+        self.store.add_labels(KEYS[np.asarray(ids)], np.broadcast_to(classes, len(ids)))
+
+    def join(self, now=COUNT):
+        if labels := self.store.join(now, self.outcomes):
+            assert (labels.readings[:, 0] == labels.times).all()
+            assert [labels.names[i] for i in labels.segments] == [
+                NAMES[t % 2] for t in labels.times
+            ]
+            np.add.at(self.counted, (labels.times, labels.classes), labels.weights)
+
+    def checkpoint(self):
+        self.join()
+        state = stored({"ids": self.store.to_state(), "counted": self.counted})
+        self.store.saved(state["ids"])
+        return state
+
+    def restore(self, state):
+        self.store.restore(stored(state)["ids"])
+        self.counted = state["counted"].copy()
+        return self
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_last_label_counts_once_through_restarts_from_either_checkpoint(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    steps = [
+        (rng.integers(0, 5000, 150), rng.integers(0, COUNT, 200), rng.integers(0, 3, 200))
+        for _ in range(60)
+    ]
+    joiner, at = Joiner(tmp_path), 0
+    checkpoints = [(0, joiner.checkpoint())] * 2
+    while at < len(steps):
+        joiner.events(steps[at][0])
+        joiner.labels(*steps[at][1:])
+        at += 1
+        if (chance := rng.random()) < 0.4:
+            joiner.join()
+        elif chance < 0.8:
+            checkpoints = [checkpoints[-1], (at, joiner.checkpoint())]
+        elif chance < 0.92:
+            if rng.random() < 0.5:
+                checkpoints = [checkpoints[0]] * 2
+            at, joiner = checkpoints[-1][0], Joiner(tmp_path).restore(checkpoints[-1][1])
+            assert not joiner.store.incidents["ids_damaged"]
+    joiner.checkpoint()
+    state = joiner.checkpoint()
+
+    seen = {i for events, _, _ in steps for i in events}
+    expected = np.zeros((COUNT, 3))
+    for i, label in {i: c for _, *labels in steps for i, c in zip(*labels, strict=True)}.items():
+        expected[i, label] = i in seen
+    assert (joiner.counted == expected).all()
+    named = {run["file"] for table in state["ids"]["tables"].values() for run in table["runs"]}
+    assert {path.name for path in tmp_path.iterdir()} == named - {None} != set()
+
+
+def test_it_says_what_became_of_each_label(tmp_path):
+    joiner = Joiner(tmp_path)
+    joiner.events([0, 1])
+    joiner.labels([0, 1, 2, 3], 0)
+    joiner.join()
+    joiner.events([2])
+    joiner.labels([0, 1], [0, 2])
+    joiner.join()
+    assert +joiner.outcomes == {"no_event": 2, "early": 1, "repeated": 1, "corrected": 1}
+    assert joiner.counted[:4].tolist() == [[1, 0, 0], [0, 0, 1], [1, 0, 0], [0, 0, 0]]
+
+
+def test_ids_are_forgotten_after_the_wait(tmp_path):
+    joiner = Joiner(tmp_path)
+    for ids in np.arange(COUNT).reshape(-1, 100):
+        joiner.events(ids)
+        joiner.join(ids[-1])
+        joiner.store.expire(ids[-1] - 1000, events=True, labels=True)
+    assert len(joiner.store) < 2500
+    joiner.labels(range(COUNT), 1)
+    joiner.join()
+    assert np.flatnonzero(joiner.counted[:, 1]).tolist() == list(range(COUNT - 1001, COUNT))
+
+
+def test_past_its_size_it_samples_ids_and_weighs_their_labels(tmp_path):
+    joiner = Joiner(tmp_path, most_bytes=40_000)
+    # One class is labelled at once, partly before sampling begins, and the other at the end.
+    for ids in np.arange(COUNT).reshape(-1, 100):
+        joiner.events(ids)
+        joiner.labels(ids[::2], 0)
+        joiner.join()
+    joiner.labels(range(1, COUNT, 2), 1)
+    joiner.join()
+    assert joiner.store.level == 2
+    assert len(joiner.store) * 24 <= 40_000
+    assert joiner.counted.sum(axis=0)[:2] == pytest.approx([COUNT / 2] * 2, rel=0.1)
+    assert joiner.outcomes["not_sampled"] > COUNT / 3
+
+
+def test_a_damaged_run_is_reported_and_the_rest_are_used(tmp_path, caplog):
+    joiner = Joiner(tmp_path)
+    for ids in np.arange(COUNT).reshape(-1, 1000):
+        joiner.events(ids)
+        joiner.join()
+    state = joiner.checkpoint()
+    victim = next(tmp_path.iterdir())
+    victim.write_bytes(victim.read_bytes()[:-40] + bytes(40))
+    joiner = Joiner(tmp_path).restore(state)
+    joiner.labels(range(COUNT), 0)
+    joiner.join()
+    assert joiner.store.incidents["ids_damaged"] == 1
+    assert victim.name in caplog.text
+    assert joiner.counted.sum() == COUNT - 1000
