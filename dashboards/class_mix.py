@@ -11,6 +11,7 @@ from dashboards.panels import (
     graph,
     number,
     ranking,
+    several,
     state,
     style,
     timeline,
@@ -18,8 +19,8 @@ from dashboards.panels import (
 )
 
 MONITOR = '{monitor="$monitor"}'
-SEGMENT = '{monitor="$monitor", segment="$segment"}'
-CLASS = '{monitor="$monitor", segment="$segment", class=~"$class"}'
+SEGMENT = '{monitor="$monitor", segment=~"$segment"}'
+CLASS = '{monitor="$monitor", segment=~"$segment", class=~"$class"}'
 EVERY_SEGMENT = '{monitor="$monitor", class=~"$class"}'
 ALARM = (("quiet", "green"), ("firing", "red"))
 TRUST = (("not trusted", "orange"), ("trusted", "green"))
@@ -27,15 +28,15 @@ TRUST = (("not trusted", "orange"), ("trusted", "green"))
 
 def build() -> Dashboard:
     mix = board("driftcr-class-mix", "driftcr: class mix", "Class shares, alarms and trust.")
-    segment = variable("segment", f"driftcr_window_events{MONITOR}")
+    # Grafana escapes a quote in a single value, as in Côte d'Ivoire, so that it matches nothing.
+    segment = variable("segment", f"driftcr_window_events{MONITOR}").multi(True)
     mix.with_variable(segment.current(VariableOption(text="__all__", value="__all__")))
-    classes = variable("class", f"driftcr_class_ratio{MONITOR}").multi(True).include_all(True)
-    mix.with_variable(classes.current(VariableOption(text="All", value="$__all")))
-    add_row(mix, "Now", _now())
-    add_row(mix, "Class shares", [_shares()])
-    add_row(mix, "Alarms", _alarms())
-    add_row(mix, "Trust", _trust())
-    add_row(mix, "Late labels", audit_panels())
+    mix.with_variable(several("class", f"driftcr_class_ratio{MONITOR}"))
+    add_row(mix, "Now", _now(), each="segment")
+    add_row(mix, "Class shares", [_shares()], each="segment")
+    add_row(mix, "Alarms", _alarms(), each="segment")
+    add_row(mix, "Trust", _trust(), each="segment")
+    add_row(mix, "Late labels", audit_panels(), each="segment")
     add_row(mix, "Fields of the whole stream", _fields())
     add_row(mix, "Segments", _segments())
     return mix
@@ -149,6 +150,8 @@ def _fields() -> list[Panel]:
             "Under about 4 is chance. One that stands out may be broken upstream.",
             "short",
             {"{{field}}": f"sort_desc(topk(10, max by (field) (driftcr_field_shift{MONITOR})))"},
+            full=20,
+            orange=4,
         ),
         graph(
             "Missing values",
@@ -172,6 +175,7 @@ def _segments() -> list[Panel]:
             "stream. Small segments wander more by chance; their alarms allow for that.",
             "percentunit",
             {"{{segment}}": f"sort_desc(topk(15, max by (segment) ({change})))"},
+            full=0.25,
         ),
         graph(
             "Segments in alarm",

@@ -4,18 +4,18 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from dashboards import class_mix, health
+from dashboards import class_mix, fleet, health
 
 
 def generate() -> dict[Path, str]:
     """Each dashboard's file and its text."""
     texts = {}
-    for module in (class_mix, health):
+    for module in (class_mix, fleet, health):
         dashboard = module.build().build()
         # The SDK leaves ids out, and Grafana's links to a panel need them.
         for number, panel in enumerate(dashboard.panels, start=1):
             panel.id_val = number
-        # Its default would hide the link to the other dashboard in a menu.
+        # Its default would hide the link to the other dashboards in a menu.
         for link in dashboard.links:
             link.placement = None
         text = JSONEncoder(sort_keys=True, indent=2).encode(dashboard)

@@ -140,17 +140,19 @@ def _staleness() -> list[Panel]:
 
 
 def _processes() -> list[Panel]:
+    # Monitors may share a process.
+    ours = f"and on (job, instance) driftcr_build_info{MONITOR}"
     return [
         graph(
             "CPU",
             "Of one core. A process that stays near 100% needs workers, or more of them.",
             "percentunit",
-            {"{{instance}}": f"rate(process_cpu_seconds_total{MONITOR}[$__rate_interval])"},
+            {"{{instance}}": f"rate(process_cpu_seconds_total[$__rate_interval]) {ours}"},
         ).min(0),
         graph(
             "Memory",
             "Resident memory. It grows with panes and segments, never with events.",
             "bytes",
-            {"{{instance}}": f"process_resident_memory_bytes{MONITOR}"},
+            {"{{instance}}": f"process_resident_memory_bytes {ours}"},
         ).min(0),
     ]

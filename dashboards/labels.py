@@ -3,8 +3,8 @@
 from dashboards.panels import Panel, graph, number, state
 
 MONITOR = '{monitor="$monitor"}'
-SEGMENT = '{monitor="$monitor", segment="$segment"}'
-CLASS = '{monitor="$monitor", segment="$segment", class=~"$class"}'
+SEGMENT = '{monitor="$monitor", segment=~"$segment"}'
+CLASS = '{monitor="$monitor", segment=~"$segment", class=~"$class"}'
 
 
 def audit_panels() -> list[Panel]:

@@ -1,4 +1,4 @@
-"""The few kinds of panel that both dashboards are made of, in one style."""
+"""The few kinds of panel that the dashboards are made of, in one style."""
 
 from collections.abc import Iterable, Mapping
 from string import ascii_uppercase
@@ -26,7 +26,9 @@ States = tuple[tuple[str, str], tuple[str, str]]
 Panel = Any
 
 
-def board(uid: str, title: str, description: str) -> dashboard.Dashboard:
+def board(
+    uid: str, title: str, description: str, monitors: dashboard.QueryVariable | None = None
+) -> dashboard.Dashboard:
     """An empty dashboard with the data source and monitor variables."""
     source = dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
     others = dashboard.DashboardLink("driftcr").type(models.DashboardLinkType.DASHBOARDS)
@@ -40,15 +42,15 @@ def board(uid: str, title: str, description: str) -> dashboard.Dashboard:
         .tooltip(models.DashboardCursorSync.CROSSHAIR)
         .link(others.tags(["driftcr"]).include_vars(True).keep_time(True))
         .with_variable(source)
-        .with_variable(variable("monitor", "driftcr_build_info"))
+        .with_variable(monitors or variable("monitor", "driftcr_build_info"))
     )
 
 
-def variable(label: str, series: str) -> dashboard.QueryVariable:
+def variable(label: str, series: str, name: str | None = None) -> dashboard.QueryVariable:
     """A choice among the values of a label."""
     return (
-        dashboard.QueryVariable(label)
-        .label(label.capitalize())
+        dashboard.QueryVariable(name or label)
+        .label((name or label).capitalize())
         .datasource(SOURCE)
         .query(f"label_values({series}, {label})")
         .refresh(models.VariableRefresh.ON_TIME_RANGE_CHANGED)
@@ -56,8 +58,18 @@ def variable(label: str, series: str) -> dashboard.QueryVariable:
     )
 
 
-def add_row(target: dashboard.Dashboard, title: str, panels: Iterable[Panel]) -> None:
-    target.with_row(dashboard.Row(title))
+def several(label: str, series: str, name: str | None = None) -> dashboard.QueryVariable:
+    """Any of a label's values, for `=~`; all of them at first."""
+    everything = models.VariableOption(text="All", value="$__all")
+    return variable(label, series, name).multi(True).include_all(True).current(everything)
+
+
+def add_row(
+    target: dashboard.Dashboard, title: str, panels: Iterable[Panel], each: str | None = None
+) -> None:
+    """With `each`, the row is shown for every chosen value of that variable."""
+    row = dashboard.Row(f"{title}: ${each}").repeat(each) if each else dashboard.Row(title)
+    target.with_row(row)
     for panel in panels:
         target.with_panel(panel)
 
@@ -111,18 +123,28 @@ def timeline(title: str, description: str, queries: Queries, states: States) -> 
     )
 
 
-def ranking(title: str, description: str, unit: str, queries: Queries) -> Panel:
-    """A bar for each series, in the query's order."""
+def ranking(
+    title: str, description: str, unit: str, queries: Queries, *, full: float, **limits: float
+) -> Panel:
+    """A bar for each series, in the query's order. Without `full`, the largest would fill it."""
     return (
         _panel(bargauge.Panel(), title, description, unit, queries, instant=True)
         .span(12)
         .height(9)
         .min(0)
+        .max(full)
         .orientation(options.VizOrientation.HORIZONTAL)
         .display_mode(options.BarGaugeDisplayMode.BASIC)
         .reduce_options(_last_value())
-        .thresholds(_thresholds("blue", {}))
+        .thresholds(_thresholds("blue", limits))
     )
+
+
+def linked(panel: Panel, uid: str) -> Panel:
+    """A click on a monitor's series opens it in another dashboard."""
+    choice = "var-monitor=${__field.labels.monitor:percentencode}&${datasource:queryparam}"
+    address = f"/d/{uid}?{choice}&${{__url_time_range}}"
+    return panel.data_links([dashboard.DashboardLink("Open this monitor").url(address)])
 
 
 def style(panel: Panel, series: str, properties: Mapping[str, object]) -> None:

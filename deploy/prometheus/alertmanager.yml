@@ -20,18 +20,21 @@ receivers:
 
 inhibit_rules:
   # During an outage the statistics are stale, and the lesser health alerts are its symptoms.
-  - source_matchers: ['alertname=~"Driftcr(Down|SourceDown|ConsumerStalled)"']
+  - source_matchers: [alertname="DriftcrDown"]
     target_matchers: ['alertname=~"Driftcr(RatioShift|Misfit|NoEvents|EstimateStale|ConsumerLagging)"']
     equal: [job, instance]
+  - source_matchers: ['alertname=~"Driftcr(MonitorDown|SourceDown|ConsumerStalled)"']
+    target_matchers: ['alertname=~"Driftcr(RatioShift|Misfit|NoEvents|EstimateStale|ConsumerLagging)"']
+    equal: [job, instance, monitor]
   - source_matchers: [alertname="DriftcrSourceDown"]
     target_matchers: ['alertname=~"Driftcr(ConsumerStalled|CheckpointFailing)"']
-    equal: [job, instance]
+    equal: [job, instance, monitor]
   - source_matchers: [alertname="DriftcrAbsent"]
     target_matchers: ['alertname=~"Driftcr(RatioShift|Misfit)"']
   - source_matchers: [alertname="DriftcrNoEvents"]
     target_matchers: ['alertname=~"Driftcr(RatioShift|Misfit)"']
-    equal: [job, instance]
+    equal: [job, instance, monitor]
   # What happens to the whole stream happens in its segments too.
   - source_matchers: ['alertname=~"Driftcr(RatioShift|Misfit)"', segment="__all__"]
     target_matchers: ['segment!="__all__"']
-    equal: [alertname, job, instance, class]
+    equal: [alertname, job, instance, monitor, class]

@@ -1,5 +1,6 @@
 # Alert rules for driftcr. They need Prometheus 2.42 or later, for keep_firing_for.
 # The daemon's scrape job must start with "driftcr"; a job of workers must also end in "-sketch".
+# Links to the page go to the scraped address, or to the target's label "page" if it has one.
 # "critical" should page someone; "warning" can wait for working hours.
 groups:
   # The daemon has already weighed the evidence for these, so they have no "for", and they keep
@@ -11,8 +12,8 @@ groups:
       - alert: DriftcrRatioShift
         expr: |
           driftcr_shift_alarm == 1
-            unless on (job, instance) driftcr_catching_up == 1
-            unless on (job, instance) (
+            unless on (job, instance, monitor) driftcr_catching_up == 1
+            unless on (job, instance, monitor) (
               time() - driftcr_last_event_timestamp_seconds > 900
                 unless driftcr_last_event_timestamp_seconds
                   - driftcr_last_event_timestamp_seconds offset 1h <= 7200
@@ -23,7 +24,7 @@ groups:
         annotations:
           summary: A class's share has moved away from its baseline.
           description: >-
-            {{ $series := printf "{job=%q,instance=%q,segment=%q,class=%q}" $labels.job $labels.instance $labels.segment $labels.class -}}
+            {{ $series := printf "{job=%q,instance=%q,monitor=%q,segment=%q,class=%q}" $labels.job $labels.instance $labels.monitor $labels.segment $labels.class -}}
             Class {{ printf "%q" $labels.class }}
             in {{ if eq $labels.segment "__all__" }}the whole stream (segment "__all__"){{ else }}segment {{ printf "%q" $labels.segment }}{{ end }}
             of monitor {{ printf "%q" $labels.monitor }} has moved
@@ -33,15 +34,17 @@ groups:
             {{- range print "100 * driftcr_class_ratio_upper" $series | query }} to {{ printf "%.3g%%" .Value }}){{ end }}.
             {{- range print "100 * driftcr_shift_onset_ratio" $series | query }}
             The newest events were at {{ printf "%.3g%%" .Value }} when the alarm fired.{{ end }}
-            {{- if printf "driftcr_estimate_trusted{job=%q,instance=%q,segment=%q} == 0" $labels.job $labels.instance $labels.segment | query }}
+            {{- if printf "driftcr_estimate_trusted{job=%q,instance=%q,monitor=%q,segment=%q} == 0" $labels.job $labels.instance $labels.monitor $labels.segment | query }}
             The estimate is not trusted: more than the mix may have changed.{{ end }}
+          page_url: >-
+            {{ or $labels.page (printf "http://%s/" $labels.instance) }}?monitor={{ urlquery $labels.monitor }}&segment={{ urlquery $labels.segment }}
           runbook_url: docs/runbook.md#driftcrratioshift
 
       - alert: DriftcrMisfit
         expr: |
           driftcr_misfit_alarm == 1
-            unless on (job, instance) driftcr_catching_up == 1
-            unless on (job, instance) (
+            unless on (job, instance, monitor) driftcr_catching_up == 1
+            unless on (job, instance, monitor) (
               time() - driftcr_last_event_timestamp_seconds > 900
                 unless driftcr_last_event_timestamp_seconds
                   - driftcr_last_event_timestamp_seconds offset 1h <= 7200
@@ -54,8 +57,10 @@ groups:
           description: >-
             Something other than the mix has changed in segment {{ printf "%q" $labels.segment }}
             of monitor {{ printf "%q" $labels.monitor }}, so its shares may be wrong.
-            {{- range printf "topk(1, driftcr_field_shift{job=%q,instance=%q})" $labels.job $labels.instance | query }}
+            {{- range printf "topk(1, driftcr_field_shift{job=%q,instance=%q,monitor=%q})" $labels.job $labels.instance $labels.monitor | query }}
             In the whole stream, the field that moved most is {{ printf "%q" .Labels.field }}.{{ end }}
+          page_url: >-
+            {{ or $labels.page (printf "http://%s/" $labels.instance) }}?monitor={{ urlquery $labels.monitor }}&segment={{ urlquery $labels.segment }}
           runbook_url: docs/runbook.md#driftcrmisfit
 
   - name: driftcr-health
@@ -69,6 +74,19 @@ groups:
           summary: The driftcr daemon does not answer.
           description: Prometheus cannot scrape {{ $labels.instance }}, so no shift there will be noticed.
           runbook_url: docs/runbook.md#driftcrdown
+
+      - alert: DriftcrMonitorDown
+        expr: driftcr_monitor_up == 0
+        for: 3m
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: A monitor has failed.
+          description: Monitor {{ printf "%q" $labels.monitor }} is not running. Its page gives the cause.
+          page_url: >-
+            {{ or $labels.page (printf "http://%s/" $labels.instance) }}?monitor={{ urlquery $labels.monitor }}
+          runbook_url: docs/runbook.md#driftcrmonitordown
 
       - alert: DriftcrAbsent
         expr: absent(up{job=~"driftcr.*", job!~".*-sketch"})

@@ -27,6 +27,7 @@ tests:
                 Class "fraud" in the whole stream (segment "__all__") of monitor "pay" has moved
                 from 1% to 2.34% (95% interval 2% to 2.7%).
                 The newest events were at 5.1% when the alarm fired.
+              page_url: http://a/?monitor=pay&segment=__all__
               runbook_url: docs/runbook.md#driftcrratioshift
       - {alertname: DriftcrRatioShift, eval_time: 17m}
     promql_expr_test:
@@ -54,6 +55,7 @@ tests:
                 Class "a\"} or b\\" in segment "eu" of monitor "pay" has moved
                 from 50% to 90% (95% interval 80% to 100%).
                 The estimate is not trusted: more than the mix may have changed.
+              page_url: http://a/?monitor=pay&segment=eu
               runbook_url: docs/runbook.md#driftcrratioshift
 
   - name: an alarm that outlasts its estimate still pages
@@ -68,6 +70,7 @@ tests:
             exp_annotations:
               summary: A class's share has moved away from its baseline.
               description: Class "fraud" in segment "eu" of monitor "pay" has moved.
+              page_url: http://a/?monitor=pay&segment=eu
               runbook_url: docs/runbook.md#driftcrratioshift
 
   - name: catching up on old events raises nothing
@@ -126,6 +129,7 @@ tests:
               description: >-
                 Something other than the mix has changed in segment "__all__" of monitor "pay", so
                 its shares may be wrong. In the whole stream, the field that moved most is "amount".
+              page_url: http://a/?monitor=pay&segment=__all__
               runbook_url: docs/runbook.md#driftcrmisfit
 
   - name: a short restart is not an outage, and neither is the loss of one worker
@@ -446,3 +450,32 @@ tests:
               summary: Labels come that cannot be used.
               description: The labels of monitor "spam" name a class that its reference lacks.
               runbook_url: docs/runbook.md#driftcrlabelsunusable
+
+  - name: monitors of one process page on their own, with links behind a prefix
+    interval: 1m
+    input_series:
+      - {series: 'driftcr_shift_alarm{job="driftcr", instance="a", page="https://ops/drift/", monitor="pay", segment="a/b & c", class="fraud"}', values: 1x9}
+      - {series: 'driftcr_baseline_ratio{job="driftcr", instance="a", monitor="mail", segment="a/b & c", class="fraud"}', values: 0.5x9}
+      - {series: 'driftcr_catching_up{job="driftcr", instance="a", monitor="mail"}', values: 1x9}
+      - {series: 'driftcr_monitor_up{job="driftcr", instance="a", monitor="pay"}', values: 1x9}
+      - {series: 'driftcr_monitor_up{job="driftcr", instance="a", monitor="ads"}', values: 0x9}
+    alert_rule_test:
+      - alertname: DriftcrRatioShift
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: driftcr, instance: a, page: "https://ops/drift/", monitor: pay, segment: a/b & c, class: fraud}
+            exp_annotations:
+              summary: A class's share has moved away from its baseline.
+              description: Class "fraud" in segment "a/b & c" of monitor "pay" has moved.
+              page_url: https://ops/drift/?monitor=pay&segment=a%2Fb+%26+c
+              runbook_url: docs/runbook.md#driftcrratioshift
+      - {alertname: DriftcrMonitorDown, eval_time: 2m}
+      - alertname: DriftcrMonitorDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: driftcr, instance: a, monitor: ads}
+            exp_annotations:
+              summary: A monitor has failed.
+              description: Monitor "ads" is not running. Its page gives the cause.
+              page_url: http://a/?monitor=ads
+              runbook_url: docs/runbook.md#driftcrmonitordown

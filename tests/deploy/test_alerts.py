@@ -57,7 +57,7 @@ def alertmanager():
         yield running
 
 
-def test_an_outage_inhibits_the_statistical_alerts_of_its_daemon_only(alertmanager):
+def test_an_outage_inhibits_the_statistical_alerts_of_its_own_monitors_only(alertmanager):
     sent = {
         ("DriftcrDown", "a", ""): "active",
         ("DriftcrRatioShift", "a", "__all__"): "suppressed",
@@ -69,7 +69,10 @@ def test_an_outage_inhibits_the_statistical_alerts_of_its_daemon_only(alertmanag
         ("DriftcrMisfit", "c", "eu"): "active",
         ("DriftcrRatioShift", "d", "eu"): "active",
     }
-    keys = "alertname", "instance", "segment"
+    sent = {(*key, "" if key[0] == "DriftcrDown" else "pay"): state for key, state in sent.items()}
+    # Another monitor of the same processes.
+    sent |= {("DriftcrRatioShift", name, "eu", "mail"): "active" for name in "bc"}
+    keys = "alertname", "instance", "segment", "monitor"
     alerts = [{"labels": {"job": "driftcr", **dict(zip(keys, key, strict=True))}} for key in sent]
     headers = {"Content-Type": "application/json"}
     urlopen(

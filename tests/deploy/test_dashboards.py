@@ -1,6 +1,7 @@
 """What can be checked of the dashboards without Grafana. test_stack.py runs their queries."""
 
 import json
+import re
 from itertools import combinations
 
 import pytest
@@ -25,7 +26,18 @@ def test_every_panel_is_described_has_a_unit_and_follows_the_variables(path):
         assert panel["fieldConfig"]["defaults"]["unit"]
         assert panel["datasource"]["uid"] == "${datasource}"
         assert len({target["refId"] for target in panel["targets"]}) == len(panel["targets"])
-        assert all('monitor="$monitor"' in target["expr"] for target in panel["targets"])
+        assert all(re.search(r'monitor=~?"\$monitor', t["expr"]) for t in panel["targets"])
+
+
+@each_dashboard
+def test_names_from_the_data_are_matched_as_patterns_and_bars_have_an_end(path):
+    board = json.loads(GENERATED[path])
+    several = {variable["name"] for variable in board["templating"]["list"] if variable["multi"]}
+    for panel in board["panels"]:
+        for target in panel.get("targets", ()):
+            for match, name in re.findall(r'(=~?)"\$(\w+)"', target["expr"]):
+                assert (match == "=~") == (name in several) == (name != "monitor")
+        assert panel["type"] != "bargauge" or panel["fieldConfig"]["defaults"]["max"] > 0
 
 
 @each_dashboard

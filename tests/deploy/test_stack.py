@@ -8,6 +8,7 @@ import re
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
@@ -67,7 +68,7 @@ class Payments:
 def dashboard_queries():
     """Every panel's queries and every variable's, filled in as Grafana would."""
     values = {"$monitor": "pay", "$segment": "__all__", "$class": "(fine|fraud)"}
-    values["$__rate_interval"] = "1m"
+    values |= {"$__rate_interval": "1m", "$monitors": "(pay|other)"}
     for path in sorted(ROOT.glob("dashboards/*.json")):
         board = json.loads(path.read_text())
         queries = [t["expr"] for panel in board["panels"] for t in panel.get("targets", ())]
@@ -115,6 +116,8 @@ def story(broker, reference_file, tmp_path_factory):
         seen.page = wait_for(
             lambda: webhook.alert("/page", "DriftcrRatioShift", "__all__", "fraud"), what="the page"
         )
+        with urlopen(seen.page["annotations"]["page_url"]) as linked:
+            seen.linked = linked.read().decode()
         seen.scrape = daemon.get("/metrics")[1]
         seen.answers = {query: prometheus.query(query) for query in dashboard_queries()}
 
@@ -142,6 +145,10 @@ def test_a_shift_that_lasts_until_now_pages_with_its_numbers(story):
     assert (before, after) == pytest.approx((USUAL, SHIFTED), abs=0.03)
     assert lower < after < upper
     assert onset > 2 * USUAL
+
+
+def test_the_alert_links_to_the_page_that_tells_of_it(story):
+    assert "“fraud” went from" in story.linked
 
 
 def test_an_outage_pages_and_inhibits_the_shift(story):
