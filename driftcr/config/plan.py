@@ -10,6 +10,7 @@ from pathlib import Path
 from driftcr.config.labels import attach_labels, build_label_decoder
 from driftcr.config.options import Config
 from driftcr.config.wiring import (
+    KAFKA_SCHEME,
     build_intake,
     build_kafka_options,
     build_settings,
@@ -116,6 +117,10 @@ def reference_path(config: Config, argument: str | None = None) -> Path:
 def _open_results(config: Config, target: str) -> Sink:
     if target == config.source or Path(target).resolve() == Path(config.source or "").resolve():
         raise InputError("--results must not be the source: the daemon would read its own results.")
+    if target.startswith(KAFKA_SCHEME):
+        from driftcr.io.kafka.results import TopicSink
+
+        return TopicSink(target, build_kafka_options(config), config.name)
     if "://" in target:
         raise InputError("--results is a file, or a topic as kafka://HOST:PORT/TOPIC.")
     return FileSink(Path("/dev/stdout" if target == "-" else target), config.name)

@@ -11,6 +11,8 @@ from driftcr.io.sinks import Sink
 
 log = logging.getLogger(__name__)
 
+_RESULTS_PATIENCE_S = 2.0
+
 
 class Store(Protocol):
     """What the daemon asks of a state folder."""
@@ -48,7 +50,7 @@ class Checkpoints:
         state = loop.to_state()
         saved_s = self._clock.wall_s()
         try:
-            if results is not None and not results.flush():
+            if results is not None and not results.flush(_RESULTS_PATIENCE_S):
                 raise OSError("results have not been delivered")
             self.store.save({"saved_s": saved_s, "loop": state, **notes})
         except OSError as error:

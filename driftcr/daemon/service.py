@@ -31,6 +31,8 @@ _PUBLISH_EVERY_S = 0.25
 # With very many segments, snapshots are spaced out to take this share of the time at most.
 _PUBLISH_SHARE = 0.05
 _STUCK_AFTER_S = 60.0
+# Well within the 30 s that Kubernetes gives a process to stop.
+_LAST_RESULTS_S = 10.0
 
 
 def stuck_problem(since_turn_s: float) -> str | None:
@@ -92,13 +94,14 @@ class Daemon:
         self._turned_at_s = self._clock.steady_s()
 
     def finish(self, *, at_end: bool) -> None:
+        self._flush_results()
         # The checkpoint keeps the last panes open, so that a later run can go on filling them.
         self._checkpoint(final=at_end)
         if at_end:
             self._report(self._loop.tracker.flush(estimates=self._results is not None))
         self._publish()
         log.info("Stopped", extra={"fields": {"events": self._snapshot.stream.events}})
-        if self._results is not None and not self._results.flush():
+        if not self._flush_results():
             raise DriftcrError("Some results were not delivered.")
         if self._checkpoints and self._checkpoints.failing:
             raise DriftcrError("The last checkpoint failed; a restart resumes from the one before.")
@@ -136,7 +139,7 @@ class Daemon:
         health = self._snapshot.health
         if not health.source_up:
             return health.source_problem or "the source is not up"
-        return self.health_problem()
+        return health.source_problem or self.health_problem()
 
     def _resume(self) -> None:
         checkpoint = self._checkpoints.store.recover() if self._checkpoints else None
@@ -156,6 +159,9 @@ class Daemon:
             notes: State = {"summary": summary, "last_arrival_s": self._publisher.last_arrival_s}
             notes["history"] = self.history.to_state()
             self._checkpoints.commit(self._loop, notes, self._results)
+
+    def _flush_results(self) -> bool:
+        return self._results is None or self._results.flush(_LAST_RESULTS_S)
 
     def _publish(self) -> None:
         began_s = self._clock.steady_s()

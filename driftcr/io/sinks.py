@@ -14,7 +14,7 @@ from driftcr.stream.view import Update
 log = logging.getLogger(__name__)
 
 # Past this much that waits for a sink, the monitor waits too, since nothing may be lost.
-_MOST_WAITING_BYTES = 32 << 20
+_MOST_WAITING_BYTES = 16 << 20
 _LINE_STARTS = (b'{"type":"estimate","monitor":', b'{"type":"alarm","monitor":')
 _LONGEST_LINE_BYTES = 16 << 20
 
@@ -27,9 +27,9 @@ class Sink(Protocol):
     """
 
     def write(self, updates: Sequence[Update]) -> None:
-        """Never blocks or raises: what cannot be delivered now waits for a later call."""
+        """Never blocks: what cannot be delivered now waits for a later call."""
 
-    def flush(self) -> bool:
+    def flush(self, patience_s: float) -> bool:
         """Whether all that was written will now last. The sink logs why not."""
 
     @property
@@ -56,7 +56,7 @@ class FileSink:
         if self._waiting:
             self._try_to_append(sync=False)
 
-    def flush(self) -> bool:
+    def flush(self, patience_s: float) -> bool:
         return self._try_to_append(sync=True)
 
     @property
