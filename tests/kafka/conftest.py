@@ -4,7 +4,15 @@ import pytest
 
 from driftcr.io.kafka.options import KafkaOptions
 from driftcr.io.kafka.source import KafkaSource
-from tests.support.kafka_reading import QUICK
+from tests.support.kafka_reading import QUICK, numbered
+from tests.support.secure_broker import secure_broker
+
+
+@pytest.fixture(scope="session")
+def secure(tmp_path_factory):
+    with secure_broker(tmp_path_factory.mktemp("secure-kafka")) as broker:
+        broker.produce(broker.create_topic("events"), numbered(0, 3))
+        yield broker
 
 
 @pytest.fixture

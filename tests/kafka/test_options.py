@@ -3,6 +3,8 @@ import pytest
 from driftcr.errors import InputError
 from driftcr.io.kafka.options import Address, KafkaOptions
 
+BY_FILE = {"sasl_mechanism": "OAUTHBEARER", "oauth_token_file": "token"}
+
 
 def test_an_ipv6_address():
     assert Address.parse("kafka://[::1]:9093/a.b_c-d") == ("[::1]:9093", "a.b_c-d")
@@ -37,6 +39,12 @@ def test_a_password_in_the_url_is_refused_and_not_repeated():
         ({"sasl_mechanism": "scram-sha-256"}, "Did you mean 'SCRAM-SHA-256'"),
         ({"sasl_mechanism": "PLAIN", "sasl_username": "me"}, "needs all of"),
         ({"sasl_password": "s3cret"}, "needs all of"),
+        ({"sasl_password": "s3cret", "sasl_password_file": "f"}, "not both"),
+        ({"sasl_mechanism": "OAUTHBEARER"}, "needs either"),
+        ({"sasl_mechanism": "OAUTHBEARER", "oauth_token_url": "https://h/token"}, "client's id"),
+        ({"oauth_token_file": "token"}, "need --kafka-sasl-mechanism OAUTHBEARER"),
+        (BY_FILE | {"oauth_extensions": {"a b": "c"}}, "letters only"),
+        ({"sasl_mechanism": "AWS_MSK_IAM", "sasl_username": "me"}, "takes no user"),
         ({"tls_key": "client.key"}, "needs its certificate"),
         ({"tls": True, "settings": {"security_protocol": "PLAINTEXT"}}, "not both"),
     ],

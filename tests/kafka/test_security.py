@@ -7,7 +7,7 @@ import pytest
 from driftcr.errors import InputError
 from tests.support.daemon import Daemon, run_driftcr
 from tests.support.kafka_reading import numbered, read, read_until_down
-from tests.support.secure_broker import GUEST, KEY_PASSWORD, PASSWORD, USER, secure_broker
+from tests.support.secure_broker import GUEST, KEY_PASSWORD, PASSWORD, USER
 from tests.support.traffic import as_payloads, traffic
 
 CA = {"tls_ca": "ca.pem"}
@@ -16,13 +16,6 @@ MUTUAL = CA | {"tls_cert": "client.pem", "tls_key": "client.key", "tls_key_passw
 
 def login(mechanism, user=USER, password=PASSWORD):
     return {"sasl_mechanism": mechanism, "sasl_username": user, "sasl_password": password}
-
-
-@pytest.fixture(scope="module")
-def secure(tmp_path_factory):
-    with secure_broker(tmp_path_factory.mktemp("secure-kafka")) as broker:
-        broker.produce(broker.create_topic("events"), numbered(0, 3))
-        yield broker
 
 
 @pytest.fixture

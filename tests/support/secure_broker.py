@@ -1,7 +1,10 @@
 """A broker with a listener for each kind of security, and the certificates to reach them."""
 
+import base64
+import json
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -25,12 +28,19 @@ def make_certificates(folder):
         subprocess.run(arguments, cwd=folder, check=True, capture_output=True)
 
     for name in "ca", "other-ca":
-        request(name, "-noenc -addext keyUsage=keyCertSign")
+        request(name, "-noenc")
     signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE"
     request("broker", f"{signed} -noenc -addext subjectAltName=IP:127.0.0.1")
     request("client", f"{signed} -passout pass:{KEY_PASSWORD}")
     both = (folder / "broker.key").read_text() + (folder / "broker.pem").read_text()
     (folder / "keystore.pem").write_text(both)
+
+
+def unsigned_token(life_s):
+    """A JSON Web Token for USER, which the broker's default check for OAUTHBEARER takes."""
+    parts = {"alg": "none"}, {"sub": USER, "iat": time.time() - 200, "exp": time.time() + life_s}
+    encoded = (base64.urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in parts)
+    return b".".join(encoded).decode() + "."
 
 
 def secure_broker(folder):
@@ -42,7 +52,9 @@ def secure_broker(folder):
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": folder / "ca.pem",
         "listener.name.mtls.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+        # With this, a session also ends with its token.
+        "connections.max.reauth.ms": 3_600_000,
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": f"User:ANONYMOUS;User:{USER};User:CN=client",
     }
@@ -51,6 +63,8 @@ def secure_broker(folder):
             "plain": f"{_LOGIN}.plain.PlainLoginModule required {users};",
             "scram-sha-256": f"{_LOGIN}.scram.ScramLoginModule required;",
             "scram-sha-512": f"{_LOGIN}.scram.ScramLoginModule required;",
+            "oauthbearer": f"{_LOGIN}.oauthbearer.OAuthBearerLoginModule required "
+            'unsecuredLoginStringClaim_sub="broker";',
         }.items():
             settings[f"listener.name.{listener}.{mechanism}.sasl.jaas.config"] = module
     scram = [f"--add-scram=SCRAM-SHA-{n}=[name={USER},password={PASSWORD}]" for n in (256, 512)]
