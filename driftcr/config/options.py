@@ -104,7 +104,7 @@ class Config(MonitorOptions):
     format: str = _option(
         _READERS,
         "FORMAT",
-        "How records are written: json, avro, sketch or MODULE:FUNCTION. Default: json.",
+        "How records are written: json, avro, protobuf, sketch or MODULE:FUNCTION. Default: json.",
         default="json",
     )
     unwrap: str | None = _option(
@@ -128,7 +128,15 @@ class Config(MonitorOptions):
     )
     avro_schema: Path | None = _file(_DAEMONS, "The writer's schema, for plain Avro payloads.")
     schema_registry: str | None = _option(
-        _DAEMONS, "URL", "A Confluent-style schema registry, for Avro payloads."
+        _DAEMONS, "URL", "A Confluent-style schema registry, for Avro, JSON or Protobuf."
+    )
+    schema_registry_ca: Path | None = _file(_DAEMONS, "The registry's CA. Default: the system's.")
+    schema_registry_cert: Path | None = _file(
+        _DAEMONS, "The client's certificate, for mutual TLS with the registry."
+    )
+    schema_registry_key: Path | None = _file(_DAEMONS, "The key of that certificate.")
+    schema_registry_token_file: Path | None = _file(
+        _DAEMONS, "A file with a bearer token for the registry."
     )
     listen: tuple[str, int] = _option(
         f"demo {_DAEMONS}",
@@ -175,11 +183,25 @@ class Config(MonitorOptions):
     kafka_tls_key_password: str | None = _option("", "SECRET", "The password of that key.")
     kafka_tls_key_password_file: Path | None = _file(_DAEMONS, "A file with that key's password.")
     kafka_sasl_mechanism: str | None = _option(
-        _DAEMONS, "MECHANISM", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."
+        _DAEMONS, "MECHANISM", "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM."
     )
     kafka_sasl_username: str | None = _option(_DAEMONS, "USER", "The SASL user.")
     kafka_sasl_password: str | None = _option("", "SECRET", "The SASL password.")
     kafka_sasl_password_file: Path | None = _file(_DAEMONS, "A file with the SASL password.")
+    kafka_oauth_token_file: Path | None = _file(
+        _DAEMONS, "A file with a token, read again for each login."
+    )
+    kafka_oauth_token_url: str | None = _option(
+        _DAEMONS, "URL", "An OAuth server that gives tokens for the SASL user and password."
+    )
+    kafka_oauth_ca: Path | None = _file(_DAEMONS, "That server's CA. Default: the system's.")
+    kafka_oauth_scope: str | None = _option(_DAEMONS, "SCOPE", "The scope to ask that server for.")
+    kafka_oauth_extensions: dict[str, Any] | None = _option(
+        _DAEMONS, "KEY=VALUE,...", "SASL extensions, sent with the token.", parsers.table
+    )
+    kafka_aws_region: str | None = _option(
+        _DAEMONS, "REGION", "For AWS_MSK_IAM. Default: from the brokers' names."
+    )
     kafka_settings: dict[str, Any] | None = _option(
         _DAEMONS, "KEY=VALUE,...", "Other settings, passed to the Kafka client.", parsers.table
     )

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from driftcr.config.load import read_small_text
-from driftcr.config.options import Config, flag_name
+from driftcr.config.options import Config
 from driftcr.daemon.intake import EventIntake, Intake
 from driftcr.data.events import segment_fields
 from driftcr.errors import InputError, quote
@@ -16,6 +14,7 @@ from driftcr.io.envelopes import kafka_part
 from driftcr.io.file_source import FileSource
 from driftcr.io.kafka.options import KafkaOptions
 from driftcr.io.kafka.shared import SharedTopics
+from driftcr.io.payloads.general import RegistryLogin
 from driftcr.io.records import Reading
 from driftcr.io.source import Source
 from driftcr.io.tail import follow
@@ -75,6 +74,12 @@ def build_reading(config: Config, source: str | None = None, *, lenient: bool = 
         encoding=config.encoding if (source or "").startswith(KAFKA_SCHEME) else None,
         avro_schema=config.avro_schema,
         schema_registry=config.schema_registry,
+        registry_login=RegistryLogin(
+            config.schema_registry_ca,
+            config.schema_registry_cert,
+            config.schema_registry_key,
+            config.schema_registry_token_file,
+        ),
     )
 
 
@@ -85,7 +90,9 @@ def file_options(config: Config, source: str | None = None) -> dict[str, Any]:
 
 def _has_payloads(config: Config, source: str | None) -> bool:
     """An export is what it looks like, though the topic that it came from is Avro or sketches."""
-    if config.format not in ("avro", "sketch") or (source or "").startswith(KAFKA_SCHEME):
+    if config.format not in ("avro", "protobuf", "sketch") or (source or "").startswith(
+        KAFKA_SCHEME
+    ):
         return source is not None or config.format != "json"
     return source is not None and bool(config.avro_schema or config.schema_registry)
 
@@ -148,7 +155,8 @@ def build_kafka_options(config: Config, fields: Sequence[str] = ()) -> KafkaOpti
     parts = set(map(kafka_part, [*named, config.id or "", *fields]))
     return KafkaOptions(
         keys="key" in parts,
-        headers="headers" in parts,
+        # A record may name its schema in a header.
+        headers="headers" in parts or config.schema_registry is not None,
         start=config.start,
         client=config.kafka_client,
         group=config.kafka_group or f"driftcr-{config.name}",
@@ -159,19 +167,17 @@ def build_kafka_options(config: Config, fields: Sequence[str] = ()) -> KafkaOpti
         tls_ca=config.kafka_tls_ca,
         tls_cert=config.kafka_tls_cert,
         tls_key=config.kafka_tls_key,
-        tls_key_password=_secret(config, "kafka_tls_key_password"),
+        tls_key_password=config.kafka_tls_key_password,
+        tls_key_password_file=config.kafka_tls_key_password_file,
         sasl_mechanism=config.kafka_sasl_mechanism,
         sasl_username=config.kafka_sasl_username,
-        sasl_password=_secret(config, "kafka_sasl_password"),
+        sasl_password=config.kafka_sasl_password,
+        sasl_password_file=config.kafka_sasl_password_file,
+        oauth_token_file=config.kafka_oauth_token_file,
+        oauth_token_url=config.kafka_oauth_token_url,
+        oauth_ca=config.kafka_oauth_ca,
+        oauth_scope=config.kafka_oauth_scope,
+        oauth_extensions={k: str(v) for k, v in (config.kafka_oauth_extensions or {}).items()},
+        aws_region=config.kafka_aws_region,
         settings=config.kafka_settings or {},
     )
-
-
-def _secret(config: Config, key: str) -> str | None:
-    given: str | None = getattr(config, key)
-    file: Path | None = getattr(config, f"{key}_file")
-    if file is None:
-        return given
-    if given is not None:
-        raise InputError(f"Give {key} or {flag_name(f'{key}_file')}, not both.")
-    return read_small_text(file, "the password file").removesuffix("\n")

@@ -1,7 +1,9 @@
 """From a source's records to a table of events: parse, unwrap, and keep those that are wanted."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +16,8 @@ from driftcr.data.values import read_category
 from driftcr.errors import InputError, quote, suggest
 from driftcr.io import hints
 from driftcr.io.envelopes import Envelopes, Layers, TooManyEventsError, kafka_part
-from driftcr.io.payloads.general import SKIP, Parser, parse_one, user_parser
-from driftcr.io.payloads.json_events import AS_IT_CAME, Role, parse_value
+from driftcr.io.payloads.general import SKIP, Parser, RegistryLogin, parse_one, user_parser
+from driftcr.io.payloads.json_events import AS_IT_CAME, Role, parse_value, unframed
 from driftcr.io.source import Chunk
 from driftcr.io.text import decode_text
 
@@ -77,6 +79,7 @@ class Reading:
     encoding: str | None = None
     avro_schema: str | Path | None = None
     schema_registry: str | None = None
+    registry_login: RegistryLogin = dataclasses.field(default_factory=RegistryLogin)
     lenient: bool = False
 
 
@@ -159,8 +162,15 @@ class Records:
         records, encoding = chunk.records, self._reading.encoding
         if isinstance(records, Table):
             return records
+        if self._reading.schema_registry and chunk.headers is not None:
+            parse: Any = self._parse
+            return [
+                parse_one(at, record, partial(parse, headers=headers) if headers else parse)
+                for at, (record, headers) in enumerate(zip(records, chunk.headers, strict=True))
+            ]
         if self._parse is not None:
             return [parse_one(at, record, self._parse) for at, record in enumerate(records)]
+        records = unframed(records)
         if encoding is None:
             return records
         return [record and decode_text(record, encoding).encode() for record in records]
@@ -220,17 +230,28 @@ class Records:
 
 def _parser(reading: Reading) -> Parser | None:
     """None for JSON."""
-    if reading.format == "avro":
+    if reading.avro_schema is not None:
+        if reading.format != "avro" or reading.schema_registry is not None:
+            raise InputError("Avro schema files need --format avro, and no --schema-registry.")
         from driftcr.io.payloads.avro import avro_parser
 
-        return avro_parser(reading.avro_schema, reading.schema_registry)
-    if reading.avro_schema is not None or reading.schema_registry is not None:
-        raise InputError("--avro-schema and --schema-registry need --format avro.")
+        return avro_parser(reading.avro_schema)
+    if reading.schema_registry is not None:
+        from driftcr.io.payloads.registry import registry_parser
+
+        return registry_parser(reading.format, reading.schema_registry, reading.registry_login)
+    if reading.registry_login != RegistryLogin():
+        raise InputError("The registry's certificates and token need --schema-registry URL.")
+    if reading.format == "avro":
+        raise InputError("--format avro needs one of --avro-schema FILE and --schema-registry URL.")
+    if reading.format == "protobuf":
+        raise InputError("--format protobuf needs --schema-registry URL.")
     if ":" in reading.format:
         return user_parser(reading.format)
     if reading.format != "json":
         raise InputError(
-            f"The format {quote(reading.format)} is not json, avro or MODULE:FUNCTION. A file's "
-            f"own format is told from its content.{suggest(reading.format, ('json', 'avro'))}"
+            f"The format {quote(reading.format)} is not json, avro, protobuf or MODULE:FUNCTION. "
+            "A file's own format is told from its content."
+            + suggest(reading.format, ("json", "avro", "protobuf"))
         )
     return None

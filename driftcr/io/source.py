@@ -21,8 +21,6 @@ class Chunk:
     partition: int = 0
     # Kafka's record timestamps; negative where a record has none.
     timestamps_us: Ints | None = None
-    # Whether the broker's clock gave those timestamps, and not the producers'.
-    appended: bool = False
     # One for each record, if the source was asked for them.
     keys: Sequence[bytes | None] | None = None
     headers: Sequence[Headers] | None = None

@@ -98,7 +98,7 @@ def test_a_password_comes_from_a_file_or_a_variable_and_is_in_no_repr(tmp_path):
     in_file = login | {"kafka_sasl_password_file": str(tmp_path / "password")}
     variable = {"DRIFTCR_KAFKA_SASL_PASSWORD": "s3cret pass"}
     for config in (load_config(in_file, {}), load_config(login, variable)):
-        options = build_kafka_options(config)
+        options = build_kafka_options(config).with_passwords()
         assert options.sasl_password == "s3cret pass"
         assert "s3cret" not in repr(config) + repr(options)
     with pytest.raises(InputError, match="not both"):

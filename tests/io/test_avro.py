@@ -1,83 +1,14 @@
 import json
-from base64 import b64encode
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from io import BytesIO
-from threading import Thread
 
-import fastavro
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftcr.errors import InputError
-from driftcr.io.decode import Decoder, DecoderUnavailableError
+from driftcr.io.decode import Decoder
 from driftcr.io.records import Reading
-from tests.support.reading import nested_schema, reasons
-
-
-def record(name, **fields):
-    listing = [{"name": field, "type": kind} for field, kind in fields.items()]
-    return {"type": "record", "name": name, "fields": listing}
-
-
-SCHEMA = nested_schema()
-USER = record("User", age="int")
-FIELDS = {
-    "x": ["null", "double"],
-    "kind": {"type": "enum", "name": "Kind", "symbols": ["a", "b"]},
-    "v": {"type": "array", "items": "float"},
-    "t": {"type": "long", "logicalType": "timestamp-millis"},
-}
-WRITER = record("Event", **FIELDS, user=USER)
-EVENTS = [
-    {"x": x, "kind": "b", "v": [1, 2, 3], "t": 1_700_000_000_123, "user": {"age": 2}}
-    for x in (1.5, None)
-]
-
-
-def encode(event, schema=WRITER, schema_id=None):
-    stream = BytesIO()
-    fastavro.schemaless_writer(stream, schema, event)
-    return (b"" if schema_id is None else b"\0" + schema_id.to_bytes(4)) + stream.getvalue()
-
-
-def assert_reads_as(events, dicts):
-    assert not events.rejects
-    np.testing.assert_array_equal(events.rows.values, SCHEMA.encode(dicts).rows.values)
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append((self.path, self.headers["Authorization"]))
-        reply = self.server.schemas.get(self.path)
-        self.send_response(self.server.failure or (200 if reply else 404))
-        self.end_headers()
-        self.wfile.write(json.dumps(reply or {"error_code": 40403}).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def registry():
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.failure = [], None
-        server.schemas = {
-            "/schemas/ids/1": {"schema": json.dumps(WRITER)},
-            "/schemas/ids/2": {"schema": json.dumps(record("Event", x="double"))},
-            "/schemas/ids/3": {"schema": "message Event {}", "schemaType": "PROTOBUF"},
-            "/schemas/ids/4": {
-                "schema": json.dumps(record("Event", **FIELDS, user="User")),
-                "references": [{"name": "User", "subject": "a/user", "version": 2}],
-            },
-            "/subjects/a%2Fuser/versions/2": {"schema": json.dumps(USER)},
-        }
-        url = f"http://me:p%40ss@127.0.0.1:{server.server_port}"
-        server.decoder = Decoder(SCHEMA, Reading(format="avro", schema_registry=url))
-        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+from tests.support.avro import EVENTS, SCHEMA, WRITER, assert_reads_as, encode, record
+from tests.support.reading import reasons
 
 
 @pytest.fixture(scope="module")
@@ -111,37 +42,31 @@ def test_a_record_that_holds_itself_may_not_go_on_for_ever(tmp_path):
     assert reasons(events) == [(1, "too_deep")]
 
 
-def test_each_schema_is_fetched_once_with_the_login(registry):
-    newer = encode({"x": 4.0}, record("Event", x="double"), 2)
-    events = registry.decoder.decode([encode(EVENTS[0], schema_id=1), newer] * 3)
-    assert_reads_as(events, [EVENTS[0], {"x": 4.0}] * 3)
-    login = f"Basic {b64encode(b'me:p@ss').decode()}"
-    assert registry.requests == [("/schemas/ids/1", login), ("/schemas/ids/2", login)]
+def read_with(tmp_path, schema, payloads, **named):
+    (tmp_path / "event.avsc").write_text(json.dumps(schema))
+    reading = Reading(format="avro", avro_schema=tmp_path / "event.avsc")
+    return Decoder(SCHEMA, reading, **named).decode(payloads)
 
 
-def test_schemas_may_refer_to_others(registry):
-    assert_reads_as(registry.decoder.decode([encode(EVENTS[0], schema_id=4)]), EVENTS[:1])
+def test_a_default_that_does_not_match_its_type_is_no_matter(tmp_path):
+    schema = record("Event", x="double")
+    schema["fields"][0]["default"] = None
+    events = read_with(tmp_path, schema, [encode({"x": 4.0}, record("Event", x="double"))])
+    assert_reads_as(events, [{"x": 4.0}])
 
 
-def test_unknown_and_foreign_schemas_reject_their_events(registry):
-    payloads = [encode(EVENTS[0], schema_id=schema_id) for schema_id in (9, 9, 3, 2, None)]
-    events = registry.decoder.decode(payloads)
-    assert reasons(events) == list(enumerate(["unknown_schema"] * 3 + ["malformed"] * 2))
-    assert "PROTOBUF" in events.rejects[2].detail
-    assert len(registry.requests) == 3
+@pytest.mark.parametrize(
+    ("base", "logical", "bad"),
+    [("string", "uuid", "n/a"), ("long", "timestamp-millis", 2**62), ("int", "date", -(2**31))],
+)
+def test_a_bad_logical_value_matters_only_if_its_field_is_used(tmp_path, base, logical, bad):
+    payloads = [encode({"x": 4.0, "t": bad}, record("Event", x="double", t=base))]
+    schema = record("Event", x="double", t={"type": base, "logicalType": logical})
+    assert_reads_as(read_with(tmp_path, schema, payloads), [{"x": 4.0}])
+    assert reasons(read_with(tmp_path, schema, payloads, time="t")) == [(0, "bad_time")]
 
 
-@pytest.mark.parametrize(("status", "message"), [(503, "HTTP 503"), (401, "password")])
-def test_an_outage_rejects_nothing(registry, status, message):
-    payloads, registry.failure = [encode(EVENTS[0], schema_id=1)], status
-    with pytest.raises(DecoderUnavailableError, match=message) as error:
-        registry.decoder.decode(payloads)
-    assert "p%40ss" not in str(error.value)
-    registry.failure = None
-    assert_reads_as(registry.decoder.decode(payloads), EVENTS[:1])
-
-
-def test_a_wrong_address_is_refused_without_showing_its_password():
-    with pytest.raises(InputError, match="percent-encoded") as error:
-        Decoder(SCHEMA, Reading(format="avro", schema_registry="http://me:se/cret@127.0.0.1"))
-    assert "cret" not in str(error.value)
+def test_a_decimal_is_a_number(tmp_path):
+    cents = {"type": "bytes", "logicalType": "decimal", "precision": 6, "scale": 2}
+    payloads = [encode({"x": (150).to_bytes(2)}, record("Event", x="bytes"))]
+    assert_reads_as(read_with(tmp_path, record("Event", x=cents), payloads), [{"x": 1.5}])

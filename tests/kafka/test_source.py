@@ -36,7 +36,7 @@ def test_chunks_carry_values_offsets_partitions_and_times(broker, open_source):
 
 
 def test_keys_and_headers_come_only_when_asked_for(broker, open_source):
-    topic = broker.create_topic(settings={"message.timestamp.type": "LogAppendTime"})
+    topic = broker.create_topic()
     producer = broker.producer()
     producer.produce(topic, b"a", b"k", headers=[("h", b"1"), ("h", None)])
     producer.produce(topic, b"b")
@@ -48,7 +48,7 @@ def test_keys_and_headers_come_only_when_asked_for(broker, open_source):
             found += source.poll(0.05)
         return found
 
-    assert {(c.keys, c.headers, c.appended) for c in chunks()} == {(None, None, True)}
+    assert {(c.keys, c.headers) for c in chunks()} == {(None, None)}
     asked = chunks(keys=True, headers=True)
     assert [key for chunk in asked for key in chunk.keys] == [b"k", None]
     headers = [list(some or ()) for chunk in asked for some in chunk.headers]

@@ -17,7 +17,7 @@ from driftcr.io.files.csv_rows import CsvRows
 from driftcr.io.files.splitters import JsonObjects, Lines, Splitter, whole_lines
 from driftcr.io.files.streams import BLOCK_BYTES, RawFile, TextStream
 from driftcr.io.payloads.general import parse_one
-from driftcr.io.payloads.json_events import parse_json
+from driftcr.io.payloads.json_events import parse_json, unframe
 from driftcr.io.source import Chunk
 from driftcr.io.text import encoding_of
 
@@ -256,7 +256,7 @@ def _choose_splitter(
     if _JSON_ARRAY.match(head) or _JSON_SPREAD.match(head):
         return JsonObjects(), 0
     lines = head[: whole_lines(head, last)].splitlines(keepends=True)
-    filled = [line.strip(b"\0 \t\r\n") for line in lines[:_SAMPLE_LINES] if line.strip()]
+    filled = [unframe(line).strip(b"\0 \t\r\n") for line in lines[:_SAMPLE_LINES] if line.strip()]
     if not last and len(head) <= MAX_EVENT_BYTES and filled in ([], [b"["], [b"{"]):
         return None, 0
     objects = sum(bool(_JSON_LINE.match(line)) for line in filled)

@@ -10,6 +10,7 @@ from driftcr.data.limits import MAX_EVENT_BYTES
 from driftcr.data.table import Table
 from driftcr.errors import InputError
 from driftcr.io.payloads.general import brackets
+from driftcr.io.payloads.json_events import unframe
 
 _BETWEEN_OBJECTS = b"[], \t\r\n\x1e"
 _BLANK = b" \t\r\n\0\x1a"
@@ -55,6 +56,8 @@ class Lines:
             lines = data[:size].splitlines()
         if not lines or min(lines) >= _SHORTEST_FILLED:
             return Cut(lines, range(line, line + len(lines)), size, len(lines))
+        if self._json:
+            lines = list(map(unframe, lines))
         # Zeros fill the start of a file that was truncated under a writer that kept its place.
         places = [at for at, text in enumerate(lines, line) if text.strip(_BLANK)]
         return Cut([lines[at - line].lstrip(b"\0") for at in places], places, size, len(lines))

@@ -1,4 +1,4 @@
-"""Avro events, by a schema file or a Confluent-style schema registry."""
+"""Avro events, by a schema from a file or from the registry."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -10,66 +10,93 @@ from typing import Any, TypeAlias
 
 from driftcr.errors import InputError, quote
 from driftcr.io.payloads.general import BadPayloadError, Parser
-from driftcr.io.payloads.registry import Registry
 
 try:
     import fastavro
     from fastavro import _read_py
+    from fastavro.read import LOGICAL_READERS
 except ImportError as error:
     raise InputError("Avro needs the avro extra: pip install fastavro") from error
 
 _Reader: TypeAlias = Callable[[BytesIO], Any]
 _MAGIC = b"\0"
 _HEADER_BYTES = 5
+# Logical types are read under names of our own, so that other users of fastavro see no change.
+_TOLERANT = "driftcr-"
 
 
-def avro_parser(schema_file: str | Path | None, registry_url: str | None) -> Parser:
-    if registry_url is not None and schema_file is None:
-        return _by_registry(Registry(registry_url, parse_schema))
-    if schema_file is not None and registry_url is None:
-        return _by_file(Path(schema_file))
-    raise InputError("--format avro needs one of --avro-schema FILE and --schema-registry URL.")
+def _tolerant(convert: Callable[..., Any], kind: str) -> Callable[..., Any]:
+    """A bad value matters only if its field is used."""
 
-
-def _by_file(path: Path) -> Parser:
-    try:
-        read = parse_schema([path.read_text("utf-8-sig")])
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the Avro schema {quote(str(path))}: {error}") from error
-
-    def parse(payload: bytes) -> Mapping[Any, Any]:
+    def attempt(*arguments: Any) -> Any:
         try:
-            return _read_record(payload, read)
+            return convert(*arguments)
+        except (ValueError, ArithmeticError, KeyError):
+            return f"an invalid {kind}"
+
+    return attempt
+
+
+for _name, _convert in list(LOGICAL_READERS.items()):
+    _base, _, _kind = _name.partition("-")
+    # A UUID is of most use as the text that it is.
+    if _kind != "uuid":
+        LOGICAL_READERS[f"{_base}-{_TOLERANT}{_kind}"] = _tolerant(_convert, _kind)
+
+
+def avro_parser(schema_file: str | Path) -> Parser:
+    """For records that are bare, or have a registry's header in front."""
+    try:
+        read = avro_reader([Path(schema_file).read_text("utf-8-sig")])
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot read the Avro schema {quote(str(schema_file))}: {error}"
+        ) from error
+
+    def parse(payload: bytes) -> Any:
+        try:
+            return read(payload)
         except BadPayloadError:
             if not payload.startswith(_MAGIC):
                 raise
-            return _read_record(payload[_HEADER_BYTES:], read)
+            return read(payload[_HEADER_BYTES:])
 
     return parse
 
 
-def _by_registry(registry: Registry) -> Parser:
-    def parse(payload: bytes) -> Mapping[Any, Any]:
-        if not payload.startswith(_MAGIC) or len(payload) < _HEADER_BYTES:
-            raise BadPayloadError("malformed", "it lacks the schema registry's magic byte and id")
-        read = registry.schema(int.from_bytes(payload[1:_HEADER_BYTES]))
-        return _read_record(payload[_HEADER_BYTES:], read)
-
-    return parse
+def avro_reader(texts: list[str]) -> Parser:
+    return partial(_read_record, read=parse_schema(texts))
 
 
 def parse_schema(texts: list[str]) -> _Reader:
     """A reader of the last schema, which may refer to the named types of those before it."""
     named: dict[str, Any] = {}
     try:
-        schema = [fastavro.parse_schema(json.loads(text), named) for text in texts][-1]
+        *others, last = (_for_reading(json.loads(text)) for text in texts)
+        for other in others:
+            fastavro.parse_schema(other, named)
+        # fastavro keeps named types only with a record, and a record adds no bytes of its own.
+        root = {"type": "record", "name": "DriftcrRoot", "fields": [{"name": "it", "type": last}]}
+        schema = fastavro.parse_schema(root, named)
     except Exception as error:
         raise ValueError(
             f"it is not a valid Avro schema ({type(error).__name__}: {error})"
         ) from error
     # The compiled reader overflows its stack on a deep record, and takes the process with it.
-    read = _read_py.schemaless_reader if _is_recursive(named) else fastavro.schemaless_reader
-    return partial(read, writer_schema=schema)
+    read: Any = _read_py.schemaless_reader if _is_recursive(named) else fastavro.schemaless_reader
+    return lambda stream: read(stream, schema)["it"]
+
+
+def _for_reading(schema: Any) -> Any:
+    """Without defaults, which are never used here and which registries let through unchecked."""
+    if isinstance(schema, list):
+        return list(map(_for_reading, schema))
+    if not isinstance(schema, dict):
+        return schema
+    kept = {key: _for_reading(part) for key, part in schema.items() if key != "default"}
+    if "logicalType" in kept:
+        kept["logicalType"] = f"{_TOLERANT}{kept['logicalType']}"
+    return kept
 
 
 def _is_recursive(named: Mapping[str, Any]) -> bool:
@@ -93,7 +120,7 @@ def _types_in(schema: Any) -> Iterator[str]:
         yield from _types_in([schema[key] for key in ("type", "items", "values") if key in schema])
 
 
-def _read_record(body: bytes, read: _Reader) -> Mapping[Any, Any]:
+def _read_record(body: bytes, read: _Reader) -> Any:
     stream = BytesIO(body)
     try:
         event = read(stream)
@@ -102,6 +129,6 @@ def _read_record(body: bytes, read: _Reader) -> Mapping[Any, Any]:
     except Exception:
         event = None
     # Avro has no tags, so bytes left over are the only sign of a wrong schema.
-    if not isinstance(event, dict) or stream.tell() != len(body):
+    if not isinstance(event, dict | list) or stream.tell() != len(body):
         raise BadPayloadError("malformed", "it is not a record of the Avro schema")
     return event

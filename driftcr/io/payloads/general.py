@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,15 @@ from driftcr.errors import DriftcrError, InputError, quote
 Parser: TypeAlias = Callable[[bytes], Any]
 SKIP = Reject(0, "skipped", "the decoder passed over it")
 SHORTEST_TOO_DEEP = 2 * MAX_NESTING
+
+
+class RegistryLogin(NamedTuple):
+    """Files for the schema registry. They are read for each request, so renewed ones are used."""
+
+    ca: str | Path | None = None
+    cert: str | Path | None = None
+    key: str | Path | None = None
+    token_file: str | Path | None = None
 
 
 class BadPayloadError(Exception):

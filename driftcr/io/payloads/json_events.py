@@ -47,6 +47,9 @@ _UNREAD: Role = -2
 RAW: Role = -3
 # What msgspec takes as the name of a Struct's field.
 _STRUCT_KEY = re.compile(r'[^"\\\x00-\x1f\ud800-\udfff]{0,200}')
+# A zero and a schema's id, and then an object or array. UTF-16 would go on with another zero.
+_FRAME = re.compile(rb"\x00.{4}(?=\s*[{\[][^\x00])", re.DOTALL)
+_FRAME_BYTES = 5
 _MAX_UNREAD_KEYS = 500
 _LARGEST_INTEGER = 10**300
 
@@ -73,12 +76,26 @@ def parse_value(payload: bytes) -> Any:
     return value
 
 
+def unframe(payload: bytes) -> bytes:
+    """Without a schema registry's header, if JSON follows one: JSON needs no schema."""
+    return payload[_FRAME_BYTES:] if _FRAME.match(payload) else payload
+
+
+def unframed(records: Sequence[Any]) -> Sequence[Any]:
+    """Only where the stream has such headers, so that other streams pay nothing."""
+    if not any(isinstance(record, bytes) and _FRAME.match(record) for record in records[:2]):
+        return records
+    return [unframe(record) if isinstance(record, bytes) else record for record in records]
+
+
 def _nan_to_null(payload: bytes) -> bytes:
     # No string may hold a raw newline, so a "NaN" inside one fails to parse rather than changes.
     return payload.replace(b"NaN", b"null\n")
 
 
 def _parse_leniently(payload: bytes) -> Any:
+    if _FRAME.match(payload):
+        return parse_value(unframe(payload))
     if b"NaN" in payload:
         with suppress(*_UNPARSED):
             return _ANY_JSON.decode(_nan_to_null(payload))
@@ -89,8 +106,8 @@ def _parse_leniently(payload: bytes) -> Any:
         if payload[:1] == b"\0" and len(payload) >= 5:
             raise BadPayloadError(
                 "malformed",
-                "it starts with a schema registry's magic byte, so it is not plain JSON; use "
-                "--format avro with --schema-registry, or --format MODULE:FUNCTION",
+                "it starts with a schema registry's magic byte, and no JSON follows; "
+                "for Avro or Protobuf, give --schema-registry URL",
             ) from None
         where = (
             f" (at character {error.pos + 1})" if isinstance(error, json.JSONDecodeError) else ""

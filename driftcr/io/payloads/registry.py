@@ -1,32 +1,58 @@
-"""A client for the two calls that reading needs of a Confluent-style schema registry."""
+"""Payloads that name their schema in a Confluent-style registry: Avro, JSON or Protobuf."""
 
-import json
+import importlib
+import ssl
 import time
-from base64 import b64encode
+import uuid
 from collections.abc import Callable
 from functools import lru_cache
-from http.client import HTTPException
-from typing import Any
-from urllib.error import HTTPError
+from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import quote, unquote, urlsplit
-from urllib.request import Request, urlopen
 
 from driftcr.errors import InputError
-from driftcr.io.payloads.general import BadPayloadError, DecoderUnavailableError
+from driftcr.io.credentials import basic_login, read_token, tls_context
+from driftcr.io.payloads.general import BadPayloadError, DecoderUnavailableError, RegistryLogin
+from driftcr.io.payloads.json_events import parse_value
+from driftcr.io.source import Headers
+from driftcr.io.web import NoAnswerError, ask_json
 
-_TIMEOUT_S = 5
-_MAX_REPLY_BYTES = 16 * 1024 * 1024
+# Takes what follows the schema's id.
+_Reader: TypeAlias = Callable[[bytes], Any]
+
+_FORMATS = ("json", "avro", "protobuf")
+_ID_HEADER = "__value_schema_id"
+# The first byte says which kind of id follows: a signed number, or in a header also a GUID.
+_NUMBER, _NUMBER_ENDS = b"\0", 5
+_GUID, _GUID_ENDS = b"\1", 17
 _MAX_REFERENCES = 200
 _CACHED_SCHEMAS = 1_000
 # A replica of the registry may learn of a new schema a moment after its first event.
 _ASK_AGAIN_S = 10
-_NOT_FOUND_CODES = (40401, 40402, 40403)
+# The registry's own codes, which tell its 404 from that of a wrong address.
+_NOT_FOUND_CODES = range(40401, 40408)
+
+
+def registry_parser(format: str, url: str, login: RegistryLogin) -> Callable[..., Any]:
+    """Whatever the format, each record is read as the registry says."""
+    if format not in _FORMATS:
+        raise InputError(f"--schema-registry goes with --format {', '.join(_FORMATS)}.")
+    if format != "json":
+        # So that a missing library is named at the start.
+        importlib.import_module(f"driftcr.io.payloads.{format}")
+    return Registry(url, login).parse
+
+
+class _Schema(NamedTuple):
+    text: str
+    kind: str
+    # The name by which it refers to each other schema, and where the registry has that one.
+    references: dict[str, str]
 
 
 class Registry:
     """`url` may hold USER:PASSWORD@, which is sent as basic authentication and never shown."""
 
-    def __init__(self, url: str, parse: Callable[[list[str]], Any]) -> None:
+    def __init__(self, url: str, login: RegistryLogin) -> None:
         try:
             parts = urlsplit(url)
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
@@ -38,70 +64,138 @@ class Registry:
                 "The schema registry must be http[s]://[USER:PASSWORD@]HOST[:PORT][/PATH], "
                 "with any of / ? # @ in the password percent-encoded."
             ) from None
+        if parts.username and login.token_file:
+            raise InputError("Give the schema registry a user in its URL or a token, not both.")
+        if login.key and not login.cert:
+            raise InputError("A TLS key needs its certificate: give --schema-registry-cert.")
+        if parts.scheme == "http" and (login.ca or login.cert):
+            raise InputError("Certificates need a schema registry whose URL starts with https://.")
         self._url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-        self._login = (
-            parts.username and f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-        )
-        self._parse = parse
-        self._known = lru_cache(_CACHED_SCHEMAS)(self._fetch)
-        self._refused: dict[int, tuple[float, str]] = {}
+        user, password = unquote(parts.username or ""), unquote(parts.password or "")
+        self._basic = basic_login(user, password) if user else None
+        self._login = login
+        self._known = lru_cache(_CACHED_SCHEMAS)(self._load)
+        self._refused: dict[bytes, tuple[float, str]] = {}
+        self._credentials()
 
-    def schema(self, schema_id: int) -> Any:
+    def parse(self, payload: bytes, headers: Headers = None) -> Any:
+        """The schema's id is in a header of the record, or else in front of the payload."""
+        if headers and (named := dict(headers).get(_ID_HEADER)):
+            ends = _GUID_ENDS if named.startswith(_GUID) else _NUMBER_ENDS
+            if named[:1] not in (_NUMBER, _GUID) or len(named) < ends:
+                raise BadPayloadError("malformed", f"its header {_ID_HEADER} is not a schema's id")
+            return self._reader(named[:ends])(named[ends:] + payload)
+        if payload.startswith(b"{"):
+            # From a producer of JSON that does not use the registry.
+            return parse_value(payload)
+        if not payload.startswith(_NUMBER) or len(payload) < _NUMBER_ENDS:
+            raise BadPayloadError("malformed", "it lacks the schema registry's magic byte and id")
+        return self._reader(payload[:_NUMBER_ENDS])(payload[_NUMBER_ENDS:])
+
+    def _reader(self, schema_id: bytes) -> _Reader:
         until, detail = self._refused.get(schema_id, (0, ""))
         if not detail or time.monotonic() > until:
             try:
                 return self._known(schema_id)
-            except ValueError as error:
-                detail = f"its schema, id {schema_id}, cannot be used: {error}"
+            except _UnusableError as error:
+                detail = f"its schema, id {_shown(schema_id)}, cannot be used: {error}"
             if len(self._refused) >= _CACHED_SCHEMAS:
                 self._refused.clear()
             self._refused[schema_id] = (time.monotonic() + _ASK_AGAIN_S, detail)
         raise BadPayloadError("unknown_schema", detail)
 
-    def _fetch(self, schema_id: int) -> Any:
-        return self._parse(self._texts(f"schemas/ids/{schema_id}", set()))
-
-    def _texts(self, path: str, seen: set[str]) -> list[str]:
-        """The schema's text, after those of the schemas that it refers to."""
-        if path in seen:
-            return []
-        seen.add(path)
-        if len(seen) > _MAX_REFERENCES:
-            raise ValueError(f"it refers to over {_MAX_REFERENCES} other schemas")
-        text, kind, references = self._get(path)
-        if kind != "AVRO":
-            raise ValueError(f"it is {kind!r}, not Avro; use --format MODULE:FUNCTION")
-        return [*(inner for other in references for inner in self._texts(other, seen)), text]
-
-    def _get(self, path: str) -> tuple[str, str, list[str]]:
-        request = Request(f"{self._url}/{path}")
-        if self._login:
-            token = b64encode(self._login.encode()).decode()
-            request.add_unredirected_header("Authorization", f"Basic {token}")
+    def _load(self, schema_id: bytes) -> _Reader:
+        shown = _shown(schema_id)
+        if shown.startswith("-"):
+            raise _UnusableError("no id is negative, so the record has some other framing")
+        schema = self._get(f"schemas/{'guids' if schema_id.startswith(_GUID) else 'ids'}/{shown}")
         try:
-            with urlopen(request, timeout=_TIMEOUT_S) as response:
-                reply = json.loads(response.read(_MAX_REPLY_BYTES))
-            references = [
-                f"subjects/{quote(other['subject'], safe='')}/versions/{int(other['version'])}"
-                for other in reply.get("references") or ()
-            ]
-            return reply["schema"], reply.get("schemaType") or "AVRO", references
-        except HTTPError as error:
-            with error:
-                if error.code == 404 and _error_code(error) in _NOT_FOUND_CODES:
-                    raise ValueError("the registry does not have it") from None
-            problem = f"it answered HTTP {error.code}"
-            problem += "; check the user name and password" if error.code in (401, 403) else ""
-        except (OSError, HTTPException) as error:
-            problem = str(getattr(error, "reason", error))
-        except (ValueError, KeyError, TypeError, AttributeError):
-            problem = "its answer is not a schema"
+            if schema.kind == "JSON":
+                return parse_value
+            if schema.kind == "AVRO":
+                from driftcr.io.payloads.avro import avro_reader
+
+                return avro_reader([*self._referred_to(schema).values(), schema.text])
+            if schema.kind == "PROTOBUF":
+                from driftcr.io.payloads.protobuf import protobuf_reader
+
+                return protobuf_reader(schema.text, self._referred_to(schema))
+        except InputError:
+            # A library is missing, and no event should be rejected for that.
+            raise
+        except ValueError as error:
+            raise _UnusableError(error) from None
+        raise _UnusableError("it is not Avro, JSON or Protobuf; use --format MODULE:FUNCTION")
+
+    def _referred_to(self, schema: _Schema) -> dict[str, str]:
+        """The texts by name, each after those that it refers to in turn."""
+        texts: dict[str, str] = {}
+        seen: set[str] = set()
+
+        def visit(references: dict[str, str]) -> None:
+            for name, path in references.items():
+                if name not in seen:
+                    seen.add(name)
+                    if len(seen) > _MAX_REFERENCES:
+                        raise _UnusableError(f"it refers to over {_MAX_REFERENCES} other schemas")
+                    other = self._get_version(path)
+                    visit(other.references)
+                    texts[name] = other.text
+
+        visit(schema.references)
+        return texts
+
+    def _get_version(self, path: str) -> _Schema:
+        try:
+            return self._get(path)
+        except _UnusableError:
+            # Events outlive the soft deletion of a subject.
+            return self._get(f"{path}?deleted=true")
+
+    def _get(self, path: str) -> _Schema:
+        try:
+            status, reply = ask_json(f"{self._url}/{path}", *self._credentials())
+        except (NoAnswerError, InputError) as error:
+            problem = str(error).removesuffix(".")
+            if "CERTIFICATE" in problem:
+                problem += "; check --schema-registry-ca and the client certificate"
+        else:
+            if status == 404 and reply.get("error_code") in _NOT_FOUND_CODES:
+                raise _UnusableError("the registry does not have it, or one that it refers to")
+            if status == 200 and (schema := _as_schema(reply)):
+                return schema
+            problem = (
+                "its answer is not a schema" if status == 200 else f"it answered HTTP {status}"
+            )
+            problem += "; check the user name and password, or the token" * (status in (401, 403))
         raise DecoderUnavailableError(f"Cannot use the schema registry at {self._url}: {problem}.")
 
+    def _credentials(self) -> tuple[str | None, ssl.SSLContext | None]:
+        login, secure = self._login, self._url.startswith("https")
+        token = f"Bearer {read_token(login.token_file)}" if login.token_file else None
+        return token or self._basic, tls_context(
+            login.ca, login.cert, login.key
+        ) if secure else None
 
-def _error_code(error: HTTPError) -> Any:
-    """The registry's own code, which tells its 404 from that of a wrong address."""
+
+class _UnusableError(Exception):
+    """Why no record of this schema can be read, however long one waits for the registry."""
+
+
+def _shown(schema_id: bytes) -> str:
+    if schema_id.startswith(_GUID):
+        return str(uuid.UUID(bytes=schema_id[1:]))
+    return str(int.from_bytes(schema_id[1:], signed=True))
+
+
+def _as_schema(reply: dict[str, Any]) -> _Schema | None:
     try:
-        return json.loads(error.read(_MAX_REPLY_BYTES))["error_code"]
-    except (OSError, HTTPException, ValueError, KeyError, TypeError):
+        references = {
+            str(other["name"]): (
+                f"subjects/{quote(other['subject'], safe='')}/versions/{int(other['version'])}"
+            )
+            for other in reply.get("references") or ()
+        }
+        return _Schema(str(reply["schema"]), reply.get("schemaType") or "AVRO", references)
+    except (ValueError, KeyError, TypeError):
         return None

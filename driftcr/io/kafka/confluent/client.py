@@ -12,7 +12,6 @@ from typing import Any
 import confluent_kafka
 import numpy as np
 from confluent_kafka import (
-    TIMESTAMP_LOG_APPEND_TIME,
     Consumer,
     ConsumerGroupTopicPartitions,
     IsolationLevel,
@@ -304,7 +303,6 @@ def _chunks(messages: list[Any], options: KafkaOptions) -> list[Chunk]:
             offsets[start:end],
             int(partitions[start]),
             times_us[start:end],
-            appended=messages[start].timestamp()[0] == TIMESTAMP_LOG_APPEND_TIME,
             keys=list(map(Message.key, messages[start:end])) if options.keys else None,
             headers=list(map(_headers, messages[start:end])) if options.headers else None,
         )

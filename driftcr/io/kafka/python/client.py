@@ -34,7 +34,6 @@ from driftcr.io.source import Chunk
 
 _VALUE, _OFFSET, _TIMESTAMP = attrgetter("value"), attrgetter("offset"), attrgetter("timestamp")
 _KEY, _HEADERS = attrgetter("key"), attrgetter("headers")
-_LOG_APPEND_TIME = 1
 
 
 class PythonClient:
@@ -246,7 +245,6 @@ def _chunk(partition: int, records: list[Any], options: KafkaOptions) -> Chunk:
         list(map(_OFFSET, records)),
         partition,
         microseconds(times_ms),
-        appended=records[0].timestamp_type == _LOG_APPEND_TIME,
         keys=list(map(_KEY, records)) if options.keys else None,
         headers=list(map(_HEADERS, records)) if options.headers else None,
     )
