@@ -11,7 +11,6 @@ The constants were chosen on real streams, by `benchmarks/labels`.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.signal import lfilter
 
 from driftcr.data.types import Floats, Ints
 from driftcr.labels.series import Evidence
@@ -30,6 +29,8 @@ _PRIOR_LABELS = 20.0
 # Class means cost the cube of the classes for each period, and need labels for every class.
 _MOST_CLASSES_FOR_MEANS = 32
 _SMALL_SHARE = 0.002
+# With a half-life of one row, the weights of this many stay far inside the range of a float.
+_FADING_BLOCK = 512
 _SCORE = 1.96
 
 
@@ -146,7 +147,11 @@ class Blend:
 def fading_sums(values: Floats, half_life: float) -> Floats:
     """Exponentially weighted sums of none of the rows, of the first, the first two, and so on."""
     sums = np.zeros((len(values) + 1, *values.shape[1:]))
-    sums[1:] = lfilter([1], [1, -(0.5 ** (1 / half_life))], values, axis=0)
+    for start in range(0, len(values), _FADING_BLOCK):
+        block = values[start : start + _FADING_BLOCK]
+        growth = np.exp2(np.arange(1, len(block) + 1) / half_life)
+        growth = growth.reshape(-1, *[1] * (values.ndim - 1))
+        sums[start + 1 :][: len(block)] = (sums[start] + np.cumsum(block * growth, axis=0)) / growth
     return sums
 
 

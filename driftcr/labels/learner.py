@@ -167,15 +167,8 @@ class Learner:
         together: dict[tuple[str, int, int], list[int]] = {}
         for row, (name, pane) in enumerate(whose):
             together.setdefault(self._key(name, pane), []).append(row)
-        posterior = self.readings.of_sums(solved.events, sums)[:, : len(solved.classes)]
-        unaided = (
-            solved.events,
-            posterior,
-            self._mix(solved, sums),
-            solved.ratios,
-            solved.lower,
-            solved.upper,
-        )
+        unaided = [solved.events, solved.posterior, solved.mix]
+        unaided += [solved.ratios, solved.lower, solved.upper]
         ratios, lower, upper = solved.ratios.copy(), solved.lower.copy(), solved.upper.copy()
         for key, rows in together.items():
             if (lesson := self._lesson(key)) and lesson.blend:
@@ -326,7 +319,7 @@ class Learner:
                 "events": counts[own],
                 "reading": reading[own],
                 "estimate": solved.ratios[own],
-                "mix": self._mix(solved, sums)[own],
+                "mix": solved.mix[own],
                 "reported": np.zeros((len(own), 3, len(solved.classes))),
             }
             self._windows.setdefault(name, Series()).add(periods[own], columns)
@@ -335,10 +328,6 @@ class Learner:
         reported = np.stack([said.ratios, said.lower, said.upper], axis=1)
         for name, own in rows.items():
             self._windows[name].add(periods[own], {"reported": reported[own]})
-
-    def _mix(self, solved: Solutions, sums: Floats) -> Floats:
-        solver = self._reference.solver
-        return solver.readout(solver.shares).shares(solved.events, sums)
 
     def _key(self, name: str, pane: int) -> tuple[str, int, int]:
         """The segment, the pane's period, and the newest period whose labels may be used."""

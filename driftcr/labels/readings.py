@@ -31,21 +31,15 @@ class Readings:
     """
 
     def __init__(self, reference: Reference) -> None:
-        self._embedding, self._tuned = reference.embedding, reference.embedding.blocks["tuned"]
-        moments, shares = reference.solver.moments, reference.solver.shares
-        apart = moments.means - shares @ moments.means
-        total = np.einsum("k,kij->ij", shares, moments.covariances) + (apart.T * shares) @ apart
-        total += 1e-3 * np.trace(total) / len(total) * np.eye(len(total))
-        self._weights = np.linalg.solve(total, apart.T * shares)
-        self._offset = shares - shares @ moments.means @ self._weights
-        self.blocks = {"posterior": slice(0, len(shares))}
-        self.width = len(shares)
+        self._solver, self._embedding = reference.solver, reference.embedding
+        self.width = len(reference.classes)
+        self.blocks = {"posterior": slice(0, self.width)}
         # Each class's mean posterior in the reference (K, K).
-        self.class_means = moments.means @ self._weights + self._offset
+        self.class_means = self._solver.posterior(self._solver.moments.means)
 
     def of_sums(self, counts: Ints | Floats, sums: Floats) -> Floats:
         """The mean readings (G, R) of sketches."""
-        return np.asarray(sums[:, self._tuned] @ self._weights / counts[:, None] + self._offset)
+        return self._solver.posterior(sums[:, self._embedding.blocks["tuned"]] / counts[:, None])
 
     def by_id(self, events: Events, times: Ints) -> EventReadings:
         """Of those events that have an id."""
@@ -60,5 +54,5 @@ class Readings:
         for start in range(0, len(rows), BLOCK_EVENTS):
             block = slice(start, start + BLOCK_EVENTS)
             features = self._embedding.tuned.features(np.ascontiguousarray(rows.values[block].T))
-            readings[block] = features.T @ self._weights + self._offset
+            readings[block] = self._solver.posterior(features.T.astype(np.float64))
         return readings
