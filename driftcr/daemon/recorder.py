@@ -6,6 +6,7 @@ import numpy as np
 
 from driftcr.data.types import Floats, Ints
 from driftcr.model.estimate import Estimate
+from driftcr.serve.causes import moved_fields
 from driftcr.serve.history import History
 from driftcr.serve.series import Sample, tick
 from driftcr.serve.spells import Newest
@@ -79,7 +80,17 @@ class Recorder:
                     self._looked_at[segment.name] = shown
                     if found := _newest(tracker, segment, newest.get(segment.name), now_s):
                         newest[segment.name] = found
+                        self._note_fields(tracker, view, segment, found)
         self.history.record_newest(newest)
+
+    def _note_fields(
+        self, tracker: Tracker, view: StreamView, segment: SegmentView, newest: Newest
+    ) -> None:
+        for alarm in view.firing if segment.misfit_alarm else ():
+            if (alarm.segment, alarm.kind) == (segment.name, "misfit") and segment.estimate:
+                sample = Sample(segment.estimate, segment.baseline)
+                if fields := moved_fields(tracker.reference, sample, 3, newest.sketch):
+                    self.history.record_fields(alarm, fields)
 
 
 def _newest(
@@ -115,6 +126,7 @@ def _newest(
         int(panes[-1] - panes[cut] + 1) * settings.pane if cut else None,
         end,
         now_s,
+        shares.trusted and window.trusted,
         (int(counts[field_cut:].sum()), sums[field_cut:].sum(axis=0)),
         reference.fingerprint,
     )

@@ -1,6 +1,6 @@
 """Why an alarm fired: the segments behind a shift of the whole, and the fields behind a misfit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,8 @@ from driftcr.stream.view import WHOLE_STREAM
 
 # Sampling alone seldom takes a field's score above this.
 FIELD_CHANCE = 4
-# "Before" is the mean of this many windows, which end one window before the alarm.
+# "Before" is the mean of this many windows, which end one window before the alarm, less any
+# that were in another.
 _WINDOWS_BEFORE = 12
 
 
@@ -27,7 +28,8 @@ class Account(NamedTuple):
     """A segment's part in the move of one class's share of the whole stream.
 
     The whole's share is the sum of traffic x share over segments, so its move splits exactly into
-    `by_mix`, from the segment's own share, and `by_traffic`. Pairs are (before, now).
+    `by_mix`, from the segment's own share, and `by_traffic`. Where both have changed, each gets
+    half of what they did together. Pairs are (before, now).
     """
 
     segment: str
@@ -62,14 +64,21 @@ def moved_fields(
 
 
 def accounts(
-    series: Mapping[str, Points], column: int, began: int, now: int, window: int
+    series: Mapping[str, Points],
+    column: int,
+    began: int,
+    now: int,
+    window: int,
+    alarmed: Sequence[tuple[int, int]],
 ) -> list[Account]:
     """Each segment's part in a class's move from before `began` to `now`, the largest first."""
     times = series[WHOLE_STREAM]["time"] if WHOLE_STREAM in series else np.zeros(0, np.int64)
     if len(series) < 2 or not len(times) or times[0] >= began:
         return []
     end = times[max(int(np.searchsorted(times, began - window, "right")) - 1, 0)]
-    moments = np.append(end - window * np.arange(_WINDOWS_BEFORE), now)
+    before = (end - window * np.arange(_WINDOWS_BEFORE)).tolist()
+    quiet = [at for at in before if not any(start <= at <= stop for start, stop in alarmed)]
+    moments = np.array([*(quiet or before), now])
     totals = {name: _totals(points, column, moments, window) for name, points in series.items()}
     events, members = totals.pop(WHOLE_STREAM)
     if not (events > 0).all() or not np.isfinite(members).all():
@@ -81,8 +90,8 @@ def accounts(
             share = own_members / np.maximum(own_events, 1)
             share = np.where(own_events > 0, share, share[::-1])
             traffic = np.minimum(own_events / events, 1)
-            by_mix = traffic[1] * (share[1] - share[0])
-            by_traffic = (traffic[1] - traffic[0]) * (share[0] - members[0] / events[0])
+            by_mix = traffic.mean() * (share[1] - share[0])
+            by_traffic = (traffic[1] - traffic[0]) * (share.mean() - members[0] / events[0])
             pairs = tuple(share.tolist()), tuple(traffic.tolist())
             found.append(Account(name, float(by_mix), float(by_traffic), *pairs))
     direction = np.sign(np.diff(members / events)[0])

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from driftcr.data.types import Ints
-from driftcr.serve.series import LINES, Points, one_of_each
-from driftcr.serve.spells import Spell
+from driftcr.serve.series import LINES, Points, one_of_each, tick
+from driftcr.serve.spells import Newest, Spell
 
 _DECIMALS = 5
 # Plotly's dates end with the year 9999.
@@ -16,7 +16,12 @@ _LAST_MS = 253_402_300_799_000
 
 
 def chart_data(
-    points: Points, classes: Iterable[tuple[int, str]], spells: Sequence[Spell], *, timed: bool
+    points: Points,
+    classes: Iterable[tuple[int, str]],
+    spells: Sequence[Spell],
+    newest: Newest | None,
+    *,
+    timed: bool,
 ) -> dict[str, Any]:
     """The shared time axis, and a chart for each `data-chart` key of the templates."""
     charts: dict[str, dict[str, Any]] = {}
@@ -32,9 +37,13 @@ def chart_data(
 
     for column, name in classes:
         lines = {line: _plotted(points[line][:, column]) for line in LINES}
-        limits = _limits(filled, column)
+        level = newest.ratios.get(name) if newest and newest.length else None
+        limits = _limits(filled, column, level)
         charts[f"class-{column}"] = {"kind": "share", "alarms": spans(name), "limits": limits}
         charts[f"class-{column}"].update(lines)
+        if newest and newest.length and level is not None:
+            ends = np.array([tick(newest.time) - newest.length, tick(newest.time)])
+            charts[f"class-{column}"]["newest"] = {"x": _on_axis(ends, timed), "y": [level, level]}
     charts["misfit"] = {
         "kind": "misfit",
         "alarms": spans(None),
@@ -67,7 +76,7 @@ def _filled(points: Points) -> Points:
     return points[np.argmax(points["events"] >= np.median(points["events"]) / 4) :]
 
 
-def _limits(points: Points, column: int) -> list[float] | None:
+def _limits(points: Points, column: int, newest: float | None) -> list[float] | None:
     """A range for the axis: the lines, and a usual interval around them.
 
     One spell of misfit can widen the band to everything, and must not flatten the rest.
@@ -75,7 +84,7 @@ def _limits(points: Points, column: int) -> list[float] | None:
     ratio, lower, upper, baseline, truth = (points[line][:, column] for line in LINES)
     if np.isnan(ratio).all():
         return None
-    lines = np.concatenate([ratio, baseline, truth])
+    lines = np.concatenate([ratio, baseline, truth, [np.nan if newest is None else newest]])
     low, high = np.nanmin(lines), np.nanmax(lines)
     margin = max(np.nanmedian(upper - lower), 0.1 * (high - low), 0.2 * min(high, 1 - low), 0.001)
     return [float(max(low - margin, 0)), float(min(high + margin, 1))]

@@ -80,7 +80,8 @@ def build_content(
         accounts=scene.accounts(lead) if lead else [],
     )
     classes = [(number, share.name) for number, share in charted]
-    data = chart_data(points, classes, past.spells_of(scene.name), timed=snapshot.settings.timed)
+    spells = past.spells_of(scene.name)
+    data = chart_data(points, classes, spells, scene.newest, timed=snapshot.settings.timed)
     names = [snapshot.name] if scene.whole else [wording.segment_title(scene.name), snapshot.name]
     return Content(" \N{MIDDLE DOT} ".join([status[0].title, *names]), html, data)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from driftcr.data.types import State
 from driftcr.model.reference import Reference
-from driftcr.serve.causes import accounts, leading, moved_fields
+from driftcr.serve.causes import MovedField, accounts, leading, moved_fields
 from driftcr.serve.series import (
     Points,
     Sample,
@@ -129,6 +129,17 @@ class History:
                     firing[key] = replace(spell, peak=least, peak_at=tick(shares.time))
         self._past = replace(self._past, newest=newest, firing=firing)
 
+    def record_fields(self, alarm: Alarm, fields: Sequence[MovedField]) -> None:
+        """A misfit's fields in the newest events, which a window that has seen more waters down."""
+        spell = self._past.firing.get(alarm_key(alarm))
+        if (
+            spell
+            and fields[0].changes
+            and fields[0].score >= max(f.score for f in (*spell.fields, fields[0]))
+        ):
+            told = replace(spell, fields=tuple(field for field in fields if field.changes))
+            self._past = replace(self._past, firing={**self._past.firing, alarm_key(alarm): told})
+
     def adopt(self, firing: Iterable[Alarm]) -> None:
         """Take on alarms that began before the history did, as in a checkpoint of format 1."""
         unknown = {alarm_key(alarm): Spell(alarm) for alarm in firing}
@@ -228,5 +239,5 @@ def _with_accounts(spell: Spell, past: Past, settings: Settings) -> Spell:
     if spell.began.segment != WHOLE_STREAM or name not in past.classes or spell.peak is None:
         return spell
     times = spell.span[0], spell.peak_at, settings.window
-    parts = accounts(past.series, past.classes.index(name), *times)
+    parts = accounts(past.series, past.classes.index(name), *times, past.spans(WHOLE_STREAM))
     return replace(spell, accounts=tuple(leading(parts)))

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from driftcr.data.types import Floats
+from driftcr.model.estimate import too_wide
 from driftcr.serve.causes import Account, MovedField, accounts, moved_fields
 from driftcr.serve.history import Past
 from driftcr.serve.series import Points, Sample, extended, point_type, tick, time_at
@@ -14,6 +15,7 @@ from driftcr.serve.spells import Newest, Spell, alarm_key
 from driftcr.stream.view import WHOLE_STREAM, SegmentView
 
 _MOST_FIELDS = 8
+_FRESH_S = 60
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,9 @@ class Scene:
         if (kept := self.past.newest.get(self.name)) is not None:
             return kept
         if (now := self.view.estimate) is not None:
-            return Newest(now.ratios, now.lower, now.upper, now.events, None, now.time or 0)
+            return Newest(
+                now.ratios, now.lower, now.upper, now.events, None, now.time or 0, None, now.trusted
+            )
         if not len(self.points):
             return None
         last, classes = self.points[-1], self.snapshot.reference.classes
@@ -103,17 +107,27 @@ class Scene:
             for line in ("ratio", "lower", "upper")
         )
         time = time_at(last["time"], timed=self.past.timed)
-        return Newest(ratios, lower, upper, int(last["events"]), None, time)
+        return Newest(
+            ratios, lower, upper, int(last["events"]), None, time, None, bool(last["trusted"])
+        )
 
     @cached_property
     def shares(self) -> dict[str, Share]:
         newest, estimate = self.newest, self.view.estimate
         alarmed = {spell.began.class_name for spell in self.firing}
-        mixes = (newest.ratios, newest.lower, newest.upper) if newest else ({}, {}, {})
-        rest = estimate.ratios if estimate else {}, self.view.baseline or {}
+        ratios, lower, upper = (newest.ratios, newest.lower, newest.upper) if newest else ({},) * 3
+        window, baseline = estimate.ratios if estimate else {}, self.view.baseline or {}
         return {
-            name: Share(name, *(mix.get(name) for mix in (*mixes, *rest)), name in alarmed)  # type: ignore[call-arg, arg-type]
-            for name in self.snapshot.reference.classes
+            c: Share(
+                c,
+                ratios.get(c),
+                lower.get(c),
+                upper.get(c),
+                window.get(c),
+                baseline.get(c),
+                c in alarmed,
+            )
+            for c in self.snapshot.reference.classes
         }
 
     @cached_property
@@ -122,9 +136,20 @@ class Scene:
 
     @property
     def trusted(self) -> bool | None:
-        if self.view.estimate is not None:
-            return self.view.estimate.trusted
-        return bool(self.points["trusted"][-1]) if len(self.points) else None
+        """Of the newest shares and their window."""
+        return self.newest.trusted if self.newest else None
+
+    @property
+    def too_wide(self) -> list[str]:
+        return too_wide(self.newest.lower, self.newest.upper) if self.newest else []
+
+    @property
+    def stale(self) -> bool:
+        """Whether the newest shares are from a while ago."""
+        settings, last_s = self.snapshot.settings, self.snapshot.health.last_event_s
+        if self.view.estimate is None or self.now_s is None or last_s is None:
+            return self.view.estimate is None
+        return self.now_s - last_s > _FRESH_S + (settings.pane / 1e6 if settings.timed else 0)
 
     @cached_property
     def fields(self) -> list[MovedField]:
@@ -149,7 +174,7 @@ class Scene:
             return []
         series = {scene.name: scene.points for scene in (self, *self.segments) if len(scene.points)}
         times = spell.span[0], int(self.points["time"][-1]), self.snapshot.settings.window
-        return accounts(series, classes.index(name), *times)
+        return accounts(series, classes.index(name), *times, self.past.spans(self.name))
 
     @cached_property
     def _newest_fields(self) -> list[MovedField]:

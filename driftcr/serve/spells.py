@@ -89,6 +89,7 @@ class Newest:
     length: int | None
     time: Time
     seen_s: float | None = None
+    trusted: bool = True
     # The count and sums since a field last changed, and their reference. They are not stored.
     sketch: tuple[int, Floats] | None = None
     fingerprint: str | None = None
@@ -100,10 +101,11 @@ class Newest:
             "length": self.length,
             "time": time_state(self.time),
             "seen_s": self.seen_s,
+            "trusted": self.trusted,
         }
 
     @classmethod
     def from_state(cls, state: State) -> "Newest":
         ratios, lower, upper = state["shares"]
         when = time_from(state["time"]), state["seen_s"]
-        return cls(ratios, lower, upper, state["events"], state["length"], *when)
+        return cls(ratios, lower, upper, state["events"], state["length"], *when, state["trusted"])

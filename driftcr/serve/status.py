@@ -5,7 +5,7 @@ from dataclasses import replace
 from driftcr.serve.scene import Scene
 from driftcr.serve.snapshot import Snapshot
 from driftcr.serve.story import Status, stories, why_doubted
-from driftcr.serve.wording import ago, count, duration
+from driftcr.serve.wording import ago, count, duration, percent, quoted
 from driftcr.stream.view import DEAF, WHY_DEAF
 
 # As in the alert rules.
@@ -83,9 +83,16 @@ def _deafness(scene: Scene) -> list[Status]:
 
 
 def _doubts(scene: Scene) -> list[Status]:
-    if scene.view.estimate is None or scene.view.estimate.trusted:
+    estimate = scene.view.estimate
+    if estimate is None:
         return []
-    return [Status("warn", "The estimate is not trusted", why_doubted(scene))]
+    if not estimate.trusted:
+        return [Status("warn", "The estimate is not trusted", why_doubted(scene))]
+    if wide := estimate.too_wide:
+        ends = f"{percent(estimate.lower[wide[0]])} and {percent(estimate.upper[wide[0]])}"
+        detail = f"{quoted(wide[0])} is somewhere between {ends}."
+        return [Status("warn", "The interval is too wide to be of use", detail)]
+    return []
 
 
 def _late_checkpoint(snapshot: Snapshot, now_s: float) -> list[Status]:

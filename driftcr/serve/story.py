@@ -6,10 +6,12 @@ from typing import Literal, NamedTuple
 from driftcr.serve.causes import MovedField, leading
 from driftcr.serve.scene import Scene, Share, prominence
 from driftcr.serve.spells import Spell
-from driftcr.serve.wording import account, count, duration, field_change, percent, quoted, when
+from driftcr.serve.wording import count, duration, field_change, means, percent, quoted, when
 
 # A move counts as reversed, or as grown, once it has changed by this part of its size.
 _NOTABLE = 0.25
+# As in the alert rules.
+_NOTABLE_REJECTS = 0.01
 
 
 class Fact(NamedTuple):
@@ -42,8 +44,14 @@ def stories(scene: Scene) -> list[Status]:
 
 
 def why_doubted(scene: Scene) -> str:
-    cause = next((f" {_field(field)}." for field in scene.fields if field.changes), "")
-    return f"Events differ from the labelled rows, so the shares may be off.{cause}"
+    estimate = scene.view.estimate
+    causes = [f"{_field(field)}." for field in scene.fields if field.changes][:1]
+    left_out = estimate.rejected / (estimate.events + estimate.rejected) if estimate else 0
+    if left_out >= _NOTABLE_REJECTS:
+        causes.insert(0, f"{percent(left_out)} of the window's events were rejected or late.")
+    else:
+        causes.insert(0, "Events differ from the labelled rows, so the shares may be off.")
+    return " ".join(causes)
 
 
 def _own_stories(scene: Scene) -> list[Status]:
@@ -73,8 +81,8 @@ def _class_story(scene: Scene, spells: list[Spell]) -> Status:
         detail = f"{name} is at {now}, and its limit is {percent(began.baseline)}."
     facts = [
         Fact("Since", when(began.time, spell.began_s, scene.now_s)),
-        Fact("Trend", _trend(spell, share)),
-        Fact("Trust", _trust(scene)),
+        Fact("Trend", _so_far(scene, _trend(spell, share))),
+        Fact("Trust", _trust(scene, share)),
         *_where(scene, spell),
         _measured(scene, share),
     ]
@@ -105,11 +113,12 @@ def _measured(scene: Scene, share: Share) -> Fact:
     text = f"{percent(share.lower)} to {percent(share.upper)} (95% interval)"
     if newest is None:
         return Fact("Range", f"{text} when the alarm fired.")
-    text += f" in the last {duration(newest.length or settings.window, settings.timed)}"
-    if scene.view.estimate is None:
-        stopped = when(newest.time, newest.seen_s, scene.now_s)
-        return Fact("Range", f"{text} before events stopped or grew too few, at {stopped}.")
-    if newest.length:
+    span = duration(newest.length or settings.window, settings.timed)
+    if scene.stale:
+        text += f" in the {span} up to {when(newest.time, newest.seen_s, scene.now_s)}"
+    else:
+        text += f" in the last {span}"
+    if newest.length and share.window is not None:
         text += f". The whole window of {window} reads {percent(share.window)}"
     return Fact("Range", f"{text}.")
 
@@ -133,21 +142,31 @@ def _trend(spell: Spell, share: Share) -> str:
     return "Not coming back." if near > 0 else "Too uncertain to tell."
 
 
-def _trust(scene: Scene) -> str:
+def _so_far(scene: Scene, trend: str) -> str:
+    if scene.stale and not scene.snapshot.health.catching_up:
+        return f"{trend} Too few events have come since to know more."
+    return trend
+
+
+def _trust(scene: Scene, share: Share) -> str:
     if scene.trusted is None:
         return "Not known: there is no estimate."
-    return (
-        "Trusted: the events fit the reference."
-        if scene.trusted
-        else f"Not trusted. {why_doubted(scene)}"
-    )
+    if not scene.trusted:
+        return f"Not trusted. {why_doubted(scene)}"
+    if share.name in scene.too_wide:
+        return "The events fit the reference, but the interval is too wide to be of use."
+    return "Trusted: the events fit the reference."
 
 
 def _where(scene: Scene, spell: Spell) -> list[Fact]:
+    """In parts of the move, since these shares are of whole windows and the headline's is not."""
     parts = scene.accounts(spell)
-    if chosen := leading(parts):
-        return [Fact("From", f"{account(part)}.", part.segment) for part in chosen[:2]]
-    return [Fact("From", "Many segments, and none above all.")] if parts else []
+    total = sum(part.total for part in parts)
+    facts = [
+        Fact("From", f"{min(part.total / total, 1):.0%} of the move, {means(part)}.", part.segment)
+        for part in leading(parts)[:2]
+    ]
+    return facts or [Fact("From", "Many segments, and none above all.")] * bool(parts)
 
 
 def _misfit_story(scene: Scene, spell: Spell) -> Status:
@@ -167,7 +186,7 @@ def _misfit_story(scene: Scene, spell: Spell) -> Status:
     trust = "The shares are still trusted." if scene.trusted else "The shares are not trusted."
     facts = [
         Fact("Since", when(spell.began.time, spell.began_s, scene.now_s)),
-        Fact("Trend", trend),
+        Fact("Trend", _so_far(scene, trend)),
         Fact("Trust", trust),
         *(Fact("Also", f"{_field(field)}.") for field in changed[1:3]),
         *_examples(spell),

@@ -167,19 +167,18 @@ def field_change(change: Change) -> str:
     }[change.kind]
 
 
-def account(part: Account) -> str:
+def means(part: Account) -> str:
     """How a segment moved the whole.
 
-    >>> account(Account("eu", 0.1, 0.001, (0.05, 0.45), (0.25, 0.25)))
-    'its own share went from 5.0% to 45.0%'
+    >>> means(Account("eu", 0.001, 0.1, (0.4, 0.4), (0.02, 0.3)))
+    'by its traffic (2% of events, then 30%)'
     """
-    mix = f"its own share went from {percent(part.share[0])} to {percent(part.share[1])}"
-    traffic = f"its traffic went from {part.traffic[0]:.0%} to {part.traffic[1]:.0%} of events"
+    traffic = f"its traffic ({part.traffic[0]:.0%} of events, then {part.traffic[1]:.0%})"
     if abs(part.by_traffic) <= abs(part.by_mix) / 3:
-        return mix
+        return "by its own mix"
     if abs(part.by_mix) <= abs(part.by_traffic) / 3:
-        return f"{traffic}, at a share of {percent(part.share[1])}"
-    return f"{mix}, and {traffic}"
+        return f"by {traffic}"
+    return f"by its own mix and {traffic}"
 
 
 def segment_title(name: str) -> str:

@@ -119,8 +119,8 @@ def test_26_classes_fit_a_phone(browser):
     shown = Shown(segment(ratios=mix | {names[-1]: 0.3}, usual=mix))
     with shown.serve() as server, Tab(browser, server.url, PHONE, "dark") as tab:
         tab.wait_for_charts()
-        assert tab.page.locator("#shares .chart").count() == len(names)
-        listed = tab.page.locator("#shares bdi").all_text_contents()
+        assert tab.page.locator(".shares .chart").count() == len(names)
+        listed = tab.page.locator(".shares bdi").all_text_contents()
         assert (listed[0], sorted(listed)) == (names[-1], sorted(names))
         assert tab.page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
         assert tab.errors == []

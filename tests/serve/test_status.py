@@ -35,6 +35,10 @@ STEADY, SHIFT = "No shift in the mix", "The mix has shifted"
             snapshot(segment(ratios=SHIFTED, estimate=estimate(trusted=False))),
             [SHIFT],
         ),
+        (
+            snapshot(segment(estimate=estimate(upper={"fraud": 0.6, "honest": 1}))),
+            ["No alarm, but the interval is too wide to be of use"],
+        ),
         (snapshot(empty_segment(), events=0, rejected={}), ["No events yet"]),
         (
             snapshot(empty_segment(), events=0, rejected={"malformed": 9}),
@@ -65,6 +69,12 @@ def test_a_shift_is_told_with_its_numbers_and_its_segment():
 def test_a_shift_that_is_not_trusted_says_so():
     shown = snapshot(segment(ratios=SHIFTED, estimate=estimate(SHIFTED, trusted=False)))
     assert live_status(scene(shown), NOW_S)[0].facts[2].text.startswith("Not trusted.")
+
+
+def test_rejected_events_are_named_as_the_reason_for_doubt():
+    shown = snapshot(segment(estimate=estimate(trusted=False, events=610, rejected=390)))
+    detail = live_status(scene(shown), NOW_S)[0].detail
+    assert detail == "39.0% of the window's events were rejected or late."
 
 
 def test_a_replay_that_never_left_its_warm_up_does_not_claim_that_all_is_well():

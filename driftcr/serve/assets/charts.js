@@ -98,6 +98,7 @@ const FIGURES = {
       line(times, chart.baseline, "baseline", { color: color("muted"), width: 1.5, dash: "4px,3px" }),
       line(times, chart.ratio, "estimate", { color: color("estimate"), width: 2 }),
       line(times, chart.truth, "true", { color: color("truth"), width: 1.25 }),
+      { ...line([], null, "newest", { color: color("text"), width: 3 }), mode: "lines", hoverinfo: "skip", ...chart.newest },
     ].filter((trace) => trace.y?.some((value) => value !== null));
     const yaxis = { tickformat: ".2~%", hoverformat: ".2%", range: chart.limits };
     return [traces, timeLayout(times, chart.alarms, yaxis, element)];
