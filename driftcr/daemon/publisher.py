@@ -118,7 +118,8 @@ class Publisher:
         timed = loop.tracker.settings.timed
         return Health(
             source=loop.events.source.name,
-            source_up=status.up and blocked_by is None,
+            # One partition that cannot be read holds back the results of all.
+            source_up=status.up and not (blocked_by or status.problem),
             source_problem=blocked_by or status.problem,
             topic=status.topic,
             lag=dict(status.lag),
