@@ -5,11 +5,14 @@ from typing import Any
 
 from driftcr.cli.terminal import percent, points, say, say_table, warn
 from driftcr.daemon.rejects import RejectTally
+from driftcr.data.classes import listed
 from driftcr.errors import InputError
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource
+from driftcr.model.estimate import too_wide
 
 _MOVED_FIELDS_SHOWN = 3
+_MOVED_Z = 4
 
 
 def say_reference(about: Mapping[str, Any]) -> None:
@@ -29,8 +32,29 @@ def say_reference(about: Mapping[str, Any]) -> None:
             for name, n in about["classes"].items()
         ),
     )
+    if about["backtest"]:
+        _say_backtest(about["backtest"])
     if about["kernels"]:
         _say_kernels_and_bounds(about)
+
+
+def _say_backtest(test: Mapping[str, Any]) -> None:
+    say()
+    stretches = f"{test['windows']} held-out stretches of {test['events']:,} rows"
+    say(f"Backtest, on {stretches}. The mean error, in points of share:")
+    say_table(
+        ["class", "estimate", "repeating the baseline"],
+        (
+            [name, points(each["error"]), points(each["baseline_error"])]
+            for name, each in test["classes"].items()
+        ),
+    )
+    say()
+    say(
+        f"On later traffic, expect an error of about {points(test['error'])} points, where "
+        f"repeating the baseline gave {points(test['baseline_error'])}. It will be larger if the "
+        "fields drift further than they did in these rows."
+    )
 
 
 def _say_kernels_and_bounds(about: Mapping[str, Any]) -> None:
@@ -72,11 +96,27 @@ def say_estimate(result: Mapping[str, Any]) -> None:
         ),
     )
     say()
-    say(f"{result['events']:,} events. Misfit {result['misfit']:.1f} (about 1 when all is well).")
+    events, rejected = result["events"], result.get("rejected", 0)
+    left_out = f", and {rejected:,} more left out" if rejected else ""
+    say(
+        f"{events:,} events{left_out}. Misfit {result['misfit']:.1f} (about 1 when nothing drifts)."
+    )
+    if wide := too_wide(lower, upper):
+        say(f"Too wide to be of use: the interval of {listed(wide)}.")
     if result["trusted"]:
-        say("Trusted: the events look like a mix of the reference's classes.")
+        say(
+            "The interval can be trusted, but these events do not pin the share down."
+            if wide
+            else "Trusted: the events look like a mix of the reference's classes."
+        )
         return
-    say("Not trusted: the events differ from the reference in more than their mix of classes.")
+    if rejected:
+        share = percent(rejected / (events + rejected))
+        say(f"Not trusted. The events left out, {share} of all, may be of any class.")
+        if max(result["field_shift"].values()) < _MOVED_Z:
+            return
+    else:
+        say("Not trusted: the events differ from the reference in more than their mix of classes.")
     say(f"Share that looks like no known class: {percent(result['unknown'])}.")
     moved = sorted(result["field_shift"].items(), key=lambda item: -item[1])[:_MOVED_FIELDS_SHOWN]
     say(

@@ -34,7 +34,7 @@ def estimate(config: Config, ref: str, data: Sequence[str]) -> None:
                 sums += embedding.sum_groups(events.rows, np.zeros_like(events.kept), 1)
             show(source.fraction_read)
     report_reading(source, decoder, rejects, counted=count)
-    sketch = Sketch(count, sums[0], reference.embedding_fingerprint)
+    sketch = Sketch(count, sums[0], reference.embedding_fingerprint, sum(rejects.totals.values()))
     given = {} if config.tolerance is None else {"tolerance": config.tolerance}
     result = as_object(reference.estimate(sketch, **given))
     if config.json:

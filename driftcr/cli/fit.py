@@ -23,7 +23,7 @@ def fit(config: Config, data: Sequence[str]) -> None:
     label = required(config.label, "label")
     output = required(config.output, "output")
     check_output(output, inputs=map(Path, find_parts(data)))
-    ignore = [name for name in config.ignore if name not in (label, config.time)]
+    ignore = [name for name in config.ignore if name not in (label, config.time, config.group)]
     with progress_bar("Reading") as show:
         labelled = read_labelled(
             *data,
@@ -31,7 +31,7 @@ def fit(config: Config, data: Sequence[str]) -> None:
             time=config.time,
             time_format=config.time_format,
             ignore=ignore,
-            named=[*config.keep, *config.categorical],
+            named=[*config.keep, *config.categorical, *filter(None, [config.group])],
             reading=build_reading(config),
             on_progress=show,
             **file_options(config),
@@ -48,6 +48,7 @@ def fit(config: Config, data: Sequence[str]) -> None:
             ignore=ignore,
             categorical=config.categorical,
             keep=config.keep,
+            group=config.group,
             on_progress=show,
         )
     reference.save(output)

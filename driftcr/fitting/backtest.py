@@ -13,7 +13,7 @@ from driftcr.model.tolerance import Tolerance
 
 _QUARTERS = 4
 # In standard errors. Rows that only chance has put in order must not seem to drift.
-_SURELY = 3
+_SURELY = 2
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,10 @@ class Stretches:
 
     def taught(self, solver: Solver) -> Solver:
         """The solver, knowing how the mix and the fields varied between these stretches."""
-        drift, error = self.drifts.mean(), self.drifts.std() / np.sqrt(len(self.drifts))
-        moments = replace(
-            solver.moments, drift=float(drift) if drift > _SURELY * error > 0 else 0.0
-        )
+        # By chance, a drift is a chi-square over its degrees of freedom and the rows, less 1.
+        spread = np.sqrt(2 / solver.checks.freedom(solver.shares)) / self.counts.sum(axis=1).mean()
+        drift = self.drifts.mean() - _SURELY * spread / np.sqrt(len(self.drifts))
+        moments = replace(solver.moments, drift=max(float(drift), 0.0))
         return replace(solver, moments=moments, moves=self.shares.var(axis=0))
 
 

@@ -12,7 +12,7 @@ from driftcr.data.schema import Schema
 from driftcr.data.types import Floats, Floats32, Ints
 from driftcr.fitting.backtest import Stretches, run_backtest, stretch_means
 from driftcr.fitting.checks import measure_checks
-from driftcr.fitting.folds import assign_folds, assign_time_folds, effective_rows, measured_rows
+from driftcr.fitting.folds import assign_folds, assign_time_folds, checked_rows, measured_rows
 from driftcr.fitting.kernels import KernelChoice, choose_kernels
 from driftcr.fitting.learn.crossfit import fold_count, learn_block
 from driftcr.fitting.learn.task import balanced_sample
@@ -25,7 +25,7 @@ from driftcr.model.misfit import Checks
 from driftcr.model.mix import ClassMoments
 from driftcr.model.reference import Reference
 from driftcr.model.solver import Solver
-from driftcr.model.summary import Origin, class_warnings, drift_warnings
+from driftcr.model.summary import Origin, backtest_warnings, class_warnings, drift_warnings
 
 _WIDE_FREQUENCIES = 64
 # The most numbers that the features of labelled rows may come to; large classes are thinned.
@@ -42,6 +42,7 @@ class TrainingRows:
     classes: tuple[str, ...]
     ordered: bool
     groups: Ints
+    firm_groups: Ints
 
     @cached_property
     def blocks(self) -> Ints:
@@ -81,7 +82,7 @@ def build_reference(
         labels = data.labels[used]
         worth = measured_rows(data.groups[used], labels, features)
         moments = measure_moments(features, labels, worth, data.blocks[used], method == "auto")
-        probes = Probes.choose(list(spans.values()), data.rows.values, rng)
+        probes = Probes.choose(data.schema.fields, data.rows.values, rng)
         embedding = Embedding(tuned, _wide_block(data, rng), probes, len(spans))
         checks, checked = _checks(data, embedding, rng)
         solver = _solver(data, moments, checks, embedding, features, labels)
@@ -93,7 +94,7 @@ def build_reference(
         method,
         data.ordered,
         np.bincount(data.labels),
-        (*notices, *class_warnings(solver), *drift_warnings(solver)),
+        (*notices, *backtest_warnings(solver), *class_warnings(solver), *drift_warnings(solver)),
         tuple(choice.kernels) if choice else (),
         choice is not None and choice.independent,
     )
@@ -148,9 +149,11 @@ def _checks(
     labels, blocks = data.labels[used], data.blocks[used]
     features = _in_blocks(lambda rows: embedding.check_features(data.rows.take(rows)), used)
     means = stretch_means(features, labels, blocks, data.counts)
-    worth = effective_rows(data.groups[used], labels)
-    waves, flags = embedding.wide.width, embedding.fields
-    return measure_checks(features, labels, worth, blocks, waves=waves, flags=flags), means
+    worth = checked_rows(data.firm_groups[used], labels, features)
+    flags = np.zeros(embedding.fields, bool)
+    whitened = np.concatenate([np.ones(embedding.wide.width, bool), embedding.probes.dense, flags])
+    waves = embedding.wide.width
+    return measure_checks(features, labels, worth, blocks, waves=waves, whitened=whitened), means
 
 
 def _solver(

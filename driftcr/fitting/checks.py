@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftcr.data.types import Floats, Floats32, Ints
+from driftcr.data.types import Bools, Floats, Floats32, Ints
 from driftcr.fitting.wander import wander_variance
 from driftcr.model.misfit import MAX_RESIDUALS, Checks
 
@@ -13,11 +13,12 @@ _LEAST_VARIANCE = 1e-3
 
 
 def measure_checks(
-    features: Floats32, labels: Ints, rows: Floats, blocks: Ints, *, waves: int, flags: int
+    features: Floats32, labels: Ints, rows: Floats, blocks: Ints, *, waves: int, whitened: Bools
 ) -> Checks:
-    """From `features` (rows, C), which it overwrites: `waves` wide ones first, `flags` last.
+    """From `features` (rows, C), which it overwrites: `waves` wide ones first.
 
     `rows` (K,) is what each class is worth in independent rows, and `blocks` each row's time.
+    Only the features marked `whitened` (C,) enter the misfit.
     """
     members = [np.flatnonzero(labels == k) for k in range(len(rows))]
     means = np.array([features[each].mean(axis=0, dtype=np.float64) for each in members])
@@ -28,8 +29,7 @@ def measure_checks(
     # Classes count alike, but for those too small to say much about a covariance.
     weights = np.minimum(rows, 200) / np.minimum(rows, 200).sum()
     row_weights = (weights / np.bincount(labels))[labels]
-    projection = _whitening(features[:, :-flags], means[:, :-flags], row_weights, rows.sum())
-    projection = np.pad(projection, ((0, flags), (0, 0)))
+    projection = _whitening(features, means, np.flatnonzero(whitened), row_weights, rows.sum())
     residuals = features @ projection.astype(np.float32)
     spreads = [_spread(residuals[members[k]], weights[k], rows[k]) for k in range(len(rows))]
     covariances = np.array([covariance for covariance, _ in spreads])
@@ -51,13 +51,14 @@ def measure_checks(
     )
 
 
-def _whitening(deviations: Floats32, means: Floats, weights: Floats, rows: float) -> Floats:
+def _whitening(
+    deviations: Floats32, means: Floats, kept: Ints, weights: Floats, rows: float
+) -> Floats:
     """The leading directions (C, R) in which no change of mix shows, scaled to about unit noise."""
-    kept = np.arange(means.shape[1])
     if len(kept) > _MAX_WHITENED:
         head = _MAX_WHITENED // 2
         rest = np.linspace(head, len(kept) - 1, _MAX_WHITENED - head).astype(int)
-        kept = np.concatenate([kept[:head], rest])
+        kept = np.concatenate([kept[:head], kept[rest]])
     weighted = deviations[:, kept]
     weighted *= np.sqrt(weights, dtype=np.float32)[:, None]
     pooled = (weighted.T @ weighted).astype(np.float64)

@@ -22,14 +22,17 @@ def fit(
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
     keep: Sequence[str] = (),
+    group: str | None = None,
     on_progress: Callable[[float], None] | None = None,
 ) -> Reference:
     """Learn the classes from rows `X` (a 2-D array, a data frame, or dicts) and their labels `y`.
 
     `method` is "auto", or one of the paper's: "median", "cv", "mkl". `ordered` says that the rows
     are in time order. The fields named in `ignore` are left out, those in `categorical` are read as
-    categories, and those in `keep` are used even if they look like identifiers. `on_progress` is
-    called with the fraction done. Read `describe()["warnings"]` before relying on the result.
+    categories, and those in `keep` are used even if they look like identifiers. Rows with one
+    value in the column `group` belong together, and live events come from other groups.
+    `on_progress` is called with the fraction done. Read `describe()["warnings"]` before relying on
+    the result.
 
     >>> import numpy as np
     >>> rng = np.random.default_rng(0)
@@ -41,14 +44,18 @@ def fit(
     """
     from driftcr.fitting.build import TrainingRows, build_reference
     from driftcr.fitting.related.blends import without_blends
-    from driftcr.fitting.related.families import find_families
+    from driftcr.fitting.related.families import find_families, stated_families
 
     _check_options(method, seed)
-    schema, rows, labels, classes, notices, identities = without_blends(
-        read_training(X, y, ignore=ignore, categorical=categorical, keep=keep)
+    schema, rows, labels, classes, notices, identities, stated = without_blends(
+        read_training(X, y, ignore=ignore, categorical=categorical, keep=keep, group=group)
     )
-    groups, about_groups = find_families(rows.values, labels, identities)
-    data = TrainingRows(schema, rows, labels, classes, bool(ordered), groups)
+    groups, about_groups, firm = (
+        find_families(rows.values, labels, identities)
+        if stated is None
+        else stated_families(rows.values, labels, stated)
+    )
+    data = TrainingRows(schema, rows, labels, classes, bool(ordered), groups, firm)
     rng = np.random.default_rng(seed)
     return build_reference(
         data, method, notices + about_groups, rng, on_progress or (lambda _: None)

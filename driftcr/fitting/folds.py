@@ -49,6 +49,19 @@ def measured_rows(groups: Ints, labels: Ints, features: Floats32) -> Floats:
     return worth
 
 
+def checked_rows(groups: Ints, labels: Ints, features: Floats32) -> Floats:
+    """`measured_rows` for the misfit, with no caution: that would make it deaf.
+
+    Groups count by their mean size. One that fills much of the rows will be there live as well.
+    """
+    worth = np.bincount(labels).astype(np.float64)
+    for k, rows in enumerate(worth):
+        own = groups[labels == k]
+        if (size := rows / len(np.unique(own))) > 1:
+            worth[k] /= 1 + min(_correlation(own, features[labels == k]), 1) * (size - 1)
+    return worth
+
+
 def _correlation(groups: Ints, features: Floats32) -> float:
     """Between two rows of one group: 0 if they are independent, and 1 if they are copies."""
     _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
@@ -78,4 +91,8 @@ def assign_time_folds(groups: Ints, labels: Ints, count: int) -> Ints:
         members = np.flatnonzero(labels == label)
         if np.bincount(folds[members]).max() > _BURST_SHARE * len(members):
             folds[members] = np.arange(len(members)) * count // len(members)
-    return folds[groups]
+    if np.bincount(folds[groups]).max() <= _BURST_SHARE * len(labels):
+        return folds[groups]
+    # Groups that last all the time would all fall to the first stretch: cut them by their order.
+    leaders, members = np.unique(groups, return_inverse=True)
+    return members * min(count, len(leaders)) // len(leaders)

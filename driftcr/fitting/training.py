@@ -11,17 +11,22 @@ from driftcr.data.classes import find_classes
 from driftcr.data.columns import class_names, coded_columns
 from driftcr.data.rows import Events, Rows
 from driftcr.data.schema import Schema
-from driftcr.data.table import as_table
+from driftcr.data.table import Table, as_table
 from driftcr.data.types import Ints
-from driftcr.errors import InputError
+from driftcr.errors import InputError, quote, suggest
 from driftcr.fitting.infer import as_names, infer_schema, left_out
-from driftcr.fitting.related.identities import identity_links
+from driftcr.fitting.related.identities import identity_links, value_codes
 
 _MAX_UNUSABLE_SHARE = 0.05
+# As many as there may be folds.
+_MIN_GROUPS = 10
 
 
 class Training(NamedTuple):
-    """`labels` gives each row's place in `classes`; `identities`, pairs of rows with one owner."""
+    """`labels` gives each row's place in `classes`; `identities`, pairs of rows with one owner.
+
+    `stated_groups` numbers the rows by the column that the user has named, if any.
+    """
 
     schema: Schema
     rows: Rows
@@ -29,6 +34,7 @@ class Training(NamedTuple):
     classes: tuple[str, ...]
     notices: list[str]
     identities: dict[str, Ints]
+    stated_groups: Ints | None = None
 
 
 def read_training(
@@ -38,6 +44,7 @@ def read_training(
     ignore: Iterable[str] = (),
     categorical: Iterable[str] = (),
     keep: Iterable[str] = (),
+    group: str | None = None,
 ) -> Training:
     """Leaves out, with a notice, rows with no label and those that a stream would reject."""
     table, given = as_table(X), _one_spelling(class_names(y))
@@ -49,6 +56,8 @@ def read_training(
         notices.append(f"Left out {unlabelled:,} of {len(given):,} rows, which have no label.")
         table = table.take(np.flatnonzero([name is not None for name in given]))
     ignore = as_names(ignore)
+    owners = None if group is None else _group_codes(table, str(group))
+    ignore += [] if group is None else [str(group)]
     schema, about_fields = infer_schema(
         table,
         names,
@@ -63,8 +72,27 @@ def read_training(
         classes = find_classes(names)
     numbers = {name: k for k, name in enumerate(classes)}
     labels = np.fromiter(map(numbers.__getitem__, names), np.int64, len(names))
+    if owners is not None:
+        return Training(
+            schema, events.rows, labels, classes, notices + about_fields, {}, owners[events.kept]
+        )
     identities = identity_links(table, left_out(table, schema, ignore), events.kept, labels)
     return Training(schema, events.rows, labels, classes, notices + about_fields, identities)
+
+
+def _group_codes(table: Table, name: str) -> Ints:
+    table = table.flattened()
+    if (column := table.find(name)) is None:
+        raise InputError(
+            f"There is no column {quote(name)} to group by.{suggest(name, table.names)}"
+        )
+    codes = value_codes(column)
+    if (count := len(np.unique(codes))) < _MIN_GROUPS:
+        raise InputError(
+            f"The column {quote(name)} makes {count} groups; {_MIN_GROUPS} or more are needed. "
+            "If live events will have the same few values, use it as a field, without --group."
+        )
+    return codes
 
 
 def _one_spelling(labels: list[str | None]) -> list[str | None]:

@@ -99,7 +99,7 @@ class DriftModel:
             shrunk += spare * variance / variance.sum(axis=1, keepdims=True)
             ratios = most_likely_shares(shrunk, read.covariance)
         # Nothing says how a first drift of steady traffic will act, so all of it may be error.
-        if_steady = gain * drift[:, None] * read.per_event
+        if_steady = gain * (drift[:, None] * read.per_event + read.wander)
         lasting = _MODEL_WEIGHT * variance + self.steadiness * if_steady
         lasting += (1 - self.steadiness) * self._if_drifting(ratios, variance)
         gap = _TOWARDS_READING * (read.shares - ratios)
@@ -113,6 +113,8 @@ class DriftModel:
         """D (G, K)."""
         now = _levelled(drift)[:, None]
         growth = (now + _SLIGHT_DRIFT) / (_levelled(self.usual) + _SLIGHT_DRIFT)
+        # What seems to wander in steady traffic is mostly chance.
+        growth *= 1 - self.steadiness
         seen = _LATER_WANDER * growth * read.wander + _ERROR_PER_DRIFT * now * read.per_event
         return np.asarray(seen + read.vagueness + 1e-18)
 

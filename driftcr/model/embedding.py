@@ -7,13 +7,17 @@ from itertools import accumulate
 
 import numpy as np
 
+from driftcr.data.fields import Field
 from driftcr.data.rows import Rows
-from driftcr.data.types import Floats, Floats32, Ints
+from driftcr.data.types import Bools, Floats, Floats32, Ints
 from driftcr.model.classifier import Learned
 from driftcr.model.fourier import FourierFeatures, ProjectedFourier
 
 _MAX_PROBES_PER_FIELD = 6
 _SOFTNESS = 0.4
+# A number is sparse if most of its values are its centre. Scaled to unit spread, the others then
+# lie where the probe has levelled off, and could grow tenfold unseen.
+_SPARSE_SHARE, _LEAST_DEPARTURES = 0.25, 10
 # Events at a time: few enough that every step stays in the core's own cache.
 BLOCK_EVENTS = 512
 _RUNS_PER_PRODUCT = 16
@@ -23,19 +27,23 @@ _RUNS_PER_PRODUCT = 16
 class Probes:
     """The bounded level and spread of single `columns`, then of `mixtures` of a wide field's.
 
+    Last come the `sparse` columns again, where they are not 0, less `centres` and times `gains`.
     `owners` gives the field of each probe.
     """
 
     columns: Ints
     mixtures: Floats32
+    sparse: Ints
+    centres: Floats32
+    gains: Floats32
     owners: Ints
 
     @classmethod
     def choose(
-        cls, fields: Sequence[slice], values: Floats32, rng: np.random.Generator
+        cls, fields: Sequence[Field], values: Floats32, rng: np.random.Generator
     ) -> "Probes":
         singles, mixed, mixtures = [], [], [np.zeros((0, values.shape[1]))]
-        for owner, span in enumerate(fields):
+        for owner, span in enumerate(field.columns for field in fields):
             if span.stop - span.start <= _MAX_PROBES_PER_FIELD:
                 singles += [(owner, column) for column in range(span.start, span.stop)]
                 continue
@@ -44,21 +52,44 @@ class Probes:
             size = np.sqrt(np.square(values[:2000] @ mixture.T).mean(axis=0))
             mixtures.append(mixture / np.maximum(size, 0.1)[:, None])
             mixed += [owner] * len(mixture)
+        sparse = {
+            owner: values[values[:, field.start] != 0, field.start]
+            for owner, field in enumerate(fields)
+            if field.kind == "number"
+            and _LEAST_DEPARTURES
+            <= np.count_nonzero(values[:, field.start])
+            <= _SPARSE_SHARE * len(values)
+        }
         return cls(
             np.array([column for _, column in singles], np.int64),
             np.concatenate(mixtures).astype(np.float32),
-            np.array([owner for owner, _ in singles] + mixed, np.int64),
+            np.array([fields[owner].start for owner in sparse], np.int64),
+            np.array([np.median(each) for each in sparse.values()], np.float32),
+            np.array(
+                [1 / max(each.std(), 0.1 * np.abs(each).mean()) for each in sparse.values()],
+                np.float32,
+            ),
+            np.array([owner for owner, _ in singles] + mixed + list(sparse), np.int64),
         )
 
     @property
     def width(self) -> int:
         return 2 * len(self.owners)
 
+    @property
+    def dense(self) -> Bools:
+        """Which features are not of sparse columns. Those magnify a few events, to name a field."""
+        return np.tile(np.arange(len(self.owners)) < len(self.owners) - len(self.sparse), 2)
+
     def write(self, columns: Floats32, out: Floats32) -> None:
         """Put the features (width, events) of `columns` (inputs, events) into `out`."""
         levels = out[: len(self.owners)]
         levels[: len(self.columns)] = columns[self.columns]
-        np.matmul(self.mixtures, columns, out=levels[len(self.columns) :])
+        end = len(self.columns) + len(self.mixtures)
+        np.matmul(self.mixtures, columns, out=levels[len(self.columns) : end])
+        if len(self.sparse):
+            sparse = columns[self.sparse]
+            levels[end:] = (sparse - self.centres[:, None]) * self.gains[:, None] * (sparse != 0)
         levels *= _SOFTNESS
         np.square(np.tanh(levels, out=levels), out=out[len(self.owners) :])
 

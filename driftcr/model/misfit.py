@@ -97,19 +97,26 @@ class Checks:
     def residuals(self, means: Floats) -> Floats:
         return means @ self.projection - self._origin
 
+    def freedom(self, mix: Floats) -> float:
+        """The degrees of freedom of the misfit, by Satterthwaite's rule."""
+        return float((mix @ self.residual_variance.sum(axis=1)) ** 2 / (mix @ self.overlap @ mix))
+
     def drifts(self, means: Floats, counts: Floats) -> Floats:
         """`Misfit.drift` of the reference's own stretches of `counts` (B, K) rows, unclipped."""
         events = counts.sum(axis=1)
         per_event = counts @ self.residual_variance.sum(axis=1) / events
         return np.asarray(np.square(self.residuals(means)).sum(axis=1) / per_event - 1 / events)
 
-    def examine(self, means: Floats, mixes: Floats, counts: Floats, watched: int) -> Misfit:
-        """Compare windows' `means` with their `mixes`. Fields own the last `watched`."""
+    def examine(self, means: Floats, mixes: Floats, counts: Floats, dense: Bools) -> Misfit:
+        """Compare windows' `means` with their `mixes`.
+
+        Single fields own the last features, as many as `dense` says are dense or sparse.
+        """
         loads = mixes / counts[:, None] + mixes**2 / self.rows
         return Misfit(
             *self._misfit(means, mixes, counts, loads),
             *self._unknown(means, mixes, loads),
-            *self._shifts(means[:, -watched:], mixes, counts, loads),
+            *self._shifts(means[:, -len(dense) :], mixes, counts, loads, dense),
         )
 
     def _misfit(
@@ -132,7 +139,7 @@ class Checks:
         return unknown, np.maximum(unknown - _UNKNOWN_Z * error, 0)
 
     def _shifts(
-        self, means: Floats, mixes: Floats, counts: Floats, loads: Floats
+        self, means: Floats, mixes: Floats, counts: Floats, loads: Floats, dense: Bools
     ) -> tuple[Floats, Floats, Floats]:
         watched = slice(-means.shape[1], None)
         classes, variances = self.means[:, watched], self.variances[:, watched]
@@ -152,4 +159,4 @@ class Checks:
             contrasts = np.abs(classes[:, moved] - (mix @ classes[:, moved])[:, None])
             sizes = (deviations[at] / spread[at])[:, None, moved]
             mimicry[at] = (contrasts * sizes).max(axis=2) / (1 - mix)
-        return gaps / errors, deviations.max(axis=1), mimicry
+        return gaps / errors, (deviations * dense).max(axis=1), mimicry

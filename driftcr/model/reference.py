@@ -15,7 +15,7 @@ from driftcr.model.embedding import Embedding
 from driftcr.model.estimate import Estimate
 from driftcr.model.sketch import Sketch, check_same_reference
 from driftcr.model.solver import Solver
-from driftcr.model.summary import WINDOWS, Origin, expected_errors
+from driftcr.model.summary import WINDOWS, Origin, describe_backtest, expected_errors
 from driftcr.model.tolerance import Tolerance
 
 
@@ -81,8 +81,8 @@ class Reference:
     def estimate(self, X: Any, tolerance: float | str | Tolerance | None = 0.02) -> Estimate:
         """The class shares of events, or of a sketch of them.
 
-        `tolerance` is the error that `trusted` puts up with: 0.02 for two points, "25%" of each
-        share, or None for the smaller of those.
+        `trusted` puts up with two points of doubt in a share. `tolerance` can only ask for less:
+        0.01 for one point, "25%" of each share, or None for the smaller of 0.02 and "25%".
 
         >>> import driftcr
         >>> reference = driftcr.fit([[i % 7 + 9 * (i % 2)] for i in range(80)], ["a", "b"] * 40)
@@ -94,7 +94,8 @@ class Reference:
         check_same_reference(sketch, self.embedding_fingerprint)
         if sketch.events < 1:
             raise InputError("There are no events to estimate from.")
-        return self.solver.solve(np.array([sketch.events]), sketch.sums[None], band).estimate(0)
+        counts = np.array([sketch.events])
+        return self.solver.solve(counts, sketch.sums[None], band, sketch.rejected).estimate(0)
 
     def bound(self, events: int, confidence: float = 0.95) -> Bound:
         """The paper's worst-case bound on the error for a window of `events`, and a tighter one.
@@ -129,6 +130,7 @@ class Reference:
             "fields": {field.name: field.describe() for field in self.schema.fields},
             "classes": dict(zip(self.classes, self.origin.class_rows.tolist(), strict=True)),
             "expected_error": expected_errors(self.solver),
+            "backtest": describe_backtest(self.solver),
             "warnings": list(self.origin.warnings),
             "kernels": [dict(kernel) for kernel in self.origin.kernels],
             "bounds": {str(events): self.bound(events)._asdict() for events in windows},

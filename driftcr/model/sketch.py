@@ -20,12 +20,15 @@ class Sketch:
     events: int
     sums: Floats = field(repr=False)
     fingerprint: str
+    # Further events, which were left out.
+    rejected: int = 0
 
     def __add__(self, other: "Sketch") -> "Sketch":
         if not isinstance(other, Sketch):
             return NotImplemented
         check_same_reference(self, other.fingerprint)
-        return Sketch(self.events + other.events, self.sums + other.sums, self.fingerprint)
+        events, rejected = self.events + other.events, self.rejected + other.rejected
+        return Sketch(events, self.sums + other.sums, self.fingerprint, rejected)
 
     def __radd__(self, other: int) -> "Sketch":
         # The built-in sum() starts from 0.

@@ -169,6 +169,10 @@ class Solver:
         return self.embedding.probes.width + len(self.fields)
 
     @cached_property
+    def _dense(self) -> Bools:
+        return np.append(self.embedding.probes.dense, np.ones(len(self.fields), bool))
+
+    @cached_property
     def _field_runs(self) -> tuple[Ints, Ints]:
         every = np.arange(len(self.fields))
         owners = np.concatenate([np.tile(self.embedding.probes.owners, 2), every])
@@ -185,7 +189,7 @@ class Solver:
         """The columns of `Solutions`, from `ratios` on."""
         tuned, checked = self._means(counts, sums)
         read = self.moments.read(counts, tuned)
-        misfit = self.checks.examine(checked, read.shares, counts, self.watched)
+        misfit = self.checks.examine(checked, read.shares, counts, self._dense)
         ratios, below, above = by_chance = share_intervals(read, self.moments.cautious_rows)
         if model := self._drift_model:
             # The paper's methods keep the paper's estimate.

@@ -16,6 +16,10 @@ WINDOWS = (100, 1000, 10_000, 100_000)
 _WIDE_MARGIN = 0.2
 # In deviations of single events; chance alone gives a small reference up to about half of this.
 _DRIFT = 0.3
+# An error this close to that of repeating the baseline is no gain.
+_NO_GAIN = 0.9
+# Of the real streams, those whose fields explain less of the class than this never gained.
+_LITTLE_EXPLAINED = 0.15
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,46 @@ def expected_errors(solver: Solver) -> dict[str, dict[str, float]]:
         name: dict(zip(map(str, WINDOWS), column.tolist(), strict=True))
         for name, column in zip(solver.classes, margins.T, strict=True)
     }
+
+
+def describe_backtest(solver: Solver) -> dict[str, Any] | None:
+    """The mean absolute error of a share, beside that of repeating the baseline."""
+    if (test := solver.backtest) is None:
+        return None
+    errors = (
+        np.abs(shares - test.truth).mean(axis=0).tolist()
+        for shares in (test.estimate, test.baseline)
+    )
+    return {
+        "windows": len(test.truth),
+        "events": test.events,
+        "error": test.error(test.estimate),
+        "baseline_error": test.error(test.baseline),
+        "explained": solver.explained,
+        "classes": {
+            name: {"error": ours, "baseline_error": repeated}
+            for name, ours, repeated in zip(solver.classes, *errors, strict=True)
+        },
+    }
+
+
+def backtest_warnings(solver: Solver) -> list[str]:
+    """Say so if the estimates were of no use within an ordered reference, and why."""
+    test = solver.backtest
+    if test is None or test.error(test.estimate) < _NO_GAIN * test.error(test.baseline):
+        return []
+    outcome = "In the backtest, estimates were no better than repeating the baseline."
+    if solver.explained < _LITTLE_EXPLAINED:
+        return [
+            f"The fields say too little about the class: they explain {solver.explained:.0%} of "
+            f"its variance. {outcome} Add fields that tell the classes apart, or use --labels."
+        ]
+    if solver.moments.drift:
+        return [
+            f"The fields drift more than the mix moves. {outcome} Only a large change of mix will "
+            "show, unless late labels (--labels) correct the drift."
+        ]
+    return []
 
 
 def class_warnings(solver: Solver) -> list[str]:

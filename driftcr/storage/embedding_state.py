@@ -33,7 +33,14 @@ def write_embedding(embedding: Embedding) -> State:
         if isinstance(tuned, Learned)
         else {"waves": {"frequencies": tuned.waves.frequencies}, "directions": tuned.directions},
         "wide": {"frequencies": embedding.wide.frequencies},
-        "probes": {"columns": probes.columns, "mixtures": probes.mixtures, "owners": probes.owners},
+        "probes": {
+            "columns": probes.columns,
+            "mixtures": probes.mixtures,
+            "sparse": probes.sparse,
+            "centres": probes.centres,
+            "gains": probes.gains,
+            "owners": probes.owners,
+        },
     }
 
 
@@ -47,6 +54,12 @@ def read_embedding(
         _read_probes(entry(state, "probes", dict), inputs, fields),
         fields,
     )
+
+
+def embedding_from_format_1(old: State) -> State:
+    none = np.zeros(0, np.float32)
+    probes = old["probes"] | {"sparse": np.zeros(0, np.int64), "centres": none, "gains": none}
+    return {"tuned": old["tuned"], "wide": old["wide"], "probes": probes}
 
 
 def _read_fourier(state: State, inputs: int) -> FourierFeatures:
@@ -66,11 +79,13 @@ def _read_projected(state: State, inputs: int, classes: int) -> ProjectedFourier
 def _read_probes(state: State, inputs: int, fields: int) -> Probes:
     columns = array(state, "columns", (None,), np.int64, low=0, high=inputs - 1)
     mixtures = array(state, "mixtures", (None, inputs), np.float32)
-    count = len(columns) + len(mixtures)
+    sparse = array(state, "sparse", (None,), np.int64, low=0, high=inputs - 1)
+    centres, gains = (array(state, key, sparse.shape, np.float32) for key in ("centres", "gains"))
+    count = len(columns) + len(mixtures) + len(sparse)
     owners = array(state, "owners", (count,), np.int64, low=0, high=fields - 1)
-    if not 0 < count <= inputs:
+    if not 0 < count <= 2 * inputs:
         raise damaged("owners")
-    return Probes(columns, mixtures, owners)
+    return Probes(columns, mixtures, sparse, centres, gains, owners)
 
 
 def _read_learned(state: State, inputs: int, classes: int) -> Learned:

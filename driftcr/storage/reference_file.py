@@ -22,7 +22,7 @@ from driftcr.model.summary import METHODS, Origin
 from driftcr.storage.atomic import write_atomically
 from driftcr.storage.checked import array, damaged, entry, texts
 from driftcr.storage.container import DamagedError, Format, pack, unpack, version_of
-from driftcr.storage.embedding_state import read_embedding, write_embedding
+from driftcr.storage.embedding_state import embedding_from_format_1, read_embedding, write_embedding
 
 REFERENCE_FORMAT = Format("reference", b"REFR", version=2)
 _MAX_BYTES = 1 << 30
@@ -88,7 +88,7 @@ def _from_format_1(old: State) -> State:
         "classes": old["classes"],
         "schema": old["schema"],
         "origin": old["origin"],
-        "embedding": old["embedding"],
+        "embedding": embedding_from_format_1(old["embedding"]),
         "solver": {
             "shares": shares,
             "moments": solver["moments"] | {"drift": drift},

@@ -84,6 +84,57 @@ def test_a_user_id_is_no_field_but_groups_the_rows():
     assert width(narrow) < 0.6 * width(habits.estimate({"v": people([5000, 5000], rng)[0]}))
 
 
+def zoned(count, rng):
+    """Trips from 200 zones, a few of them busy, each with its own habits and mix of classes."""
+    zones = np.random.default_rng(0)
+    habits, chances = zones.normal(0, 0.6, 200), zones.random(200) ** 3
+    busy = 1 / np.arange(2, 202)
+    zone = rng.choice(200, count, p=busy / busy.sum())
+    labels = (rng.random(count) < chances[zone]).astype(int)
+    miles = np.exp(rng.normal(habits[zone] + 0.5 * labels, 0.5))
+    return {"zone_id": zone, "miles": miles, "score": rng.normal(1.5 * labels, 1)}, labels
+
+
+def test_a_guess_at_an_identifier_does_not_dull_the_misfit():
+    rng = np.random.default_rng(1)
+    rows, labels = zoned(1500, rng)
+    guessed, ignored = (driftcr.fit(rows, labels, ignore=names) for names in ([], ["zone_id"]))
+    assert "which have the same 'zone_id'" in warnings_of(guessed)
+    live = zoned(1500, rng)[0]
+    in_km = live | {"miles": 1.609 * live["miles"]}
+    assert guessed.estimate(live).trusted
+    assert 0.5 < guessed.estimate(live).misfit < 2
+    assert not guessed.estimate(in_km).trusted
+    assert guessed.estimate(in_km).misfit > 0.7 * ignored.estimate(in_km).misfit
+    stated = driftcr.fit(rows, labels, group="zone_id")
+    assert (stated.estimate(live).trusted, stated.estimate(in_km).trusted) == (True, False)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_stated_group_counts_as_about_one_row(ordered):
+    """No guess finds these groups: they share no value, and their column has no telling name."""
+    rng = np.random.default_rng(0)
+    users, labels = people([40, 40], rng, fields=12)
+    rows = {"v": np.tile(users, (25, 1)) + rng.normal(0, 0.9, (2000, 12))}
+    rows["desk"] = np.tile(np.arange(80), 25)
+    live = {"v": people([9000, 1000], rng, fields=12)[0] + rng.normal(0, 0.9, (10_000, 12))}
+    grouped = driftcr.fit(rows, np.tile(labels, 25), ordered=ordered, group="desk")
+    plain = driftcr.fit(rows, np.tile(labels, 25), ordered=ordered, ignore=["desk"])
+    assert grouped.fields == ("v",)
+    assert covers(grouped.estimate(live), [0.9, 0.1]).all()
+    assert grouped.estimate(live).trusted
+    assert grouped.estimate(live).misfit < 2 < plain.estimate(live).misfit
+
+
+@pytest.mark.parametrize(
+    ("group", "message"), [("dsk", "no column 'dsk'.*'desk'"), ("desk", "3 groups")]
+)
+def test_a_column_that_cannot_group_is_refused(group, message):
+    rows, labels = people([30, 30], np.random.default_rng(0))
+    with pytest.raises(driftcr.InputError, match=message):
+        driftcr.fit({"v": rows, "desk": np.arange(60) % 3}, labels, group=group)
+
+
 def test_an_identifier_stays_if_kept_or_if_its_values_have_several_classes():
     rng = np.random.default_rng(0)
     rows, labels = people([600, 600], rng)

@@ -33,7 +33,12 @@ def random_state(classes, rng):
         },
     }
     view = {"scorers": scorers, "bias": numbers(FOLDS, classes), "tilts": np.float32([1, 8])}
-    probes = {"columns": np.array([2]), "mixtures": numbers(1, COLUMNS), "owners": np.array([1, 0])}
+    probes = {
+        "columns": np.array([2]),
+        "mixtures": numbers(1, COLUMNS),
+        "owners": np.array([1, 0, 1]),
+    }
+    probes |= {"sparse": np.array([3]), "centres": numbers(1), "gains": numbers(1)}
     return {
         "tuned": {"views": [view]},
         "wide": {"frequencies": numbers(3, COLUMNS)},
@@ -61,7 +66,12 @@ def features(state, x, missing):
     even = softmax(logits, axis=1)
     tuned = [(tilt * even / (1 + (tilt - 1) * even)).mean(axis=0) for tilt in view["tilts"]]
     phases, probes = state["wide"]["frequencies"] @ x, state["probes"]
-    levels = np.tanh(0.4 * np.append(x[probes["columns"]], probes["mixtures"] @ x))
+    departures = (
+        (x[probes["sparse"]] - probes["centres"]) * probes["gains"] * (x[probes["sparse"]] != 0)
+    )
+    levels = np.tanh(
+        0.4 * np.concatenate([x[probes["columns"]], probes["mixtures"] @ x, departures])
+    )
     return np.concatenate([*tuned, np.cos(phases), np.sin(phases), levels, levels**2, missing])
 
 
@@ -70,6 +80,7 @@ def test_features_follow_from_the_stored_numbers_alone(classes):
     rng = np.random.default_rng(classes)
     state = random_state(classes, rng)
     rows = Rows(rng.standard_normal((20, COLUMNS)).astype(np.float32), rng.random((20, 2)) < 0.3)
+    rows.values[::2, 3] = 0
     embedding = read_embedding(state, COLUMNS, 2, classes, learned=True)
     expected = [features(state, *row) for row in zip(rows.values, rows.missing, strict=True)]
     assert embedding.sum_groups(rows, np.arange(20), 20) == pytest.approx(

@@ -56,7 +56,9 @@ def arrays_in(node, path=()):
     [
         lambda array: None,
         lambda array: array[None],
-        lambda array: np.repeat(array, 9000, axis=-1) if array.size < 500 else array[..., :0],
+        lambda array: (
+            np.repeat(array, 9000, axis=-1) if 0 < array.size < 500 else np.resize(array, 1)
+        ),
         lambda array: array.astype(np.uint8),
         lambda array: array * np.nan if array.size else None,
     ],

@@ -1,10 +1,12 @@
 """An estimate says when more than the mix has changed, and only then."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import driftcr
-from tests.support.gaussians import FIELDS, covers, draw, fitted, values
+from tests.support.gaussians import FIELDS, covers, draw, fitted
 
 MIX = np.array([0.6, 0.3, 0.1])
 
@@ -88,40 +90,51 @@ def test_trust_is_about_size_and_intervals_grow_with_misfit():
     assert widths[2] > 4 * widths[0]
 
 
-def drifting(labels, offsets, rng):
-    """Two fields tell the classes apart equally well, but "wanders" also moves with time."""
-    steady, wanders = 2.0 * labels + rng.standard_normal((2, len(labels)))
-    return [{"steady": a, "wanders": b} for a, b in zip(steady, wanders + offsets, strict=True)]
+@pytest.mark.parametrize("tolerance", [0.02, 0.5, "500%"])
+def test_a_wide_tolerance_does_not_make_a_wrong_estimate_trusted(tolerance):
+    assert fitted().estimate(window(), tolerance).trusted
+    assert not fitted().estimate(window() + np.eye(FIELDS)[-1], tolerance).trusted
 
 
-def test_an_ordered_reference_does_not_lean_on_a_field_that_wanders():
+@pytest.mark.parametrize(
+    ("rejected", "trusted"), [(0, True), (30, True), (100, False), (2000, False)]
+)
+def test_events_left_out_count_against_trust(rejected, trusted):
+    half = replace(fitted().sketch(window(1500)), rejected=rejected // 2)
+    estimate = fitted().estimate(
+        half + replace(fitted().sketch(window(1500, seed=2)), rejected=rejected // 2), 0.5
+    )
+    assert (estimate.rejected, estimate.trusted) == (rejected, trusted)
+
+
+def test_a_few_events_left_out_could_be_all_of_a_rare_class():
     rng = np.random.default_rng(0)
-    labels = rng.integers(2, size=4000)
-    rows = drifting(labels, np.sin(np.linspace(0, 15, 4000)), rng)
-    live = drifting(np.repeat([0, 1], [3200, 800]), 1.0, rng)
-    plain, ordered = driftcr.fit(rows, labels), driftcr.fit(rows, labels, ordered=True)
-    errors = [abs(each.estimate(live).ratios["1"] - 0.2) for each in (plain, ordered)]
-    assert errors[1] < errors[0] / 2
-    assert covers(ordered.estimate(live), [0.8, 0.2]).all()
-    (warning,) = ordered.describe()["warnings"]
-    assert "'wanders'" in warning
-    assert "'steady'" not in warning
+    reference = driftcr.fit(*draw([4000, 40], rng, apart=8))
+    sketch = reference.sketch(draw([5000], rng, apart=8)[0])
+    verdicts = [reference.estimate(replace(sketch, rejected=n), None).trusted for n in (5, 50)]
+    assert verdicts == [True, False]
 
 
-def test_a_worthless_estimate_falls_back_on_the_mix_of_an_ordered_reference():
-    rows, labels = draw([1600, 400], np.random.default_rng(0), apart=1.5)
-    reference = driftcr.fit(rows, labels, ordered=True)
-    assert not reference.describe()["warnings"]
-    moved, _ = draw([400, 1600], np.random.default_rng(1), apart=1.5)
-    assert reference.estimate(moved).ratios["1"] == pytest.approx(0.8, abs=0.06)
-    broken = reference.estimate(moved + 30)
-    assert broken.ratios["1"] == pytest.approx(0.2, abs=0.03)
-    assert not broken.trusted
-    assert (values(broken.upper) - values(broken.lower)).min() > 0.9
+def test_an_interval_can_be_trusted_and_too_wide():
+    rng = np.random.default_rng(0)
+    reference = driftcr.fit(*draw([200, 200], rng, apart=0.7))
+    estimate = reference.estimate(draw([50, 50], rng, apart=0.7)[0])
+    assert (estimate.trusted, estimate.too_wide) == (True, ["0", "1"])
+    assert fitted().estimate(window()).too_wide == []
 
 
-def test_rows_sorted_by_class_can_be_called_ordered():
-    rows, labels = draw([900, 500, 100], np.random.default_rng(0))
-    order = np.argsort(labels)
-    estimate = driftcr.fit(rows[order], labels[order], ordered=True).estimate(window())
-    assert values(estimate.ratios) == pytest.approx(MIX, abs=0.04)
+@pytest.mark.parametrize("factor", [0.1, 1.5, 10])
+def test_a_shift_of_a_sparse_field_is_put_down_to_it(factor):
+    rng = np.random.default_rng(0)
+
+    def rows(labels):
+        loss = (rng.random(len(labels)) < 0.02 + 0.05 * labels) * rng.normal(
+            1800 + 300 * labels, 300
+        )
+        return {"loss": loss, "married": rng.random(len(labels)) < 0.3 + 0.55 * labels}
+
+    labels = np.arange(6000) % 4 == 0
+    reference, live = driftcr.fit(rows(labels), labels), rows(labels[:3000])
+    estimate = reference.estimate(live | {"loss": factor * live["loss"]})
+    assert max(reference.estimate(live).field_shift.values()) < 4 < estimate.field_shift["loss"]
+    assert top_field(estimate) == "loss"

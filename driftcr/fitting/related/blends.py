@@ -55,6 +55,7 @@ def without_blends(training: Training) -> Training:
         rows=training.rows.take(~blends),
         labels=training.labels[~blends],
         notices=notices,
+        stated_groups=None if (stated := training.stated_groups) is None else stated[~blends],
         identities={
             name: places[pairs[:, ~blends[pairs].any(axis=0)]]
             for name, pairs in training.identities.items()

@@ -1,5 +1,7 @@
 """Joining every sign of kinship into groups of rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from driftcr.data.types import Floats32, Ints
@@ -19,24 +21,45 @@ _NOTABLE_SHARE = 0.05
 _NOTABLE_COUNT = 15
 
 
-def find_families(
-    values: Floats32, labels: Ints, identities: dict[str, Ints]
-) -> tuple[Ints, list[str]]:
+class Families(NamedTuple):
     """For each row the first row of its group, and what the user should know about that.
 
-    `identities` holds the pairs of rows with one owner, by the column that says so.
+    The `firm` groups leave out what rests on a column's name alone. Live events may well have the
+    same identifiers, and a misfit check that allowed for new ones would be deaf.
     """
+
+    groups: Ints
+    notices: list[str]
+    firm: Ints
+
+
+def stated_families(values: Floats32, labels: Ints, codes: Ints) -> Families:
+    """The groups that the user has named, joined where they hold copies of one row."""
+    _, first, members = np.unique(codes, return_index=True, return_inverse=True)
+    groups = _joined(first[members], np.stack([np.arange(len(codes)), copy_groups(values, labels)]))
+    return Families(groups, [], groups)
+
+
+def find_families(values: Floats32, labels: Ints, identities: dict[str, Ints]) -> Families:
+    """`identities` holds the pairs of rows with one owner, by the column that says so."""
     rng = np.random.default_rng(0)
     groups = copy_groups(values, labels)
     distinct = np.flatnonzero(groups == np.arange(len(groups)))
     rows, classes = values if len(distinct) == len(values) else values[distinct], labels[distinct]
     chance, repeats = tie_rates(rows)
     fine = spread_columns(np.flatnonzero(chance < _FINE))
-    signs = {f"the same {name}": links for name, links in identities.items()}
-    signs["the same values in several fields"] = distinct[
-        tie_links(rows, classes, chance, repeats, rng)
-    ]
-    signs["nearly the same values"] = distinct[_twins_by_class(rows, classes, fine, rng)]
+    signs = {
+        "the same values in several fields": distinct[
+            tie_links(rows, classes, chance, repeats, rng)
+        ],
+        "nearly the same values": distinct[_twins_by_class(rows, classes, fine, rng)],
+    }
+    firm, reasons = _with_signs(groups, labels, signs)
+    groups, named = _with_signs(firm, labels, {f"the same {k}": v for k, v in identities.items()})
+    return Families(groups, [_notice(groups, reasons + named)] if reasons or named else [], firm)
+
+
+def _with_signs(groups: Ints, labels: Ints, signs: dict[str, Ints]) -> tuple[Ints, list[str]]:
     reasons = []
     for reason, links in signs.items():
         joined = _joined(groups, links)
@@ -44,7 +67,7 @@ def find_families(
         if (before - after >= np.maximum(_NOTABLE_SHARE * before, _NOTABLE_COUNT)).any():
             reasons.append(reason)
             groups = joined
-    return groups, [_notice(groups, reasons)] if reasons else []
+    return groups, reasons
 
 
 def _twins_by_class(values: Floats32, labels: Ints, fine: Ints, rng: np.random.Generator) -> Ints:
@@ -90,5 +113,6 @@ def _notice(groups: Ints, reasons: list[str]) -> str:
     return (
         f"The {len(groups):,} rows are {len(np.unique(groups)):,} groups of related rows, "
         f"which have {' or '.join(reasons)}. The intervals allow for that, and take live "
-        "events to come from new groups. Only more groups will narrow them."
+        "events to come from new groups. Only more groups will narrow them. If a column "
+        "names the groups, and live events do come from new ones, say so with --group."
     )

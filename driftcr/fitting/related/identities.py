@@ -39,21 +39,28 @@ def identity_links(table: Table, names: Iterable[str], rows: Ints, labels: Ints)
     return {name: links for name, links in found.items() if links is not None}
 
 
-def _links(column: Column, labels: Ints, least_agreement: float) -> Ints | None:
-    """Pairs with the same value, if they share a class this far from chance (0) to always (1)."""
+def value_codes(column: Column) -> Ints:
+    """A number from 0 for each value. A row that has none gets a negative one of its own."""
     known: dict[str, int] = {}
-    codes = -1 - np.arange(len(labels))
-    for row, cell in enumerate(cells_of(column)):
+    cells = cells_of(column)
+    codes = -1 - np.arange(len(cells))
+    for row, cell in enumerate(cells):
         try:
             name = read_category(cell)
         except (TypeError, ValueError, OverflowError):
             continue
         if name is not None and not is_missing_marker(name):
             codes[row] = known.setdefault(name, len(known))
+    return codes
+
+
+def _links(column: Column, labels: Ints, least_agreement: float) -> Ints | None:
+    """Pairs with the same value, if they share a class this far from chance (0) to always (1)."""
+    codes = value_codes(column)
     # In a file sorted by class, neighbours would agree whatever the column holds.
     order = np.random.default_rng(0).permutation(len(codes))
     pairs = order[equal_pairs(codes[order])]
-    if min(len(known), pairs.shape[1]) < _MIN_VALUES:
+    if min(codes.max() + 1, pairs.shape[1]) < _MIN_VALUES:
         return None
     by_chance = 1 - np.square(np.bincount(labels) / len(labels)).sum()
     differ = np.mean(labels[pairs[0]] != labels[pairs[1]])
