@@ -42,10 +42,12 @@ def write_sketches(
     for flush in range(flushes):
         # Flushes are not aligned with panes, so every other record has rows of two.
         seconds = _START_S + (flush + 0.5 + np.arange(count) / count) * _FLUSH_S
-        sums = sum_rows(reference, _SETTINGS, events.rows, (seconds * 1e6).astype(int), shops)
+        times = (seconds * 1e6).astype(int)
+        sums = sum_rows(reference, _SETTINGS, events.rows, times, shops)
         offsets = (flush * count, (flush + 1) * count)
         for partition in range(_PARTITIONS):
-            records = encode(Header(recipe, "in", None, _PARTITIONS, partition, *offsets, 0), sums)
+            header = Header(recipe, "in", None, _PARTITIONS, partition, *offsets, 10**7, 0)
+            records = encode(header, sums, times)
             values += records
             partitions += [partition] * len(records)
     topic = broker.create_topic(partitions=_PARTITIONS)

@@ -39,11 +39,10 @@ class Feed:
         self,
         source: Source,
         take: Callable[[Chunk], Sequence[Reject]],
-        settings: Settings,
         clock: Clock | None,
     ) -> None:
         self.source = source
-        self.activity = Activity(settings)
+        self.activity = Activity()
         self.rejects = RejectTally(source.name, logged=clock is not None)
         # Why records that have been read cannot be counted yet, if they cannot.
         self.blocked_by: str | None = None
@@ -126,7 +125,7 @@ class Loop:
 
     def attach(self, name: str, source: Source, take: Callable[[Chunk], Sequence[Reject]]) -> Feed:
         """Before `start`: read this source too. The checkpoint keeps its position by `name`."""
-        self.feeds[name] = Feed(source, take, self.tracker.settings, self._clock)
+        self.feeds[name] = Feed(source, take, self._clock)
         return self.feeds[name]
 
     def turn(self, wait_s: float = 0.0, *, estimates: bool = False) -> list[Update]:
@@ -143,12 +142,8 @@ class Loop:
             return []
         if heard and self._clock is None and self.tracker.open_rows < _GATHER_ROWS:
             return []
-        progress = self._intake.progress(self.events.activity, self._now_us())
-        if not progress.partitions:
-            return []
-        updates = self.tracker.advance(
-            progress.partitions, progress.idle, progress.idle_until_us, estimates=estimates
-        )
+        reading = self._intake.reading(self.events.activity, self._now_us())
+        updates = self.tracker.advance(reading, estimates=estimates)
         self.events.source.hold_back(self._intake.to_hold_back(self.tracker))
         return updates
 
@@ -217,6 +212,8 @@ class Loop:
             log.warning("%s", " ".join(notices))
 
     def _take_events(self, chunk: Chunk) -> Sequence[Reject]:
+        if not self.events.activity.status.partitions:
+            self.tracker.expect(self.events.source.status().partitions)
         return self._intake.take(chunk, self.tracker, self._now_us())
 
     def _now_us(self) -> int | None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from driftcr.daemon.intake import Activity, Progress, Upstream, is_live
+from driftcr.daemon.intake import Activity, Upstream
 from driftcr.data.rows import Reject
 from driftcr.data.table import Table
 from driftcr.data.types import State
@@ -13,11 +13,12 @@ from driftcr.errors import quote
 from driftcr.io.decode import DecoderUnavailableError
 from driftcr.io.source import Chunk
 from driftcr.model.reference import Reference
-from driftcr.scaleout.sketch_record import Header, Recipe, decode
+from driftcr.scaleout.sketch_record import Header, Recipe, Sketch, decode
 from driftcr.storage.container import DamagedError, NewerFormatError
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
+from driftcr.stream.watermark import Reading
 
 log = logging.getLogger(__name__)
 
@@ -25,17 +26,10 @@ _REASONS = ("foreign_sketch", "repeated_sketch")
 _INCIDENTS = ("sketch_refused", "sketch_missing", "sketched_topic_recreated")
 # Long enough for Kafka to notice a dead worker and hand its partitions on.
 _SILENT_AFTER_US = 60_000_000
-_STORED_BEAT = [
-    "topic_id",
-    "partitions",
-    "end",
-    "sink_partition",
-    "written_us",
-    "valid_us",
-    "quiet",
-    "idle",
-    "behind",
-]
+_STORED_BEAT = (
+    *("topic_id", "partitions", "end", "sink_partition", "written_us", "valid_us"),
+    *("caught_up_us", "quiet", "behind"),
+)
 
 
 class Heartbeat(NamedTuple):
@@ -46,8 +40,8 @@ class Heartbeat(NamedTuple):
     # The record's Kafka timestamp, which means the same whenever the record is read.
     written_us: int
     valid_us: int
+    caught_up_us: int | None
     quiet: bool
-    idle: bool
     behind: bool
 
 
@@ -57,13 +51,17 @@ class Heartbeats:
         self._current: dict[int, Heartbeat] = {}
         self._last: dict[int, Heartbeat] = {}
         self._read_at_us: dict[int, int] = {}
-        # After a silence of the whole topic, each worker must look again before it is believed.
-        self._doubt_until_us = 0
+        # The workers' time, and the partitions that were out of reach since the last `reading`.
+        self.now_us = 0
+        self._unreadable: set[int] = set()
 
     def hear(self, header: Header, sink_partition: int, written_us: int, now_us: int) -> None:
         self._read_at_us[header.partition] = now_us
-        if self._ends_a_silence(header, written_us):
-            self._doubt_until_us = written_us + header.valid_us
+        self.now_us = max(self.now_us, written_us)
+        last, age_us = self._last.get(header.partition), header.caught_up_age_us
+        # A worker that missed its heartbeats may have been cut off, along with the producers.
+        if header.unreadable or (last and written_us > last.written_us + last.valid_us):
+            self._unreadable.add(header.partition)
         self._last[header.partition] = Heartbeat(
             header.topic_id,
             header.partitions,
@@ -71,8 +69,8 @@ class Heartbeats:
             sink_partition,
             written_us,
             header.valid_us,
+            None if age_us is None else written_us - age_us,
             header.quiet,
-            header.idle,
             header.behind,
         )
         self._current = {}
@@ -93,20 +91,11 @@ class Heartbeats:
     def behind(self) -> bool:
         return any(beat.behind for beat in self._beats().values())
 
-    @property
-    def all_heard_us(self) -> int:
-        """The time up to which every worker has reported."""
-        return min(beat.written_us for beat in self._beats().values())
-
-    def idle(self) -> set[int]:
-        """A dead worker's word runs out, since its partition may be filling up."""
-        beats = self._beats()
-        newest_us = max((beat.written_us for beat in beats.values()), default=0)
-        return {
-            partition
-            for partition, beat in beats.items()
-            if beat.idle and beat.written_us >= max(newest_us - beat.valid_us, self._doubt_until_us)
-        }
+    def reading(self) -> Reading:
+        """The events' topic as the workers saw it. A dead worker's partitions stay as they were."""
+        beats, unreadable, self._unreadable = self._beats(), self._unreadable, set()
+        caught_up = {p: b.caught_up_us for p, b in beats.items() if b.caught_up_us is not None}
+        return Reading(self.now_us, self.partitions, caught_up, unreadable)
 
     def silent(self, caught_up: Collection[int], now_us: int) -> list[int]:
         """Partitions with no news, though the sink is read to its end where news would be."""
@@ -123,7 +112,7 @@ class Heartbeats:
         """The sink's partitions that can be paused without holding up a slower partition."""
         if not ahead or not self._all_heard():
             return set()
-        beats, can_wait = self._beats(), self.idle().union(ahead)
+        beats, can_wait = self._beats(), set(ahead)
         needed = {beat.sink_partition for p, beat in beats.items() if p not in can_wait}
         return {beats[p].sink_partition for p in ahead if p in beats} - needed
 
@@ -139,16 +128,7 @@ class Heartbeats:
             for partition, beat in state.items()
         }
         self._current = {}
-
-    def _ends_a_silence(self, header: Header, written_us: int) -> bool:
-        # Not while the last doubt is fresh, or a trickle of events would hold panes open for good.
-        return (
-            not header.idle
-            and header.partition in self._last
-            and written_us >= self._doubt_until_us + header.valid_us
-            and self._last[header.partition].idle
-            and all(beat.idle for beat in self._beats().values())
-        )
+        self.now_us = max((beat.written_us for beat in self._last.values()), default=0)
 
     def _all_heard(self) -> bool:
         return len(self._beats()) == len(self.partitions)
@@ -169,38 +149,35 @@ class SketchIntake:
         self._to_end = to_end
         self._heartbeats = Heartbeats()
         self._topic: str | None = None
-        self._follows_wall_clock = False
         # In events: those that workers left out, and those of the records refused here.
         self._rejected = Counter(dict.fromkeys(_REASONS, 0))
         self._incidents = dict.fromkeys(_INCIDENTS, 0)
-        self._activity = Activity(settings)
+        self._activity = Activity()
         self._silent: list[int] = []
 
     def take(self, chunk: Chunk, tracker: Tracker, now_us: int | None) -> Sequence[Reject]:
         assert chunk.timestamps_us is not None
         assert now_us is not None
         records, rejects = self._decode(chunk)
-        for position, (header, sums) in records.items():
+        for position, (header, sums, times_us) in records.items():
             if not self._accept(header, sums):
                 continue
             written_us = int(chunk.timestamps_us[position])
             self._heartbeats.hear(header, chunk.partition, written_us, now_us)
             self._rejected.update(header.rejected)
-            if len(sums):
-                tracker.add_sums(sums, partition=header.partition, now_us=now_us)
-                on_record_time = self._recipe.time is None
-                self._follows_wall_clock = on_record_time and is_live(sums.latest[-1], written_us)
+            if len(sums) or header.rejected:
+                tracker.expect(range(header.partitions))
+                rejected = sum(header.rejected.values())
+                tracker.add_sums(sums, times_us, rejected, header.partition, written_us)
         return rejects
 
-    def progress(self, activity: Activity, now_us: int | None) -> Progress:
+    def reading(self, activity: Activity, now_us: int | None) -> Reading:
         assert now_us is not None
         self._activity = activity
         self._silent = self._heartbeats.silent(activity.status.caught_up, now_us)
         if self._silent:
             log.warning("%s", self._problem())
-        partitions, idle = self._heartbeats.partitions, self._heartbeats.idle()
-        carried = self._follows_wall_clock and 0 < len(idle) == len(partitions)
-        return Progress(partitions, idle, self._heartbeats.all_heard_us if carried else None)
+        return self._heartbeats.reading()
 
     def to_hold_back(self, tracker: Tracker) -> Collection[int]:
         held = self._heartbeats.carrying_only(tracker.ahead())
@@ -221,7 +198,6 @@ class SketchIntake:
             "topic": self._topic,
             "heartbeats": self._heartbeats.to_state(),
             "rejected": dict(self._rejected),
-            "follows_wall_clock": self._follows_wall_clock,
         }
 
     def restore(self, state: State) -> None:
@@ -229,9 +205,8 @@ class SketchIntake:
             self._topic = state["topic"]
             self._heartbeats.restore(state["heartbeats"])
             self._rejected.update(state["rejected"])
-            self._follows_wall_clock = self._recipe.time is None and state["follows_wall_clock"]
 
-    def _decode(self, chunk: Chunk) -> tuple[dict[int, tuple[Header, PaneSums]], list[Reject]]:
+    def _decode(self, chunk: Chunk) -> tuple[dict[int, Sketch], list[Reject]]:
         assert not isinstance(chunk.records, Table)
         records, rejects = {}, []
         for position, data in enumerate(chunk.records):

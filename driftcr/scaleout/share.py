@@ -2,22 +2,21 @@
 
 import math
 from collections import Counter, deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.intake import Activity, with_record_times
 from driftcr.daemon.rejects import FirstLook, RejectTally
-from driftcr.data.types import State
+from driftcr.data.rows import Events
+from driftcr.data.types import Ints, State
 from driftcr.io.decode import Decoder
 from driftcr.io.kafka.group import Claim
 from driftcr.io.source import Chunk
 from driftcr.model.reference import Reference
 from driftcr.scaleout.sketch_record import Header, Recipe, encode
-from driftcr.stream.inlet import Inlet
-from driftcr.stream.panes import PaneSums
-from driftcr.stream.progress import FUTURE, WAIT, Progress
+from driftcr.stream.panes import OpenPanes, PaneSums, sum_rows
 from driftcr.stream.settings import Settings
 
 _QUIET_AFTER_S = 1.0
@@ -28,39 +27,24 @@ _FULL_ROWS = 2048
 _VALID_FLUSHES, _VALID_SLACK_S = 2, 2.0
 
 
-class Handover(Inlet):
-    """Late and future events are judged here, where the order of the events is still known."""
+class Gathered:
+    """One partition's events since its last record. Which are late is for the merger to say."""
 
     def __init__(self, reference: Reference, settings: Settings) -> None:
-        super().__init__(reference, settings, followed=())
+        self.panes = OpenPanes(reference.embedding.width, settings.max_segments)
+        self._reference = reference
+        self._settings = settings
+        self._times = [np.zeros(0, np.int64)]
 
-    @property
-    def rows(self) -> int:
-        return len(self._open)
+    def add(self, events: Events) -> None:
+        assert events.times_us is not None
+        rows, times = events.rows, events.times_us
+        self.panes.add(sum_rows(self._reference, self._settings, rows, times, events.segments), ())
+        self._times.append(times)
 
-    def drain(self) -> tuple[PaneSums, dict[str, int]]:
-        """The sums since the last call, oldest first, and the events dropped, by reason."""
-        part = self._open.pop(math.inf)
-        for partition, progress in self._progress.items():
-            part = _no_later_than_believed(part, progress)
-            # Only a leap still under way is left for the tracker to believe or not.
-            leaping = {seen for _, _, seen in progress.streak}
-            verdicts = [WAIT if seen in leaping else FUTURE for _, seen in progress.waiting]
-            self._release(partition, np.array(verdicts, np.int64))
-            progress.waiting = []
-        part = PaneSums.join([part, *self._held.values()])
-        dropped, self.dropped, self._held = self.dropped, dict.fromkeys(self.dropped, 0), {}
-        return part.take(np.argsort(part.latest, kind="stable")), dropped
-
-
-def _no_later_than_believed(part: PaneSums, progress: Progress) -> PaneSums:
-    """Scattered events from a fast clock, once added up, would pass for a leap in time.
-
-    So only rows that hold nothing but the leap under way keep a time past the partition's.
-    """
-    leaping = np.isin(part.latest, [time for time, _, _ in progress.streak])
-    leaping &= part.counts[leaping].sum() <= sum(events for _, events, _ in progress.streak)
-    return replace(part, latest=np.where(leaping, part.latest, part.latest.clip(max=progress.time)))
+    def drain(self) -> tuple[PaneSums, Ints]:
+        times, self._times = np.concatenate(self._times), self._times[:1]
+        return self.panes.pop(math.inf), times
 
 
 def default_flush_s(settings: Settings) -> float:
@@ -93,19 +77,22 @@ class Share:
 
     def __init__(self, job: Job, claim: Claim, clock: Clock) -> None:
         self.claim = claim
-        self.activity = Activity(job.settings)
+        self.activity = Activity()
         self._job = job
         self._clock = clock
         partitions = claim.assignment.partitions
-        self._sums = {p: Handover(job.reference, job.settings) for p in partitions}
+        self._sums = {p: Gathered(job.reference, job.settings) for p in partitions}
         self._rejects = {p: RejectTally(claim.source.name, logged=True) for p in partitions}
         self._first_look = FirstLook(job.decoder)
         self._starts = dict(claim.committed)
         self._uncounted: deque[Chunk] = deque()
+        # What the partitions have been since their last records.
+        self._caught_up_at_s: dict[int, float] = {}
+        self._unreadable: set[int] = set()
 
     @property
     def full(self) -> bool:
-        return sum(sums.rows for sums in self._sums.values()) >= _FULL_ROWS
+        return sum(len(sums.panes) for sums in self._sums.values()) >= _FULL_ROWS
 
     def read(self, timeout_s: float) -> None:
         """After a DecoderUnavailableError, nothing may be drained until a read succeeds."""
@@ -115,7 +102,10 @@ class Share:
         while self._uncounted:
             self._count(self._uncounted[0])
             self._uncounted.popleft()
-        self.activity.observe(self.claim.source.status(), heard_from, self._clock.steady_s())
+        status, now_s = self.claim.source.status(), self._clock.steady_s()
+        self.activity.observe(status, heard_from, now_s)
+        self._caught_up_at_s |= dict.fromkeys(status.caught_up, now_s - status.confirmed_age_s)
+        self._unreadable |= status.unreadable
 
     def drain(self) -> Batch:
         """Every partition gets a record; one without events is its heartbeat."""
@@ -123,12 +113,15 @@ class Share:
         job, status = self._job, self.activity.status
         batch = Batch(self.claim.source.position())
         quiet = self.activity.quiet_partitions(0 if status.ended else _QUIET_AFTER_S)
-        idle = self.activity.idle_partitions
+        now_s = self._clock.steady_s()
+        ages_us = {p: round((now_s - at_s) * 1e6) for p, at_s in self._caught_up_at_s.items()}
         for partition in status.partitions:
-            sums, dropped = self._sums[partition].drain()
-            rejected = self._rejects[partition].totals + Counter(dropped)
+            # One that has had no leader since the first start has no offset yet.
+            if (end := batch.position["offsets"].get(str(partition))) is None:
+                continue
+            sums, times_us = self._sums[partition].drain()
+            rejected = +self._rejects[partition].totals
             self._rejects[partition].totals.clear()
-            end = batch.position["offsets"][str(partition)]
             header = Header(
                 recipe=Recipe.of(job.reference, job.settings),
                 topic=batch.position["topic"],
@@ -138,15 +131,17 @@ class Share:
                 start=self._starts.get(partition, end),
                 end=end,
                 valid_us=round((_VALID_FLUSHES * job.flush_every_s + _VALID_SLACK_S) * 1e6),
+                caught_up_age_us=ages_us.get(partition),
+                unreadable=partition in self._unreadable,
                 quiet=partition in quiet,
-                idle=partition in idle,
                 behind=self.activity.behind,
                 rejected=dict(rejected),
             )
             self._starts[partition] = end
-            batch.records[partition] = encode(header, sums)
+            batch.records[partition] = encode(header, sums, times_us)
             batch.events += int(sums.counts.sum())
             batch.rejected += rejected
+        self._caught_up_at_s, self._unreadable = {}, set()
         return batch
 
     def _count(self, chunk: Chunk) -> None:
@@ -156,5 +151,5 @@ class Share:
         if events.times_us is None:
             events = with_record_times(events, chunk, now_us)
         self._starts.setdefault(chunk.partition, chunk.places[0])
-        self._sums[chunk.partition].add(events, chunk.partition, now_us)
+        self._sums[chunk.partition].add(events)
         self._rejects[chunk.partition].add(chunk, events.rejects)

@@ -2,24 +2,28 @@
 
 import hashlib
 import json
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec import Struct, structs
 
-from driftcr.data.types import State
+from driftcr.data.types import Ints, State
 from driftcr.errors import quote
 from driftcr.model.reference import Reference
-from driftcr.storage.container import DamagedError, Format, pack, unpack
+from driftcr.storage.container import DamagedError, Format, pack, unpack, version_of
 from driftcr.stream.options import format_duration
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.settings import Settings
+from driftcr.stream.watermark import spread_sample
 
-SKETCH_FORMAT = Format("sketch record", b"SKCH", version=1)
+SKETCH_FORMAT = Format("sketch record", b"SKCH", version=2)
 # Kafka's default limit is just over 1,000,000 bytes; the rest is room for the header.
 _SUMS_BYTES = 900_000
 _MAX_PARTITIONS = 100_000
+# Enough for a vote on the time, and small beside a row of sums.
+SAMPLED_TIMES = 256
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
@@ -74,35 +78,64 @@ class Header(Struct, frozen=True, array_like=True):
     end: _Count
     # The partition's next record is due within this time.
     valid_us: _Count
-    # Read to its end, and quiet for a moment or for the grace period; or far from its end.
+    # How long before the record it was known to be read to its end, if it is.
+    caught_up_age_us: _Count | None = None
+    unreadable: bool = False
+    # Read to its end and silent for a moment; or far from its end.
     quiet: bool = False
-    idle: bool = False
     behind: bool = False
     rejected: dict[str, _Count] = {}
+    skipped: _Count = 0
+    # What other parts of driftcr send along, by name.
+    extras: dict[str, Any] = {}
 
 
-def encode(header: Header, sums: PaneSums) -> list[bytes]:
-    """One record or more. Only the last moves the offset and may call the partition quiet."""
+class Sketch(NamedTuple):
+    header: Header
+    sums: PaneSums
+    # Of some of the events, in their order.
+    times_us: Ints
+
+
+def encode(
+    header: Header, sums: PaneSums, times_us: Ints, extras: Sequence[State] = ()
+) -> list[bytes]:
+    """One record or more. Only the last moves the offset and the time.
+
+    Each of `extras` gets a record of its own, and must stay under 900 kB.
+    """
     longest_name = max((len(json.dumps(name)) for name in set(sums.segments)), default=0)
     step = max(1, _SUMS_BYTES // (8 * (sums.sums.shape[1] + 4) + longest_name))
     *earlier, last = (sums.take(slice(at, at + step)) for at in range(0, len(sums) or 1, step))
-    unfinished = structs.replace(header, end=header.start, quiet=False, idle=False, rejected={})
-    return [*(_pack(unfinished, part) for part in earlier), _pack(header, last)]
+    unfinished = structs.replace(
+        header, end=header.start, caught_up_age_us=None, quiet=False, rejected={}, skipped=0
+    )
+    none, no_times = sums.take(slice(0)), times_us[:0]
+    return [
+        *(_pack(structs.replace(unfinished, extras=extra), none, no_times) for extra in extras),
+        *(_pack(unfinished, part, no_times) for part in earlier),
+        _pack(header, last, spread_sample(times_us, SAMPLED_TIMES)),
+    ]
 
 
-def decode(data: bytes) -> tuple[Header, PaneSums]:
+def decode(data: bytes) -> Sketch:
     """Raises DamagedError or NewerFormatError."""
     state = unpack(SKETCH_FORMAT, data, "The record")
     try:
-        header, sums = _header_of_format_1(state["header"]), _read_sums(state)
+        sums = _read_sums(state)
+        if version_of(data) == 1:
+            state = _from_format_1(state, sums)
+        header, times_us = _read_header(state["header"]), np.asarray(state["times_us"])
         if header.partition >= header.partitions:
             raise ValueError("its partition is not in its topic")
+        if times_us.ndim != 1 or times_us.dtype != np.int64:
+            raise ValueError("its times are not times")
     except (msgspec.ValidationError, KeyError, TypeError, ValueError) as error:
         raise DamagedError(f"The record is a damaged sketch record: {error}.") from None
-    return header, sums
+    return Sketch(header, sums, times_us)
 
 
-def _pack(header: Header, sums: PaneSums) -> bytes:
+def _pack(header: Header, sums: PaneSums, times_us: Ints) -> bytes:
     recipe = header.recipe
     state = {
         "header": {
@@ -119,38 +152,50 @@ def _pack(header: Header, sums: PaneSums) -> bytes:
             "start": header.start,
             "end": header.end,
             "valid_us": header.valid_us,
+            "caught_up_age_us": header.caught_up_age_us,
+            "unreadable": header.unreadable,
             "quiet": header.quiet,
-            "idle": header.idle,
             "behind": header.behind,
             "rejected": header.rejected,
+            "skipped": header.skipped,
+            "extras": header.extras,
         },
         "segments": sums.segments,
         "panes": sums.panes,
         "counts": sums.counts,
-        "latest_us": sums.latest,
+        "times_us": times_us,
         "sums": sums.sums,
     }
     return b"".join(pack(SKETCH_FORMAT, state))
 
 
-def _header_of_format_1(stored: State) -> Header:
+def _from_format_1(old: State, sums: PaneSums) -> State:
+    """It had the latest time of each row, and no word on when a busy partition was caught up."""
+    header = {"quiet": False, "behind": False, "rejected": {}} | old["header"]
+    age_us = 0 if header["quiet"] else None if header["behind"] else header["valid_us"] // 2
+    shares = -(-sums.counts * SAMPLED_TIMES // max(sums.counts.sum(), SAMPLED_TIMES))
+    return {
+        "header": header
+        | {"caught_up_age_us": age_us, "unreadable": False, "skipped": 0, "extras": {}},
+        "times_us": np.repeat(old["latest_us"], shares),
+    }
+
+
+def _read_header(stored: State) -> Header:
     recipe = [stored["recipe"][key] for key in ("reference", "pane_us", "time", "segment")]
-    keys = ("topic", "topic_id", "partitions", "partition", "start", "end", "valid_us")
-    flags = [stored.get(key, False) for key in ("quiet", "idle", "behind")]
-    values = [recipe, *(stored[key] for key in keys), *flags, stored.get("rejected", {})]
+    place = ("topic", "topic_id", "partitions", "partition", "start", "end", "valid_us")
+    news = ("caught_up_age_us", "unreadable", "quiet", "behind", "rejected", "skipped", "extras")
     # The fields go by position, and msgspec checks their types.
-    return msgspec.convert(values, Header)
+    return msgspec.convert([recipe, *(stored[key] for key in place + news)], Header)
 
 
 def _read_sums(state: State) -> PaneSums:
     segments = msgspec.convert(state["segments"], list[str])
-    panes, counts, latest, sums = (
-        np.asarray(state[key]) for key in ("panes", "counts", "latest_us", "sums")
-    )
+    panes, counts, sums = (np.asarray(state[key]) for key in ("panes", "counts", "sums"))
     rows = (len(segments),)
-    columns_fit = all(c.shape == rows and c.dtype == np.int64 for c in (panes, counts, latest))
+    columns_fit = all(c.shape == rows and c.dtype == np.int64 for c in (panes, counts))
     if not (columns_fit and sums.shape[:-1] == rows and sums.dtype == np.float64):
         raise ValueError("its arrays do not belong together")
     if not ((counts > 0).all() and np.isfinite(sums).all()):
         raise ValueError("it holds a count or a sum that no events can have")
-    return PaneSums(panes, segments, counts, sums, latest)
+    return PaneSums(panes, segments, counts, sums)

@@ -1,7 +1,11 @@
 """The checkpoint's format, and how one of format 1 becomes one of today's."""
 
+import numpy as np
+
 from driftcr.data.types import State
 from driftcr.storage.container import Format, unpack, version_of
+from driftcr.stream.panes import PaneSums
+from driftcr.stream.watermark import NEVER
 
 CHECKPOINT_FORMAT = Format("checkpoint", b"CKPT", version=2)
 
@@ -20,7 +24,7 @@ def _from_format_1(old: State) -> State:
         "history": None,
         "loop": {
             "feeds": {"events": {"position": loop["position"], "rejected": loop["rejected"]}},
-            "intake": loop["intake"],
+            "intake": _intake_from_format_1(loop["intake"]),
             "tracker": _tracker_from_format_1(loop["tracker"]),
         },
     }
@@ -29,7 +33,7 @@ def _from_format_1(old: State) -> State:
 def _tracker_from_format_1(old: State) -> State:
     return {
         "identity": old["identity"],
-        "inlet": old["inlet"],
+        "inlet": _inlet_from_format_1(old["inlet"]),
         "segments": old["segments"],
         "windows": old["windows"],
         "detector": old["detector"],
@@ -37,3 +41,28 @@ def _tracker_from_format_1(old: State) -> State:
         "ended": old["ended"],
         "end": old["end"],
     }
+
+
+def _inlet_from_format_1(old: State) -> State:
+    """The events that were held back, as too far ahead, now wait in their panes."""
+    held = [PaneSums.from_state(part) for part in old["held"].values()]
+    clocks = {}
+    for partition, clock in old["progress"].items():
+        voters = [time for time, _, _ in clock["streak"]]
+        votes = {"voters": voters, "ahead": len(voters), "behind": 0, "marks": []}
+        clocks[partition] = {"time": clock["time"], "seen": clock["seen"], **votes}
+    return {
+        **{key: old[key] for key in ("closed", "events", "row", "dropped")},
+        "counted": old["counted"] + sum(int(part.counts.sum()) for part in held),
+        "open": PaneSums.join([PaneSums.from_state(old["open"]), *held]).to_state(),
+        "left_out": np.zeros((0, 2), np.int64),
+        "awaited": [],
+        "watermark": {"time": NEVER, "newest": NEVER, "arrivals": [], "clocks": clocks},
+    }
+
+
+def _intake_from_format_1(old: State) -> State:
+    if "heartbeats" not in old:
+        return {}
+    beats = {name: beat | {"caught_up_us": None} for name, beat in old["heartbeats"].items()}
+    return {"topic": old["topic"], "heartbeats": beats, "rejected": old["rejected"]}

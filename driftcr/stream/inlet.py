@@ -1,7 +1,8 @@
-"""From events to closed panes: the clock, the watermark, and what is dropped on the way."""
+"""From events to closed panes: what the watermark lets in, and what is left out on the way."""
 
 import math
-from collections.abc import Collection, Container
+from collections import Counter
+from collections.abc import Container
 
 import numpy as np
 
@@ -10,38 +11,39 @@ from driftcr.data.types import Bools, Ints, State
 from driftcr.errors import InputError
 from driftcr.model.reference import Reference
 from driftcr.stream.panes import OpenPanes, PaneSums, sum_rows
-from driftcr.stream.progress import COUNT, FUTURE, LATE, NEVER, WAIT, Progress
 from driftcr.stream.settings import Settings
+from driftcr.stream.watermark import NEVER, Reading, Watermark, reach
 
 # Partitions may drift apart until this many rows of sums are open.
 _ROOMY_ROWS = 4096
-_NAMES_PER_SEGMENT = 4
-_FEWEST_NAMES = 1024
 
 
 class Inlet:
-    """Panes before `closed` take no more events. `followed` holds the live segments' names."""
+    """The tracker calls `add` or `add_sums` for each batch, and `close` after a round of them.
+
+    Panes before `closed` take no more events. `followed` holds the live segments' names.
+    """
 
     def __init__(self, reference: Reference, settings: Settings, followed: Container[str]) -> None:
         self.closed = NEVER
         self.dropped = {"late": 0, "future": 0}
+        # The next event's number on a row clock.
+        self.next_row = 0
+        self.watermark = Watermark(settings)
         self._reference = reference
         self._settings = settings
         self._followed = followed
         self._counted = 0
-        # The next event's number on a row clock.
-        self._row = 0
-        max_names = max(_NAMES_PER_SEGMENT * settings.max_segments, _FEWEST_NAMES)
-        self._open = OpenPanes(reference.embedding.width, max_names)
-        self._progress: dict[int, Progress] = {}
-        # The sums of each partition's `Progress.waiting`, row for row.
-        self._held: dict[int, PaneSums] = {}
-        self._slowest = NEVER
+        self._open = OpenPanes(reference.embedding.width, settings.max_segments)
+        # Rejected events, by the pane that the stream was in when they came.
+        self._left_out: Counter[int] = Counter()
+        # Partitions whose sums have come, and whose times are still to follow.
+        self._awaited: set[int] = set()
 
     @property
     def events(self) -> int:
-        """All events counted, with the first few of a partition, whose time is not yet known."""
-        return self._counted + int(sum(part.counts.sum() for part in self._first_events()))
+        """All events counted, but for those so far ahead that they may yet be rejected."""
+        return self._counted - self._open.events_from(self._too_far(disputed=False))
 
     @property
     def open_rows(self) -> int:
@@ -51,89 +53,102 @@ class Inlet:
     def latest(self) -> int | None:
         """The time, or the row number, of the newest event that is believed."""
         if not self._settings.timed:
-            return self._row - 1 if self._row else None
-        latest = max((progress.likely_time for progress in self._progress.values()), default=NEVER)
-        return None if latest == NEVER else latest
+            return self.next_row - 1 if self.next_row else None
+        return None if (latest := self.watermark.latest) == NEVER else latest
+
+    @property
+    def lag(self) -> int | None:
+        """From the start of the oldest open pane to the newest event."""
+        if not self._settings.timed or (latest := self.latest) is None:
+            return None
+        return max(latest - self._open.first_pane * self._settings.pane, 0) if self._open else 0
+
+    def left_out(self, panes: Ints) -> Ints:
+        """The rejected events of the window that ends at each of these panes."""
+        if not self._left_out:
+            return np.zeros(len(panes), np.int64)
+        known, counts = np.array(sorted(self._left_out.items()), np.int64).T
+        totals = np.concatenate([[0], np.cumsum(counts)])
+        edges = np.searchsorted(known, [panes, panes - self._settings.window_panes], side="right")
+        return np.asarray(totals[edges[0]] - totals[edges[1]])
 
     def add(self, events: Events, partition: int, now_us: int | None) -> None:
-        count = len(events.rows)
-        if not count:
-            return
+        rows, segments, times = events.rows, events.segments, events.times_us
+        # Each unreadable event stands just before this one of the others.
+        places = np.searchsorted(events.kept, [reject.position for reject in events.rejects])
         if not self._settings.timed:
-            self._count(self._sum(events, np.arange(self._row, self._row + count)))
-            self._row += count
-            return
-        if (times := events.times_us) is None:
+            self._leave_out(self.next_row + places)
+            times = np.arange(self.next_row, self.next_row + len(rows))
+            self.next_row += len(rows)
+        elif times is None and len(rows):
             raise InputError("This monitor runs on a time clock, so every event needs a time.")
-        verdicts = self._judge(partition, times, np.ones(count, np.int64), now_us)
-        self._count(self._sum(events, times, verdicts == COUNT))
-        if (verdicts == WAIT).any():
-            self._hold(partition, self._sum(events, times, verdicts == WAIT, apart=True))
+        else:
+            times = np.zeros(0, np.int64) if times is None else times
+            marks, ceiling = self.watermark.observe(partition, times, now_us)
+            kept = self._admit(times, np.ones(len(times), np.int64), marks[:-1], ceiling)
+            self._leave_out(marks[places] + self._settings.grace)
+            if not kept.all():
+                rows, times = rows.take(kept), times[kept]
+                segments = segments and [segments[at] for at in np.flatnonzero(kept).tolist()]
+        self._count(sum_rows(self._reference, self._settings, rows, times, segments))
 
-    def add_sums(self, part: PaneSums, partition: int, now_us: int | None) -> None:
-        if not len(part):
-            return
-        part = part.take(np.argsort(part.latest, kind="stable"))
-        verdicts = self._judge(partition, part.latest, part.counts, now_us)
-        self._count(part.take(verdicts == COUNT))
-        self._hold(partition, part.take(verdicts == WAIT))
+    def add_sums(
+        self, part: PaneSums, sample: Ints, rejected: int, partition: int, now_us: int
+    ) -> None:
+        """`sample` holds the times of some of the summed events, in their order; or none yet."""
+        if len(sample):
+            self._awaited.discard(partition)
+        elif len(part):
+            self._awaited.add(partition)
+        marks, ceiling = self.watermark.observe(partition, sample, now_us)
+        starts = part.panes * self._settings.pane
+        kept = self._admit(starts, part.counts, np.full(len(part), marks[0]), ceiling)
+        self._leave_out(marks[-1:] + self._settings.grace, np.array([rejected]))
+        self._count(part if kept.all() else part.take(kept))
 
-    def close(
-        self, partitions: Collection[int], idle: Collection[int], idle_until_us: int | None
-    ) -> PaneSums | None:
+    def close(self, reading: Reading | None) -> PaneSums | None:
         """The panes that the watermark has passed, or None if it has passed no more."""
-        boundary = self._watermark(partitions, idle, idle_until_us)
-        if boundary <= self.closed:
+        time = self.next_row
+        if self._settings.timed:
+            time = self.watermark.advance(reading, crowded=len(self._open) >= _ROOMY_ROWS)
+            self._drop_far_future()
+        if time == NEVER or (boundary := time // self._settings.pane) <= self.closed:
             return None
+        part = self._pop(boundary)
         self.closed = boundary
-        for partition in list(self._held):
-            self._release(partition, self._progress[partition].settle(self._closed_us))
-        return self._open.pop(boundary)
+        return part
 
     def close_all(self) -> PaneSums:
         """The open panes up to the present. The last of them may go on to take more events."""
-        for progress in self._progress.values():
-            progress.finish()
-        before = self._after_latest
-        for partition, progress in self._progress.items():
-            until_us = max(before * self._settings.pane, NEVER)
-            self._release(partition, progress.settle(until_us, final=True))
-        part = self._open.pop(before)
+        self.watermark.finish()
+        self._drop_far_future()
+        part = self._pop(self._after_latest)
         if len(part):
             self.closed = max(self.closed, int(part.panes[-1]))
         return part
 
     def peek(self) -> PaneSums:
         """The open panes up to the present."""
-        before = self._after_latest
-        part = PaneSums.join([self._open.peek(before), *self._held.values()])
-        return part.take(part.panes < before)
-
-    def time_of(self, partition: int) -> int:
-        """How far time has come for a partition's next events."""
-        own = self._progress[partition].time if partition in self._progress else NEVER
-        return max(own, self._closed_us) if self._settings.timed else NEVER
+        return self._open.peek(self._after_latest)
 
     def ahead(self) -> list[int]:
-        if len(self._open) < _ROOMY_ROWS:
-            return []
-        limit = self._slowest + self._settings.pane
-        return sorted(name for name, progress in self._progress.items() if progress.time > limit)
+        return self.watermark.ahead() if len(self._open) >= _ROOMY_ROWS else []
 
     def to_state(self) -> State:
         return {
             "closed": self.closed,
             "counted": self._counted,
             "events": self.events,
-            "row": self._row,
+            "row": self.next_row,
             "dropped": dict(self.dropped),
             "open": self._open.peek(math.inf).to_state(),
-            "progress": {str(name): item.to_state() for name, item in self._progress.items()},
-            "held": {str(name): part.to_state() for name, part in self._held.items()},
+            "left_out": np.array(list(self._left_out.items()), np.int64),
+            "awaited": sorted(self._awaited),
+            "watermark": self.watermark.to_state(),
         }
 
     def restore_totals(self, state: State) -> None:
-        self._counted, self._row = state["events"], state["row"]
+        self._counted, self.next_row = state["events"], state["row"]
         self.dropped = dict(state["dropped"])
 
     def restore(self, state: State) -> None:
@@ -141,69 +156,62 @@ class Inlet:
         self.closed, self._counted = state["closed"], state["counted"]
         part = PaneSums.from_state(state["open"])
         self._open.add(part, set(part.segments))
-        for name, item in state["progress"].items():
-            self._progress[int(name)] = Progress.from_state(self._settings, item)
-        self._held = {int(name): PaneSums.from_state(part) for name, part in state["held"].items()}
+        self._left_out.update(dict(state["left_out"].tolist()))
+        self._awaited = set(state["awaited"])
+        self.watermark.restore(state["watermark"])
+        self.watermark.time = max(self.watermark.time, self.closed * self._settings.pane)
 
     @property
     def _after_latest(self) -> int:
         return NEVER if (latest := self.latest) is None else latest // self._settings.pane + 1
 
-    @property
-    def _closed_us(self) -> int:
-        return NEVER if self.closed == NEVER else self.closed * self._settings.pane
+    def _admit(self, times: Ints, counts: Ints, marks: Ints, ceiling: int | None) -> Bools:
+        """Which are neither late, by the watermark that each meets, nor dated too far ahead."""
+        pane = self._settings.pane
+        late = times // pane < np.maximum(marks // pane, self.closed)
+        future = ~late & (times > (-NEVER if ceiling is None else ceiling))
+        if (out := late | future).any():
+            self.dropped["late"] += int(counts[late].sum())
+            self.dropped["future"] += int(counts[future].sum())
+            self._leave_out(marks[out] + self._settings.grace, counts[out])
+        return np.asarray(~out)
 
-    def _first_events(self) -> list[PaneSums]:
-        return [part for name, part in self._held.items() if self._progress[name].time == NEVER]
+    def _too_far(self, *, disputed: bool) -> float:
+        """The first pane that is too far ahead to be kept."""
+        settings = self._settings
+        near = (self.watermark.time + reach(settings)) // settings.pane
+        if not settings.timed or not self._open or self._open.last_pane <= near:
+            return math.inf
+        return self.watermark.horizon(disputed=disputed) // settings.pane + 1
 
-    def _watermark(
-        self, partitions: Collection[int], idle: Collection[int], idle_until_us: int | None
-    ) -> int:
-        """The first pane that must stay open."""
-        if not self._settings.timed:
-            return self._row // self._settings.pane
-        times = {name: progress.time for name, progress in self._progress.items()}
-        if active := [times.get(name, NEVER) for name in partitions if name not in idle]:
-            self._slowest = min(active)
-        else:
-            self._slowest = max([*times.values(), idle_until_us or NEVER])
-        if self._slowest == NEVER:
-            return NEVER
-        return (self._slowest - self._settings.grace) // self._settings.pane
+    def _drop_far_future(self) -> None:
+        if self._awaited or (first := self._too_far(disputed=True)) == math.inf:
+            return
+        if events := int(self._open.pop(math.inf, since=first).counts.sum()):
+            self._counted -= events
+            self.dropped["future"] += events
+            present = self.watermark.time + self._settings.grace
+            self._leave_out(np.array([present]), np.array([events]))
 
-    def _judge(self, partition: int, times: Ints, weights: Ints, now_us: int | None) -> Ints:
-        if partition not in self._progress:
-            self._progress[partition] = Progress(self._settings)
-        verdicts = self._progress[partition].judge(times, weights, self._closed_us, now_us)
-        earlier, verdicts = np.split(verdicts, [len(verdicts) - len(times)])
-        self._release(partition, earlier)
-        self._drop(verdicts, weights)
-        return verdicts
+    def _leave_out(self, times: Ints, counts: Ints | None = None) -> None:
+        if not len(times) or (counts is not None and not counts.any()):
+            return
+        panes = np.where(times < NEVER // 2, NEVER, times // self._settings.pane)
+        panes, groups = np.unique(np.maximum(panes, self.closed), return_inverse=True)
+        totals = np.bincount(groups, counts).astype(np.int64)
+        self._left_out.update(dict(zip(panes.tolist(), totals.tolist(), strict=True)))
 
-    def _release(self, partition: int, verdicts: Ints) -> None:
-        if (held := self._held.pop(partition, None)) is not None:
-            self._count(held.take(verdicts == COUNT))
-            self._drop(verdicts, held.counts)
-            self._hold(partition, held.take(verdicts == WAIT))
-
-    def _hold(self, partition: int, part: PaneSums) -> None:
-        if len(part):
-            held = self._held.get(partition)
-            self._held[partition] = part if held is None else PaneSums.join([held, part])
-
-    def _drop(self, verdicts: Ints, weights: Ints) -> None:
-        self.dropped["late"] += int(weights[verdicts == LATE].sum())
-        self.dropped["future"] += int(weights[verdicts == FUTURE].sum())
+    def _pop(self, before: int) -> PaneSums:
+        part = self._open.pop(before)
+        # Those that came before the stream had a time go with its first pane.
+        if len(part) and NEVER in self._left_out:
+            self._left_out[int(part.panes[0])] += self._left_out.pop(NEVER)
+        if self.closed != NEVER:
+            oldest = self.closed - self._settings.window_panes
+            for pane in [pane for pane in self._left_out if pane < oldest]:
+                del self._left_out[pane]
+        return part
 
     def _count(self, part: PaneSums) -> None:
         self._counted += int(part.counts.sum())
         self._open.add(part, self._followed)
-
-    def _sum(
-        self, events: Events, times: Ints, chosen: Bools | None = None, *, apart: bool = False
-    ) -> PaneSums:
-        rows, segments = events.rows, events.segments
-        if chosen is not None and not chosen.all():
-            rows, times = rows.take(chosen), times[chosen]
-            segments = segments and [segments[at] for at in np.flatnonzero(chosen).tolist()]
-        return sum_rows(self._reference, self._settings, rows, times, segments, apart=apart)

@@ -1,5 +1,6 @@
 """The monitor for use from Python."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -105,7 +106,7 @@ class Monitor:
         self._unreadable.update(reject.reason for reject in events.rejects)
         self._note_rows(len(table), events)
         updates = []
-        for start in range(0, len(events.rows), _SLICE_EVENTS):
+        for start in range(0, len(events.rows) or 1, _SLICE_EVENTS):
             self._tracker.add(_part(events, slice(start, start + _SLICE_EVENTS)))
             updates += self._tracker.advance()
         return updates
@@ -229,9 +230,15 @@ def _check_one_each(name: str, values: Any, rows: int) -> None:
 
 
 def _part(events: Events, rows: slice) -> Events:
-    return Events(
-        events.rows.take(rows),
-        events.kept[rows],
+    """These of the readable events, and the rejected ones that come just before each."""
+    kept = events.kept
+    after = kept[rows.start - 1] if rows.start else -1
+    until = kept[rows.stop - 1] if rows.stop < len(kept) else math.inf
+    return replace(
+        events,
+        rows=events.rows.take(rows),
+        kept=kept[rows],
+        rejects=[reject for reject in events.rejects if after < reject.position < until],
         times_us=None if events.times_us is None else events.times_us[rows],
         segments=None if events.segments is None else events.segments[rows],
     )

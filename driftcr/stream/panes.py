@@ -1,5 +1,6 @@
 """Events added up by pane and segment, and the panes that can still receive more."""
 
+import math
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from driftcr.stream.settings import Settings
 from driftcr.stream.view import NO_SEGMENT, OVERFLOW, WHOLE_STREAM
 
 _RESERVED = re.compile(r"__+(all|other|missing)__")
+_NAMES_PER_SEGMENT, _FEWEST_NAMES = 4, 1024
 
 
 @dataclass(frozen=True)
@@ -21,14 +23,12 @@ class PaneSums:
     """One row for each pane and segment with events. `sums` is (rows, embedding width).
 
     `segments` are escaped names, or WHOLE_STREAM for events that are not split into segments.
-    `latest` is the greatest time, or row number, among a row's events.
     """
 
     panes: Ints
     segments: list[str]
     counts: Ints
     sums: Floats
-    latest: Ints
 
     def __len__(self) -> int:
         return len(self.panes)
@@ -36,7 +36,7 @@ class PaneSums:
     @classmethod
     def empty(cls, width: int) -> "PaneSums":
         none = np.zeros(0, np.int64)
-        return cls(none, [], none, np.zeros((0, width)), none)
+        return cls(none, [], none, np.zeros((0, width)))
 
     @classmethod
     def join(cls, parts: Sequence["PaneSums"]) -> "PaneSums":
@@ -46,14 +46,11 @@ class PaneSums:
             [name for part in parts for name in part.segments],
             np.concatenate([part.counts for part in parts]),
             np.concatenate([part.sums for part in parts]),
-            np.concatenate([part.latest for part in parts]),
         )
 
     def take(self, which: Ints | Bools | slice) -> "PaneSums":
         names = [self.segments[row] for row in np.arange(len(self))[which].tolist()]
-        return PaneSums(
-            self.panes[which], names, self.counts[which], self.sums[which], self.latest[which]
-        )
+        return PaneSums(self.panes[which], names, self.counts[which], self.sums[which])
 
     def to_state(self) -> State:
         return {
@@ -61,12 +58,11 @@ class PaneSums:
             "segments": self.segments,
             "counts": self.counts,
             "sums": self.sums,
-            "latest": self.latest,
         }
 
     @classmethod
     def from_state(cls, state: State) -> "PaneSums":
-        return cls(*(state[key] for key in ("panes", "segments", "counts", "sums", "latest")))
+        return cls(*(state[key] for key in ("panes", "segments", "counts", "sums")))
 
 
 def segment_name(value: str | None) -> str:
@@ -86,23 +82,18 @@ def sum_rows(
     rows: Rows,
     times: Ints,
     segments: Sequence[str | None] | None,
-    *,
-    apart: bool = False,
 ) -> PaneSums:
-    """Add up rows in order of pane, on either clock. `apart` gives each event a row of its own."""
+    """Add up rows in order of pane, on either clock."""
     if not len(rows):
         return PaneSums.empty(reference.embedding.width)
     names, codes = number_segments(segments, len(rows))
     panes = times // settings.pane
-    first, groups = (np.arange(len(rows)),) * 2 if apart else group(panes, codes, len(names))
-    latest = times[first]
-    np.maximum.at(latest, groups, times)
+    first, groups = group(panes, codes, len(names))
     return PaneSums(
         panes[first],
         [names[code] for code in codes[first].tolist()],
         np.bincount(groups),
         reference.embedding.sum_groups(rows, groups, len(first)),
-        latest,
     )
 
 
@@ -142,19 +133,30 @@ class OpenPanes:
     """Rows of sums, found by pane and segment.
 
     Which segments are followed is decided when a pane closes, so that the order of arrival does
-    not matter. Until then a pane keeps `max_names` apart, and pools any further strangers.
+    not matter. Until then a pane keeps ample names apart, and pools any further strangers.
     """
 
-    def __init__(self, width: int, max_names: int) -> None:
-        self._max_names = max_names
+    def __init__(self, width: int, max_segments: int) -> None:
+        self._max_names = max(_NAMES_PER_SEGMENT * max_segments, _FEWEST_NAMES)
         self._rows: dict[int, dict[str, int]] = {}
         self._free: list[int] = []
         self._counts = np.zeros(0, np.int64)
-        self._latest = np.zeros(0, np.int64)
         self._sums = np.zeros((0, width))
 
     def __len__(self) -> int:
         return len(self._counts) - len(self._free)
+
+    @property
+    def first_pane(self) -> int:
+        return min(self._rows)
+
+    @property
+    def last_pane(self) -> int:
+        return max(self._rows)
+
+    def events_from(self, first: float) -> int:
+        panes = (rows for pane, rows in self._rows.items() if pane >= first)
+        return sum(int(self._counts[list(rows.values())].sum()) for rows in panes)
 
     def add(self, part: PaneSums, followed: Container[str]) -> None:
         self._reserve(len(part))
@@ -163,8 +165,6 @@ class OpenPanes:
         for start, stop in pairwise([*starts, len(part)]):
             found += self._find(int(part.panes[start]), part.segments[start:stop], followed)
         rows = np.array(found, np.int64)
-        self._latest[rows[self._counts[rows] == 0]] = np.iinfo(np.int64).min
-        np.maximum.at(self._latest, rows, part.latest)
         np.add.at(self._counts, rows, part.counts)
         if len(set(found)) == len(found):
             self._sums[rows] += part.sums
@@ -174,10 +174,10 @@ class OpenPanes:
 
     def peek(self, before: float) -> PaneSums:
         """A copy of the panes before this one, in order of pane and name."""
-        return self._gather(before)[0]
+        return self._gather(-math.inf, before)[0]
 
-    def pop(self, before: float) -> PaneSums:
-        part, rows = self._gather(before)
+    def pop(self, before: float, since: float = -math.inf) -> PaneSums:
+        part, rows = self._gather(since, before)
         for pane in set(part.panes.tolist()):
             del self._rows[pane]
         self._counts[rows] = 0
@@ -185,17 +185,17 @@ class OpenPanes:
         self._free += rows
         return part
 
-    def _gather(self, before: float) -> tuple[PaneSums, list[int]]:
+    def _gather(self, since: float, before: float) -> tuple[PaneSums, list[int]]:
         found = [
             (pane, name, row)
-            for pane in sorted(pane for pane in self._rows if pane < before)
+            for pane in sorted(pane for pane in self._rows if since <= pane < before)
             for name, row in sorted(self._rows[pane].items())
         ]
         rows = [row for _, _, row in found]
         panes = np.array([pane for pane, _, _ in found], np.int64)
         names = [name for _, name, _ in found]
         at = np.array(rows, np.int64)
-        return PaneSums(panes, names, self._counts[at], self._sums[at], self._latest[at]), rows
+        return PaneSums(panes, names, self._counts[at], self._sums[at]), rows
 
     def _find(self, pane: int, names: list[str], followed: Container[str]) -> list[int]:
         rows = self._rows.setdefault(pane, {})
@@ -215,5 +215,4 @@ class OpenPanes:
         more = max(count - len(self._free), size // 4)
         self._free += range(size, size + more)
         self._counts = np.pad(self._counts, (0, more))
-        self._latest = np.pad(self._latest, (0, more))
         self._sums = np.pad(self._sums, ((0, more), (0, 0)))

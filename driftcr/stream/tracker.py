@@ -16,17 +16,15 @@ from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.stream import resume
 from driftcr.stream.inlet import Inlet
-from driftcr.stream.options import MINUTE_US
 from driftcr.stream.panes import PaneSums
-from driftcr.stream.progress import NEVER, agree
 from driftcr.stream.segments import Segments, by_index
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import OVERFLOW, WHOLE_STREAM, Alarm, SegmentView, StreamView, Update
+from driftcr.stream.watermark import NEVER, Reading
 from driftcr.stream.window import Windows
 
 # Closed rows at a time, which bounds the memory for a backlog.
 _RUN_ROWS = 1024
-_ON_TIME_WITNESSES = 32
 
 
 class Run(NamedTuple):
@@ -66,10 +64,8 @@ class Tracker:
         return self._inlet.open_rows
 
     def add(self, events: Events, *, partition: int = 0, now_us: int | None = None) -> None:
-        """Count events. With `now_us`, a leap past the wall clock is refused at once."""
+        """Count events. `now_us` is the wall clock, if they are being read live."""
         self._views.pop(True, None)
-        if now_us is not None and events.times_us is not None and len(events.rows):
-            self._doubt_first_clock(events.times_us, partition, now_us)
         if events.labels is not None and self.settings.label_delay is not None:
             self.learn(events, self.times_of(events))
         if events.keys is not None and self.learner:
@@ -80,6 +76,11 @@ class Tracker:
     def now(self) -> int | None:
         """The time, or the row number, of the newest event that is believed."""
         return self._inlet.latest
+
+    @property
+    def lag_us(self) -> int | None:
+        """How far the closed panes trail the newest event. None on a row clock."""
+        return self._inlet.lag
 
     def times_of(self, events: Events) -> Ints:
         """The times, or the row numbers, of the events that will be added next."""
@@ -98,24 +99,22 @@ class Tracker:
         self.learner.add(labels, self.now)
         self._views.clear()
 
-    def add_sums(self, sums: PaneSums, *, partition: int, now_us: int | None = None) -> None:
-        """Count events that a worker has added up."""
+    def add_sums(
+        self, sums: PaneSums, times_us: Ints, rejected: int, partition: int, now_us: int
+    ) -> None:
+        """Count events that a worker has added up. `times_us` is a sample of their times."""
         self._views.pop(True, None)
-        self._inlet.add_sums(sums, partition, now_us)
+        self._inlet.add_sums(sums, times_us, rejected, partition, now_us)
 
-    def advance(
-        self,
-        partitions: Collection[int] = (0,),
-        idle: Collection[int] = (),
-        idle_until_us: int | None = None,
-        *,
-        estimates: bool = True,
-    ) -> list[Update]:
-        """Close the panes that all but the idle partitions have passed.
+    def expect(self, partitions: Collection[int]) -> None:
+        """Before the first `advance`: the partitions that make up the stream."""
+        self._inlet.watermark.partitions = partitions
 
-        If all are idle, time runs on to the furthest of them, or to `idle_until_us`.
-        """
-        return self._close(self._inlet.close(partitions, idle, idle_until_us), estimates)
+    def advance(self, reading: Reading | None = None, *, estimates: bool = True) -> list[Update]:
+        """Close the panes that the watermark has passed. A file needs no `reading`."""
+        if reading is not None and self._inlet.watermark.misled(reading.now_us):
+            self._start_again()
+        return self._close(self._inlet.close(reading), estimates)
 
     def flush(self, *, estimates: bool = True) -> list[Update]:
         """Close every open pane, as at the end of the input."""
@@ -224,23 +223,14 @@ class Tracker:
         self._windows = Windows(self.settings.window_panes, self.reference.embedding.width)
         self.learner = Learner(self.reference, self.settings) if self.settings.learns else None
         self._detector = Detector(self.reference, self.settings)
-        # Events in a row that keep to the wall clock while the stream is far ahead of it.
-        self._on_time = 0
 
-    def _doubt_first_clock(self, times: Ints, partition: int, now_us: int) -> None:
-        """Start again if the stream began on a fast clock, which would make all else late."""
-        settings = self.settings
-        young = self._segments.age * settings.pane <= max(settings.warm_up, settings.window)
-        if not young or self._inlet.time_of(partition) < now_us + 2 * (settings.grace + MINUTE_US):
-            return
-        agreeing = agree(times, now_us, settings)
-        self._on_time = int(agreeing.sum()) + (self._on_time if agreeing.all() else 0)
-        if self._on_time >= _ON_TIME_WITNESSES:
-            self._ended += self._end_alarms(self._segments.indexes, self._last_pane)
-            totals = self._inlet.to_state()
-            self._start()
-            self._inlet.restore_totals(totals)
-            self._views.clear()
+    def _start_again(self) -> None:
+        """The stream began on a clock that was hours fast, which would make all else late."""
+        self._ended += self._end_alarms(self._segments.indexes, self._last_pane)
+        totals = self._inlet.to_state()
+        self._start()
+        self._inlet.restore_totals(totals)
+        self._views.clear()
 
     def _close(self, part: PaneSums | None, estimates: bool) -> list[Update]:
         updates: list[Update] = [*self._ended]

@@ -6,7 +6,18 @@ import numpy as np
 import pytest
 
 import driftcr
-from tests.support.streams import SHIFTED, START, USUAL, alarms, draw, events, fired, rows, tracker
+from tests.support.streams import (
+    SHIFTED,
+    START,
+    USUAL,
+    alarms,
+    draw,
+    events,
+    fired,
+    pass_silence,
+    rows,
+    tracker,
+)
 
 MOVED = [0.6, 0.2, 0.2]
 
@@ -166,7 +177,7 @@ def test_a_warm_up_that_runs_out_in_a_silence_ends_there(reference, rng, silence
     subject = tracker(reference, pane="1s", window="100s", warm_up="30s", grace="0s")
     subject.add(events(reference, rows(rng, 3000), np.arange(3000) / 1000))
     if watched:
-        subject.advance([0], [0], (START + silence) * 10**6)
+        pass_silence(subject, silence)
         assert not subject.view().segments[0].warming_up
     found = feed(subject, rows(rng, 2000, SHIFTED), silence + np.arange(2000) / 1000)
     assert {(a.class_name, a.time.timestamp() - START) for a in found} == {
@@ -197,7 +208,7 @@ def test_silence_neither_clears_an_alarm_nor_looks_calm(reference, rng):
     subject = tracker(reference, window="100s", warm_up="200s")
     X = np.vstack([rows(rng, 5000), rows(rng, 2000, SHIFTED)])
     assert fired(feed(subject, X, np.arange(7000) / 20))
-    assert subject.advance([0], [0], (START + 5000) * 10**6, estimates=False) == []
+    assert pass_silence(subject, 5000) == []
     view = subject.view().segments[0]
     assert (view.estimate, view.shift_alarms, view.misfit_alarm) == (None, {"a": 1, "c": 1}, None)
     assert feed(subject, rows(rng, 200, SHIFTED), 5000 + 2.0 * np.arange(200)) == []

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from driftcr.io.decode import Decoder
-from driftcr.scaleout.share import Handover
+from driftcr.scaleout.share import Gathered
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
+from driftcr.stream.watermark import Reading
 from tests.support.traffic import START_S, as_payloads, traffic
 
 SETTINGS = Settings.resolve(time="at", pane="10s", window="30m", grace="30s")
@@ -22,7 +23,7 @@ EVERY_50TH[-1] = False
         pytest.param(STEADY, {}, id="in order"),
         pytest.param(STEADY + 120 * EVERY_50TH, {}, id="a fast clock"),
         pytest.param(STEADY + 1e7 * EVERY_50TH, {"future": 119}, id="a wild clock"),
-        pytest.param(STEADY - 120 * EVERY_50TH, {"late": 119}, id="a slow clock"),
+        pytest.param(STEADY - 300 * EVERY_50TH * (STEADY > 200), {"late": 79}, id="a slow clock"),
         pytest.param(STEADY + 1e6 * (np.arange(COUNT) >= 2990), {}, id="a long silence"),
         pytest.param(STEADY + 300 * (np.arange(COUNT) >= COUNT - 3), {}, id="a last few"),
     ],
@@ -33,20 +34,18 @@ def test_the_same_events_are_counted(payments_reference, seconds, dropped, batch
     payloads = as_payloads(e | {"at": START_S + s} for e, s in zip(events, seconds, strict=True))
     decoder = Decoder(payments_reference.schema, time="at")
     direct, merged = (Tracker(payments_reference, SETTINGS) for _ in range(2))
-    worker, left_out = Handover(payments_reference, SETTINGS), {"late": 0, "future": 0}
+    worker, now_us = Gathered(payments_reference, SETTINGS), (START_S + 10**8) * 10**6
+    merged.expect([0])
     for at in range(0, COUNT, batch):
         decoded = decoder.decode(payloads[at : at + batch])
         direct.add(decoded)
         direct.advance()
-        worker.add(decoded, 0, None)
-        sums, reasons = worker.drain()
-        left_out = {reason: count + reasons[reason] for reason, count in left_out.items()}
-        merged.add_sums(sums, partition=0)
-        merged.advance()
+        worker.add(decoded)
+        merged.add_sums(*worker.drain(), 0, 0, now_us)
+        merged.advance(Reading(now_us))
     direct.flush()
     merged.flush()
-    left_out = {reason: count + merged.dropped[reason] for reason, count in left_out.items()}
-    assert left_out == direct.dropped == {"late": 0, "future": 0} | dropped
+    assert merged.dropped == direct.dropped == {"late": 0, "future": 0} | dropped
     ours, theirs = (tracker.view().segments[0].estimate for tracker in (merged, direct))
     assert ours.events == theirs.events
     assert ours.ratios == pytest.approx(theirs.ratios, abs=1e-6)

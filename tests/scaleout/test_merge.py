@@ -15,20 +15,22 @@ from driftcr.scaleout.sketch_record import SKETCH_FORMAT, Recipe, encode
 from driftcr.storage.container import pack
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
-from tests.support.sketches import header, sums
+from tests.support.sketches import header, sums, times
 
 SECOND = 1_000_000
 
 
 class Merger:
     def __init__(self, reference, *, to_end=False):
-        settings = Settings.resolve(timed=True, segment="shop", grace="0s")
+        settings = Settings.resolve(timed=True, segment="shop", grace="0s", time="at")
         self.recipe, self._width = Recipe.of(reference, settings), reference.embedding.width
         self.build_intake = lambda: SketchIntake(reference, settings, to_end=to_end)
         self.intake, self.tracker = self.build_intake(), Tracker(reference, settings)
 
     def record(self, panes=(), **fields):
-        return encode(header(**{"recipe": self.recipe} | fields), sums(panes, self._width))
+        return encode(
+            header(**{"recipe": self.recipe} | fields), sums(panes, self._width), times(panes)
+        )
 
     def take(self, records, sink=0, written_s=0):
         stamps = np.full(len(records), written_s * SECOND)
@@ -39,12 +41,12 @@ class Merger:
         self.take(self.record(panes, **fields), fields.get("partition", 0), written_s)
 
     def advance(self, later_s=0, lag=None):
-        activity, lag = Activity(self.tracker.settings), lag or {0: 0, 1: 0}
+        activity, lag = Activity(), lag or {0: 0, 1: 0}
         caught_up = frozenset(p for p in lag if not lag[p])
         activity.observe(SourceStatus(True, (0, 1), caught_up, lag=lag), (), 0)
-        progress = self.intake.progress(activity, (10**6 + later_s) * SECOND)
-        self.tracker.advance(progress.partitions, progress.idle, progress.idle_until_us)
-        return progress
+        reading = self.intake.reading(activity, (10**6 + later_s) * SECOND)
+        self.tracker.advance(reading)
+        return reading
 
     def restart(self):
         state = json.loads(json.dumps(self.intake.to_state()))
@@ -61,50 +63,32 @@ def merger(payments_reference):
     return Merger(payments_reference)
 
 
-def test_panes_wait_for_a_partition_that_has_not_reported(merger):
-    merger.hear([1, 2, 3], end=150)
-    merger.advance()
-    assert merger.closed_events == 0
-    merger.hear(partition=1, idle=True)
-    merger.advance()
-    assert merger.closed_events == 100
+def hear_live(merger, seconds, **other):
+    """A record from partition 0 at the end of each pane, and word of partition 1 if given."""
+    for second in seconds:
+        pane = second // 10 - 1
+        place = {"start": pane, "end": pane + 1, "caught_up_age_us": 0}
+        stamps = np.full(50, (second - 1) * SECOND)
+        part = sums([pane], merger.tracker.reference.embedding.width)
+        merger.take(encode(header(recipe=merger.recipe, **place), part, stamps), 0, second)
+        if other:
+            merger.hear(partition=1, written_s=second, **other)
+        merger.advance()
 
 
-def test_a_dead_workers_idle_partition_holds_the_panes_open_again(merger):
-    merger.hear(partition=1, idle=True)
-    merger.hear([1, 2, 3], end=150, written_s=13)
-    merger.advance()
-    merger.hear([1, 2], partition=1, end=100, written_s=20)
-    merger.advance()
-    assert merger.closed_events == 100
-    assert merger.tracker.dropped["late"] == 0
-
-
-def test_the_first_partition_to_end_a_silence_does_not_make_the_others_late(merger):
-    merger.hear(idle=True, written_s=100)
-    merger.hear(partition=1, idle=True, written_s=100)
-    merger.hear([1, 2, 3], end=150, written_s=101)
-    assert merger.advance().idle == set()
-    merger.hear([1, 2], partition=1, end=100, written_s=102)
-    assert merger.tracker.dropped["late"] == 0
-
-
-def test_a_trickle_on_one_partition_does_not_hold_the_panes_open(merger):
-    waited_for = []
-    for second in range(100, 200):
-        merger.hear(idle=second % 2 == 0, written_s=second)
-        merger.hear(partition=1, idle=True, written_s=second)
-        waited_for.append(1 not in merger.advance().idle)
-    assert 0 < sum(waited_for) <= 60
-
-
-@pytest.mark.parametrize(("written_s", "until_us"), [(15, 100 * SECOND), (900, None)])
-def test_only_a_live_stream_is_carried_through_silence(merger, written_s, until_us):
-    merger.hear([1], end=50, written_s=written_s)
+@pytest.mark.parametrize(
+    "word",
+    [{}, {"caught_up_age_us": None}, {"unreadable": True}],
+    ids=["dead", "behind", "cut off"],
+)
+def test_panes_wait_for_a_partition_that_is_not_known_to_be_caught_up(merger, word):
+    hear_live(merger, range(10, 60, 10), caught_up_age_us=0)
+    assert merger.closed_events == 150
+    hear_live(merger, range(60, 100, 10), **word)
     merger.restart()
-    merger.hear(start=50, end=50, idle=True, written_s=100)
-    merger.hear(partition=1, idle=True, written_s=105)
-    assert merger.advance().idle_until_us == until_us
+    assert merger.closed_events == 150
+    hear_live(merger, range(100, 120, 10), caught_up_age_us=0)
+    assert merger.closed_events == 450
 
 
 def test_offsets_that_are_sketched_again_are_not_counted_again(merger, caplog):
@@ -140,7 +124,7 @@ def test_a_recreated_topic_starts_its_offsets_and_partitions_again(merger):
     [
         ({"reference": "other"}, "reference 'other', not '"),
         ({"pane_us": SECOND}, "--pane 1s, not 10s"),
-        ({"time": "at", "segment": None}, "--time 'at', not none; --segment none, not 'shop'"),
+        ({"time": None, "segment": None}, "--time none, not 'at'; --segment none, not 'shop'"),
     ],
 )
 def test_a_foreign_sketch_is_refused(merger, caplog, change, message):
@@ -166,7 +150,7 @@ def test_other_records_are_rejected_and_the_rest_counted(merger):
 
 
 def test_a_newer_format_is_waited_at_with_nothing_added(merger):
-    newer = b"".join(pack(replace(SKETCH_FORMAT, version=2), {}))
+    newer = b"".join(pack(replace(SKETCH_FORMAT, version=3), {}))
     with pytest.raises(DecoderUnavailableError, match="Upgrade driftcr"):
         merger.take([*merger.record([1], end=50), newer])
     assert merger.tracker.view().events == 0

@@ -6,9 +6,12 @@ import pytest
 from driftcr.scaleout.sketch_record import SKETCH_FORMAT, decode, encode
 from driftcr.storage.container import DamagedError, pack, unpack
 from driftcr.stream.panes import PaneSums
-from tests.support.sketches import header, sums
+from tests.support.sketches import header, sums, times
 
-FULL = header(partition=1, start=40, end=143, quiet=True, idle=True, rejected={"malformed": 3})
+FULL = header(
+    partition=1, start=40, end=143, quiet=True, caught_up_age_us=0, rejected={"malformed": 3}
+)
+NO_TIMES = times([])
 
 
 def assert_same(ours, theirs):
@@ -16,13 +19,16 @@ def assert_same(ours, theirs):
 
 
 def test_a_record_of_format_1_stays_readable():
-    found, found_sums = decode(Path(__file__).with_name("format-1.sketch").read_bytes())
+    found, found_sums, found_times = decode(
+        Path(__file__).with_name("format-1.sketch").read_bytes()
+    )
     assert found == FULL
     assert_same(found_sums, sums([176_722_560, 176_722_561], 4, name="größe"))
+    np.testing.assert_equal(found_times, times([176_722_560, 176_722_561]))
 
 
 def test_a_heartbeat_is_one_small_record():
-    (record,) = encode(FULL, PaneSums.empty(300))
+    (record,) = encode(FULL, PaneSums.empty(300), NO_TIMES)
     assert len(record) < 1000
     assert decode(record)[0] == FULL
     assert decode(record)[1].sums.shape == (0, 300)
@@ -31,12 +37,13 @@ def test_a_heartbeat_is_one_small_record():
 @pytest.mark.parametrize(("width", "name"), [(300, "eu"), (20_000, "eu"), (4, "\U0001f4b3" * 250)])
 def test_many_sums_are_cut_into_records_that_kafka_takes(width, name):
     whole = sums(range(500 if width < 1000 else 20), width, name=name)
-    records = encode(FULL, whole)
+    records = encode(FULL, whole, np.arange(100_000))
     assert len(records) > 1
     assert max(map(len, records)) < 990_000
-    (*earlier, last), parts = zip(*map(decode, records), strict=True)
+    (*earlier, last), parts, samples = zip(*map(decode, records), strict=True)
     assert_same(PaneSums.join(parts), whole)
     assert last == FULL
+    assert (sum(map(len, samples)), samples[-1][-1]) == (256, 99_999)
     assert all(one == header(partition=1, start=40, end=40) for one in earlier)
 
 
@@ -49,17 +56,23 @@ def test_many_sums_are_cut_into_records_that_kafka_takes(width, name):
         {"sums": np.full((2, 4), np.nan)},
         {"sums": np.zeros(2)},
         {"segments": ["eu", 7]},
-        {"latest_us": None},
+        {"times_us": None},
         {"header": {}},
     ],
 )
 def test_a_record_that_no_worker_could_write_is_damaged(change):
-    state = unpack(SKETCH_FORMAT, encode(FULL, sums([1, 2], 4))[0], "it")
+    state = unpack(SKETCH_FORMAT, encode(FULL, sums([1, 2], 4), NO_TIMES)[0], "it")
     with pytest.raises(DamagedError, match="damaged sketch record"):
         decode(b"".join(pack(SKETCH_FORMAT, state | change)))
 
 
 def test_a_field_that_a_later_release_adds_is_ignored():
-    state = unpack(SKETCH_FORMAT, encode(FULL, sums([1], 4))[0], "it")
+    state = unpack(SKETCH_FORMAT, encode(FULL, sums([1], 4), NO_TIMES)[0], "it")
     state["header"]["worker"] = "a"
     assert decode(b"".join(pack(SKETCH_FORMAT, state)))[0] == FULL
+
+
+def test_extras_travel_ahead_of_the_record_that_moves_the_offset():
+    first, last = map(decode, encode(FULL, sums([1], 4), NO_TIMES, [{"ids": np.arange(3)}]))
+    assert (first.header.extras["ids"].tolist(), first.header.end) == ([0, 1, 2], FULL.start)
+    assert last.header == FULL

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from driftcr.stream.panes import sum_rows
+from driftcr.stream.watermark import Reading
 from tests.support.streams import START, assert_same, estimates, events, rows, stored_size, tracker
 
 YEAR = 365 * 86_400
@@ -15,8 +16,28 @@ def run(reference, X, seconds, batch=None, now_us=None, **options):
     for start in range(0, len(X), batch or len(X)):
         part = slice(start, start + (batch or len(X)))
         subject.add(events(reference, X[part], seconds[part]), now_us=now_us)
-        updates += subject.advance()
+        updates += subject.advance(now_us and Reading(now_us))
     return subject, updates + subject.flush()
+
+
+def at(seconds):
+    return round((START + seconds) * 10**6)
+
+
+def level(seconds, partitions=(0,), but=(), unreadable=()):
+    """A source whose partitions are read to their ends, but for some."""
+    caught_up = {p: at(seconds) for p in partitions if p not in (*but, *unreadable)}
+    return Reading(at(seconds), partitions, caught_up, unreadable)
+
+
+def live(subject, rng, seconds, ahead=0, **source):
+    """Ten events a second on partition 0, read as they come."""
+    updates = []
+    for now in seconds:
+        batch = events(subject.reference, rows(rng, 10), now + ahead - np.arange(10, 0, -1) / 10)
+        subject.add(batch, now_us=at(now))
+        updates += subject.advance(level(now, **source))
+    return updates
 
 
 def second(estimate):
@@ -62,21 +83,37 @@ def test_a_far_past_first_event_does_not_shorten_the_warm_up(reference, rng):
 
 
 def test_the_wall_clock_refuses_any_number_of_future_events(reference, rng):
-    seconds = np.arange(500.0)
-    seconds[200:400] += 3600
-    subject, _ = run(reference, rows(rng, 500), seconds, now_us=(START + 500) * 10**6)
-    assert subject.dropped == {"late": 0, "future": 200}
+    subject = tracker(reference, **OPTIONS)
+    live(subject, rng, range(10))
+    live(subject, rng, range(10, 300), ahead=3600)
+    assert second(live(subject, rng, range(300, 360))[-1]) == 330
+    assert subject.dropped == {"late": 0, "future": 2900}
 
 
-@pytest.mark.parametrize(
-    ("before", "ahead", "batch"), [(0, 5 * 3600, 50), (0, 5 * 3600, 1000), (100, 280, 50)]
-)
-def test_a_fast_clock_does_not_make_events_on_time_late(reference, rng, before, ahead, batch):
-    seconds = np.arange(700) / 100
-    seconds[before : before + 100] += ahead
-    subject, updates = run(reference, rows(rng, 700), seconds, batch, (START + 7) * 10**6)
+@pytest.mark.parametrize(("before", "ahead"), [(0, 280), (20, 280), (20, 5 * 3600)])
+def test_a_fast_clock_does_not_make_events_on_time_late(reference, rng, before, ahead):
+    subject = tracker(reference, **OPTIONS)
+    live(subject, rng, range(before))
+    live(subject, rng, range(before, before + 2), ahead)
+    assert second(live(subject, rng, range(before + 2, 100))[-1]) == 70
     assert subject.dropped["late"] == 0
-    assert (second(updates[-1]), updates[-1].events) == (10, 600)
+
+
+def test_a_stream_that_began_hours_ahead_starts_again_when_it_is_on_time(reference, rng):
+    subject = tracker(reference, **OPTIONS)
+    assert second(live(subject, rng, range(100), ahead=5 * 3600)[-1]) == 5 * 3600 + 70
+    assert second(live(subject, rng, range(100, 200))[-1]) == 170
+    assert subject.dropped["late"] < 200
+
+
+@pytest.mark.parametrize("batch", [10, 100])
+@pytest.mark.parametrize(("share", "ahead"), [(0.01, 300), (0.1, 120), (0.1, -300)])
+def test_batches_from_wrong_clocks_do_not_move_a_files_time(reference, rng, batch, share, ahead):
+    seconds = np.arange(20_000) / 10
+    wrong = np.repeat(rng.random(20_000 // batch) < share, batch) & (seconds > 60)
+    subject, updates = run(reference, rows(rng, 20_000), seconds + ahead * wrong, 777)
+    assert subject.dropped == {"late": wrong.sum() * (ahead < 0), "future": 0}
+    assert second(updates[-1]) >= 1990
 
 
 def test_one_early_event_does_not_close_a_long_pane(reference, rng):
@@ -87,12 +124,10 @@ def test_one_early_event_does_not_close_a_long_pane(reference, rng):
 
 
 def test_a_stream_in_local_time_survives_a_gap(reference, rng):
-    subject, ahead = tracker(reference, **OPTIONS), 5 * 3600
-    for now in (0, 86_400):
-        batch = events(reference, rows(rng, 100), now + ahead + np.arange(100))
-        subject.add(batch, now_us=(START + now + 100) * 10**6)
-        subject.advance()
-    assert subject.view().events == 200
+    subject = tracker(reference, **OPTIONS)
+    for day in (0, 86_400):
+        updates = live(subject, rng, range(day, day + 100), ahead=5 * 3600)
+    assert (subject.view().events, second(updates[-1])) == (2000, 86_400 + 5 * 3600 + 70)
 
 
 def test_a_long_gap_empties_the_window_and_gives_no_estimates(reference, rng):
@@ -120,7 +155,7 @@ def test_a_thin_window_gives_no_estimate(reference, rng):
 def test_a_backlog_out_of_step_gives_what_live_reading_does(reference, rng, summed):
     X, seconds = rows(rng, 3000), np.arange(3000) / 5 + rng.uniform(0, 15, 3000)
     places = rng.choice(["eu", "us"], 3000)
-    batches = [np.arange(3000)[p::3][at : at + 50] for at in range(0, 1000, 50) for p in range(3)]
+    batches = [np.arange(3000)[p::3][i : i + 50] for i in range(0, 1000, 50) for p in range(3)]
 
     def read(order, summed):
         subject, updates = tracker(reference, **OPTIONS), []
@@ -133,37 +168,83 @@ def test_a_backlog_out_of_step_gives_what_live_reading_does(reference, rng, summ
                 sums = sum_rows(
                     reference, subject.settings, part.rows, part.times_us, part.segments
                 )
-                subject.add_sums(sums, partition=partition)
+                subject.add_sums(sums, part.times_us, 0, partition, at(YEAR))
             else:
-                subject.add(part, partition=partition)
-            updates += subject.advance(range(3))
+                subject.add(part, partition=partition, now_us=at(YEAR))
+            updates += subject.advance(Reading(at(YEAR), range(3)))
         assert subject.view().events == 3000
         return updates + subject.flush()
 
     assert_same(read(sorted(batches, key=lambda batch: batch[0] % 3), summed), read(batches, False))
 
 
-def test_a_silent_partition_holds_time_back_until_it_is_idle(reference, rng):
+@pytest.mark.parametrize("fault", ["but", "unreadable"])
+def test_only_a_partition_that_is_not_read_to_its_end_holds_panes_open(reference, rng, fault):
     subject = tracker(reference, **OPTIONS)
-    subject.add(events(reference, rows(rng, 100), np.arange(100)))
-    assert subject.advance([0, 1]) == []
-    assert second(subject.advance([0, 1], idle=[1])[-1]) == 70
-    subject.add(events(reference, rows(rng, 2), [65, 75]), partition=1)
+    assert second(live(subject, rng, range(100), partitions=(0, 1))[-1]) == 70
+    assert live(subject, rng, range(100, 200), partitions=(0, 1), **{fault: [1]}) == []
+    assert subject.lag_us == pytest.approx(129e6, abs=1e6)
+    subject.add(events(reference, rows(rng, 2), [65, 101]), partition=1, now_us=at(200))
     assert subject.dropped["late"] == 1
-    assert second(subject.advance([0, 1], [0, 1], (START + 125) * 10**6)[-1]) == 100
-    assert subject.advance([0, 1], [0, 1], (START + YEAR) * 10**6) == []
-    assert subject.view().segments[0].window_events == 0
+    assert second(live(subject, rng, range(200, 230), partitions=(0, 1))[-1]) == 200
+    assert subject.lag_us < 30e6
+
+
+def test_what_producers_kept_through_an_outage_is_not_late(reference, rng):
+    subject = tracker(reference, **OPTIONS)
+    live(subject, rng, range(100))
+    for now in range(100, 160):
+        subject.advance(level(now, unreadable=[0] * (now < 155)))
+    for now in (160, 165):
+        subject.add(events(reference, rows(rng, 500), 100 + np.arange(500) / 9), now_us=at(now))
+        subject.advance(level(now))
+    assert subject.dropped["late"] == 0
+
+
+def test_the_first_backlog_after_a_producers_stall_does_not_make_the_next_late(reference, rng):
+    subject = tracker(reference, time="at", **OPTIONS)
+    live(subject, rng, range(100), partitions=(0, 1))
+    for now in range(100, 420):
+        if now in (400, 415):
+            backlog = events(reference, rows(rng, 3000), 100 + np.arange(3000) / 10)
+            subject.add(backlog, partition=now % 2, now_us=at(now))
+        subject.advance(level(now, (0, 1)))
+    assert subject.dropped["late"] == 0
+    assert second(subject.advance(level(421, (0, 1)))[-1]) == 370
+
+
+@pytest.mark.parametrize(("time", "until"), [(None, 100), ("at", 70)])
+def test_record_time_closes_the_last_pane_in_a_silence(reference, rng, time, until):
+    subject = tracker(reference, time=time, **OPTIONS)
+    updates = live(subject, rng, range(96))
+    for now in range(96, 300):
+        updates += subject.advance(level(now))
+    assert second(updates[-1]) == until
 
 
 def test_a_partition_far_ahead_is_named_for_pausing(reference, rng):
-    subject = tracker(reference, **OPTIONS)
-    subject.add(events(reference, rows(rng, 20), np.arange(20)), partition=1)
+    subject, now = tracker(reference, **OPTIONS), at(YEAR)
+    subject.add(events(reference, rows(rng, 100), np.arange(100)), partition=1, now_us=now)
     for start, expected in ((0, []), (3000, [0])):
-        subject.add(events(reference, rows(rng, 3000), 10 * (start + np.arange(3000))))
-        subject.advance([0, 1])
+        subject.add(events(reference, rows(rng, 3000), 10 * (start + np.arange(3000))), now_us=now)
+        subject.advance(Reading(now, (0, 1)))
         assert subject.ahead() == expected
-    subject.advance([0, 1], idle=[1], estimates=False)
+    for later in (0, 21):
+        subject.advance(level(YEAR + later, (0, 1), but=[0]), estimates=False)
     assert subject.ahead() == []
+
+
+@pytest.mark.parametrize("batch", [7, 600])
+def test_rejected_events_go_with_the_window_in_which_they_came(reference, rng, batch):
+    X, seconds = rows(rng, 600), np.arange(600.0)
+    X[[0, 205, 206], 0], seconds[305] = np.inf, 0
+    subject, counts = tracker(reference, **OPTIONS), {}
+    for start in range(0, 600, batch):
+        subject.add(events(reference, X[start:][:batch], seconds[start:][:batch]))
+        for estimate in subject.advance():
+            pane = subject.settings.pane_ending(estimate.time)
+            counts[second(estimate)] = subject._inlet.left_out(np.array([pane]))[0]
+    assert [counts[end] for end in (60, 70, 200, 210, 260, 270, 310)] == [1, 0, 0, 2, 2, 0, 1]
 
 
 def test_the_view_can_include_the_open_panes(reference, rng):

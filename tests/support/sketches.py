@@ -27,4 +27,9 @@ def sums(panes, width, *, events=50, name="eu"):
     panes = np.array(panes, np.int64)
     values = np.arange(len(panes) * width, dtype=float).reshape(len(panes), width) / 1024
     counts = np.full(len(panes), events)
-    return PaneSums(panes, [name] * len(panes), counts, values, panes * RECIPE.pane_us + 7)
+    return PaneSums(panes, [name] * len(panes), counts, values)
+
+
+def times(panes, *, events=50):
+    """The times of the events of `sums`."""
+    return np.repeat(np.array(panes, np.int64) * RECIPE.pane_us + 7, events)

@@ -37,6 +37,12 @@ def tracker(reference, **options):
     return Tracker(reference, Settings.resolve(**options))
 
 
+def pass_silence(subject, until_s):
+    """Time moves on with no events for this tracker."""
+    subject._inlet.watermark.time = (START + until_s) * 10**6
+    return subject.advance(estimates=False)
+
+
 def stored(state):
     return unpack(_FORMAT, b"".join(pack(_FORMAT, state)), "the state")
 
