@@ -36,9 +36,9 @@ def build() -> Dashboard:
     add_row(mix, "Class shares", [_shares()], each="segment")
     add_row(mix, "Alarms", _alarms(), each="segment")
     add_row(mix, "Trust", _trust(), each="segment")
-    add_row(mix, "Late labels", audit_panels(), each="segment")
     add_row(mix, "Fields of the whole stream", _fields())
     add_row(mix, "Segments", _segments())
+    add_row(mix, "Late labels", audit_panels(), each="segment")
     return mix
 
 
@@ -69,14 +69,14 @@ def _now() -> list[Panel]:
             (("over", "green"), ("warming up", "blue")),
         ),
         number(
-            "Events in the window",
+            "Window events",
             "What each estimate rests on. Fewer events give wider intervals.",
             "short",
             f"max(driftcr_window_events{SEGMENT})",
         ),
         number(
-            "Smallest visible move",
-            "What one window of the whole stream can show, for the hardest of the chosen classes. "
+            "Visible move",
+            "The smallest that one window of the whole stream shows, in the hardest chosen class. "
             "Smaller moves need a longer window or a smaller tolerance.",
             "percentunit",
             f"max(driftcr_detectable_shift_ratio{EVERY_SEGMENT})",

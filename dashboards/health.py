@@ -44,16 +44,18 @@ def _now() -> list[Panel]:
             (("live", "green"), ("catching up", "orange")),
         ),
         number("Events a second", "Events counted into sketches.", "cps", _rate("events")),
-        number("Lag", "Kafka records not yet read, in all partitions.", "short", f"sum({LAG})"),
         number(
-            "Age of the estimate",
+            "Lag", "Kafka records not yet read, in all partitions.", "short", f"sum({LAG})"
+        ).no_value("no topic"),
+        number(
+            "Estimate age",
             "Time since the whole stream's estimate was renewed; normally under one pane.",
             "s",
             _age("estimate"),
             orange=600,
         ),
         number(
-            "Age of the checkpoint",
+            "Checkpoint age",
             "What a restart would read again. Empty without a state folder.",
             "s",
             _age("checkpoint"),
@@ -76,7 +78,9 @@ def _events() -> list[Panel]:
             "Events a second that were not counted, by reason. The log says where they are.",
             "cps",
             {"{{reason}}": _rate("events_rejected", "reason")},
-        ).min(0),
+        )
+        .min(0)
+        .axis_soft_max(1),
     ]
 
 

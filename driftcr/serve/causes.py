@@ -99,10 +99,16 @@ def accounts(
 
 
 def leading(parts: list[Account]) -> list[Account]:
-    """The few segments that make most of a move, or none if it is spread over many."""
+    """The few segments that make most of a move, and far more of it than their size explains."""
     total = sum(part.total for part in parts)
-    chosen = [part for part in parts[:3] if total and part.total / total >= 0.15]
-    return chosen if total and sum(part.total for part in chosen) / total >= 0.5 else []
+    if not total:
+        return []
+    chosen = [
+        part
+        for part in parts[:3]
+        if part.total / total >= min(max(1.5 * min(part.traffic), 0.15), 0.9)
+    ]
+    return chosen if sum(part.total for part in chosen) / total >= 0.5 else []
 
 
 def _totals(points: Points, column: int, moments: Ints, window: int) -> tuple[Floats, Floats]:

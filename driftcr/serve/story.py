@@ -10,6 +10,8 @@ from driftcr.serve.wording import count, duration, field_change, means, percent,
 
 # A move counts as reversed, or as grown, once it has changed by this part of its size.
 _NOTABLE = 0.25
+# It is over once no more than this part of it is sure to be left.
+_SETTLED = 0.1
 # As in the alert rules.
 _NOTABLE_REJECTS = 0.01
 
@@ -133,7 +135,7 @@ def _trend(spell: Spell, share: Share) -> str:
     peak = sign * ((began.estimate if spell.peak is None else spell.peak) - normal)
     furthest = f"It reached {percent(normal + sign * peak)}"
     if far < (1 - _NOTABLE) * peak:
-        if near <= 0:
+        if near <= _SETTLED * peak:
             return f"Back to normal, so the alarm should clear soon. {furthest}."
         return f"Coming back. {furthest}."
     onset = max(sign * ((end or 0) - normal) for end in (began.lower, began.upper))
@@ -166,7 +168,7 @@ def _where(scene: Scene, spell: Spell) -> list[Fact]:
         Fact("From", f"{min(part.total / total, 1):.0%} of the move, {means(part)}.", part.segment)
         for part in leading(parts)[:2]
     ]
-    return facts or [Fact("From", "Many segments, and none above all.")] * bool(parts)
+    return facts or [Fact("From", "No segment stands out.")] * bool(parts)
 
 
 def _misfit_story(scene: Scene, spell: Spell) -> Status:
