@@ -6,6 +6,7 @@ import os
 import shutil
 import socket
 import ssl
+import threading
 import time
 import uuid
 from contextlib import ExitStack
@@ -25,7 +26,7 @@ from tests.support.kafka_reading import numbered, read, read_until_down
 from tests.support.secure_broker import KEY_PASSWORD, PASSWORD, USER, unsigned_token
 from tests.support.web import json_server
 
-TOKEN_LIFE_S = 6
+TOKEN_LIFE_S = 12
 CLIENT = {"sasl_mechanism": "OAUTHBEARER", "sasl_username": "app", "sasl_password": "s3cret +&"}
 
 
@@ -57,7 +58,16 @@ def test_tokens_outlive_the_first(secure, token_server, tmp_path, request, caplo
     caplog.set_level(logging.DEBUG)
     topic, results, sink = (secure.create_topic() for _ in range(3))
     file = tmp_path / "token"
-    replace_file(file, unsigned_token(TOKEN_LIFE_S) + "\n")
+    finished = threading.Event()
+    request.addfinalizer(finished.set)
+
+    def renew():
+        while not finished.is_set():
+            replace_file(file, unsigned_token(TOKEN_LIFE_S) + "\n")
+            finished.wait(0.5)
+
+    threading.Thread(target=renew, daemon=True).start()
+    wait_for(file.exists)
     by_server = CLIENT | {"oauth_token_url": token_server.url, "oauth_scope": "read all"}
     by_file = {"sasl_mechanism": "OAUTHBEARER", "oauth_token_file": file}
     sources, writers, groups = [], [], []
@@ -73,7 +83,6 @@ def test_tokens_outlive_the_first(secure, token_server, tmp_path, request, caplo
 
     def keep_going(done):
         def turn():
-            replace_file(file, unsigned_token(TOKEN_LIFE_S))
             for source, values in zip(sources, seen, strict=True):
                 values += [value for chunk in source.poll(0) for value in chunk.records]
             return all([group.claim(0) for group in groups]) and done()  # noqa: C419
@@ -83,7 +92,7 @@ def test_tokens_outlive_the_first(secure, token_server, tmp_path, request, caplo
     seen = [[] for _ in sources]
     secure.produce(topic, [b"first"])
     keep_going(lambda: all(seen))
-    until = time.monotonic() + 1.5 * TOKEN_LIFE_S
+    until = time.monotonic() + 1.1 * TOKEN_LIFE_S
     keep_going(lambda: time.monotonic() > until)
     secure.produce(topic, [b"later"])
     assert all(writer.send(b"", b"later") for writer in writers)

@@ -192,6 +192,19 @@ def test_offsets_reach_the_group_only_when_committed(broker, open_source):
     wait_for(lambda: committed() == [8], 60)
 
 
+def test_a_source_that_stays_behind_names_the_faster_client_once(
+    broker, open_source, client, monkeypatch, caplog
+):
+    monkeypatch.setattr("driftcr.io.kafka.fetcher._BEHIND_FOR_S", 0.01)
+    topic = broker.create_topic()
+    broker.produce(topic, numbered(0, 100))
+    read(open_source(broker.url(topic)), 100)
+    assert "records behind" not in caplog.text
+    broker.produce(topic, numbered(100, 100_000))
+    read(open_source(broker.url(topic)), 100_000)
+    assert caplog.text.count("--kafka-client confluent") == (client == "kafka-python")
+
+
 def test_settings_reach_the_client(broker, open_source):
     topic = broker.create_topic()
     for value in numbered(0, 3):

@@ -76,7 +76,8 @@ class _Link:
     standing: dict[int, tuple[int, int]] = field(default_factory=dict)
 
     def close(self) -> None:
-        with contextlib.closing(self.admin):
+        # A client that has failed may fail again here, and nothing depends on it any more.
+        with contextlib.suppress(Exception), contextlib.closing(self.admin):
             self.reader.close()
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from driftcr.errors import InputError, quote
 from driftcr.io.payloads.general import BadPayloadError, Parser
+from driftcr.io.text import decode_text
 
 try:
     import fastavro
@@ -47,7 +48,7 @@ for _name, _convert in list(LOGICAL_READERS.items()):
 def avro_parser(schema_file: str | Path) -> Parser:
     """For records that are bare, or have a registry's header in front."""
     try:
-        read = avro_reader([Path(schema_file).read_text("utf-8-sig")])
+        read = avro_reader([decode_text(Path(schema_file).read_bytes())])
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot read the Avro schema {quote(str(schema_file))}: {error}"

@@ -112,7 +112,8 @@ class Connection:
             raise client.RefusedError(f"confluent-kafka refuses its settings: {reason}") from None
         if "oauth_cb" in settings:
             # Before 2.13, the library asks for a token only while it is polled.
-            self.api.poll(0)
+            with self.explained():
+                self.api.poll(0)
 
     def answered(self) -> None:
         self._failures.clear()

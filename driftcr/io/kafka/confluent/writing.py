@@ -23,7 +23,8 @@ class ConfluentMember:
         self._topic = topic
         self._timeout_s = timeout_s
         self._assignment: Assignment | None = None
-        link.api.subscribe([topic], on_assign=self._on_assign, on_revoke=self._on_revoke)
+        with link.explained():
+            link.api.subscribe([topic], on_assign=self._on_assign, on_revoke=self._on_revoke)
 
     def assignment(self) -> Assignment | None:
         with self._link.explained():
