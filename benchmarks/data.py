@@ -1,4 +1,4 @@
-"""The public labelled sets that the benchmarks run on. docs/method.md credits their makers."""
+"""The public labelled sets that the benchmarks run on. docs/results.md credits their makers."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -23,11 +23,21 @@ UNORDERED = (
     *("drybean", "letter", "magic", "mammography", "pendigits", "satimage", "spambase"),
 )
 STREAMS = {
-    "insects_2016": Stream(0.4, 300),
+    "airline_tweets": Stream(0.2, 300),
+    "bank": Stream(0.3, 500, ("duration", "day", "month")),
+    "beijing_pm25": Stream(0.2, 340),
+    "chicago_food": Stream(0.2, 300),
+    "covid_israel": Stream(0.2, 2000),
+    "electricity": Stream(0.2, 340),
+    "hotel_cancellations": Stream(0.2, 1000),
+    "insects_2016": Stream(0.4, 100),
     "kdd99": Stream(0.2, 5000),
-    "electricity": Stream(0.2, 1000, ("timestamp",)),
-    "weather": Stream(0.25, 365),
-    "bank": Stream(0.3, 1000, ("timestamp", "duration", "day", "month")),
+    "occupancy": Stream(0.2, 240),
+    "rain_australia": Stream(0.2, 1400),
+    "room_count": Stream(0.2, 200),
+    "skab_valves": Stream(0.2, 300),
+    "spam_email": Stream(0.2, 150),
+    "weather": Stream(0.25, 90),
 }
 # Shipped inside scikit-learn and river; nothing in the method was tuned on them.
 HELD_OUT = ("breast_cancer", "digits", "wine", "bananas", "phishing", "segments")
