@@ -98,7 +98,7 @@ class Decoder:
         """At their records' positions. The first that has no fields says where they are."""
         placed = [r._replace(position=int(batch.origins[r.position])) for r in rejects]
         for at, (position, reason, detail) in enumerate(placed):
-            if reason == "no_fields":
+            if reason == "no_fields" or len(batch.table) == 1:
                 if advice := self._sightings.advice([position]):
                     placed[at] = Reject(position, reason, f"{detail}; {advice}")
                 break

@@ -7,31 +7,34 @@ in the level above. So a name that the event lacks can still be found in what he
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from functools import lru_cache, reduce
 from itertools import chain
-from operator import itemgetter
+from operator import iadd, itemgetter
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from driftcr.data.columns import Column, absent_cells, cells_of, fill_absent
-from driftcr.data.limits import MAX_BATCH_EVENTS
+from driftcr.data.limits import MAX_BATCH_EVENTS, MAX_FIELDS
 from driftcr.data.rows import Reject
 from driftcr.data.table import Table, events_table, fold, take_cells
 from driftcr.data.types import Bools, Ints
-from driftcr.data.values import ABSENT, is_absent, is_null
+from driftcr.data.values import ABSENT, is_absent, is_null, kind_of
 from driftcr.errors import quote
-from driftcr.io.payloads.general import nested_too_deep, parse_each, parse_one
-from driftcr.io.payloads.json_events import RAW, JsonEvents, Role, parse_json, parse_value
+from driftcr.io.payloads.general import parse_each, parse_one
+from driftcr.io.payloads.json_events import (
+    Content,
+    JsonEvents,
+    Opened,
+    Role,
+    TooManyEventsError,
+    parse_json,
+    parse_value,
+)
 from driftcr.io.source import Chunk
 
-_OBJECTS = msgspec.json.Decoder(list[msgspec.Raw])
 _TOMBSTONE = Reject(0, "tombstone", "the record has no value")
 _TOO_MANY = Reject(0, "too_large", f"its batch is over the limit of {MAX_BATCH_EVENTS:,} events")
-
-
-class TooManyEventsError(Exception):
-    """These records hold too many events to be opened together."""
 
 
 class _Level(NamedTuple):
@@ -47,155 +50,205 @@ class _Level(NamedTuple):
 
 
 class Envelopes:
-    """Follows `steps` into records. `roles` and `positions` are those of `Records`."""
+    """Follows `steps` into records. The other arguments are those of `Records` and `Reading`."""
 
     def __init__(
         self,
-        steps: Sequence[str],
+        steps: tuple[str, ...],
         roles: Sequence[tuple[str, Role]] | None,
         positions: Sequence[Sequence[str]],
+        lenient: bool,
     ) -> None:
-        self._steps = steps
+        self._steps, self._lenient = steps, lenient
         self._positions = {len(names): names for names in reversed(positions)}
-        wanted: list[list[tuple[str, Role]]] = [*([(step, RAW)] for step in steps), []]
+        wanted: list[list[tuple[str, Role]]] = [[] for _ in range(len(steps) + 1)]
         for name, role in roles or ():
             for level, path in _places(name, steps):
                 wanted[level].append((path, role))
+        # Each reads JSON from its level down, since any level may turn out to be text.
         self._parsers: list[Callable[[Sequence[Any]], Table]] = [
-            _parse_whole if roles is None else JsonEvents(names) for names in wanted
+            _parse_whole
+            if roles is None or (lenient and steps)
+            else JsonEvents(wanted[at:], steps[at:])
+            for at in range(len(wanted))
         ]
 
     def flat(self, records: Sequence[Any] | Table) -> Table:
         return records if isinstance(records, Table) else self._parsers[0](records)
 
     def open(
-        self, records: Sequence[Any] | Table, names: Sequence[str], *, batched: bool, lenient: bool
+        self, records: Sequence[Any] | Table, names: Sequence[str], *, batched: bool
     ) -> "Layers":
-        """`records` are JSON, or what a parser made of them. If `batched`, they may be arrays."""
-        count, origins = len(records), np.arange(len(records))
+        """`records` are JSON, or what a parser made of them. If `batched`, they may be arrays.
+
+        Raises TooManyEventsError, unless there is only one record.
+        """
+        try:
+            levels, origins = self._levels(records, batched)
+        except TooManyEventsError:
+            if len(records) > 1:
+                raise
+            levels, origins = self._levels([_TOO_MANY], batched=True)
+        return Layers(levels, self._steps, origins, names)
+
+    def _levels(self, records: Sequence[Any] | Table, batched: bool) -> tuple[list[_Level], Ints]:
+        most, origins = max(len(records), MAX_BATCH_EVENTS), np.arange(len(records))
+        items: Sequence[Any] | None = None
         if isinstance(records, Table) or not batched:
-            items, table = records, self.flat(records)
+            table = self.flat(records)
+            if self._steps and not isinstance(records, Table):
+                odd = (records[reject.position] or b"" for reject in table.rejects)
+                if any(record.lstrip()[:1] == b"[" for record in odd):
+                    return self._levels(records, batched=True)
         else:
             cells = (
                 [_TOMBSTONE if r is None else r for r in records] if None in records else records
             )
-            items, rows = self._items(cells, count, "the record")
-            table, origins = self._table(items, 0), origins if rows is None else rows
+            items, rows = _items(cells, most, "the record")
+            table = self._table(items, 0, "the record")
+            origins = origins if rows is None else rows
         levels = [_Level(table)]
-        for depth, step in enumerate(self._steps):
-            column = table.find(step)
-            if column is None and not table.from_events:
-                levels.append(_Level(table := _columns_under(table, step)))
-                continue
-            cells = [ABSENT] * len(table) if column is None else cells_of(column)
-            if lenient and not isinstance(items, Table):
-                cells = [i if is_absent(c) else c for c, i in zip(cells, items, strict=True)]
-            if table.rejects:
-                cells = list(cells)
-                for reject in table.rejects:
-                    cells[reject.position] = reject
-            items, rows = self._items(cells, count, quote(".".join(self._steps[: depth + 1])))
+        for depth, step in enumerate(self._steps, 1):
+            where = quote(".".join(self._steps[:depth]))
+            if isinstance(table, Opened) and table.content is not None:
+                table, rows = _opened(table, table.content, where)
+            elif not table.from_events and table.find(step) is None:
+                table, rows = _columns_under(table, step), None
+            else:
+                items, rows = _items(self._contents(table, step, items), most, where)
+                table = self._table(items, depth, where)
             if rows is not None:
                 levels, origins = [level.take(rows) for level in levels], origins[rows]
-            levels.append(_Level(table := self._table(items, depth + 1)))
-        return Layers(levels, self._steps, origins, names)
+            levels.append(_Level(table))
+        if len(origins) > most:
+            raise TooManyEventsError
+        return levels, origins
 
-    def _items(
-        self, cells: Sequence[Any], records: int, where: str
-    ) -> tuple[list[Any], Ints | None]:
-        """An object, its JSON or a Reject for each event; and its cell, if some hold batches."""
-        items, odd = _as_payloads(cells)
-        batches: dict[int, list[Any]] = {}
-        total = len(items)
-        for at in odd:
-            value = _unpack(items[at], where)
-            if isinstance(value, list):
-                total += len(value) - 1
-                if total > max(MAX_BATCH_EVENTS, records):
-                    if records > 1:
-                        raise TooManyEventsError
-                    return [_TOO_MANY], np.zeros(1, np.int64)
-                batches[at] = value
-            items[at] = value
-        if not batches:
-            return items, None
-        groups = [batches.get(at, (item,)) for at, item in enumerate(items)]
-        items, odd = _as_payloads(list(chain.from_iterable(groups)))
-        for at in odd:
-            items[at] = self._element(items[at], where)
-        return items, np.repeat(np.arange(len(groups)), list(map(len, groups)))
+    def _contents(self, table: Table, step: str, items: Sequence[Any] | None) -> list[Any]:
+        """What each row of a table, made of `items`, has at this key."""
+        column = table.find(step)
+        cells = list(table.absent() if column is None else cells_of(column))
+        if self._lenient and items is not None:
+            cells = [item if is_absent(c) else c for c, item in zip(cells, items, strict=True)]
+        for reject in table.rejects:
+            cells[reject.position] = reject
+        return cells
 
-    def _element(self, item: Any, where: str) -> Any:
-        if isinstance(item, bytes):
-            item = parse_one(0, item, parse_value)
-        if isinstance(item, (Reject, dict)):
-            return item
-        if not isinstance(item, (list, tuple)):
-            return Reject(0, "malformed", f"an element of {where} is not an object or an array")
-        if not self._positions:
-            return {f"x{at}": value for at, value in enumerate(item)}
-        if len(item) not in self._positions:
-            usual = f"the reference was fitted on {max(self._positions)} columns"
-            return Reject(0, "malformed", f"a row of {where} has {len(item)} values, but {usual}")
-        return dict(zip(self._positions[len(item)], item, strict=True))
-
-    def _table(self, items: list[Any], level: int) -> Table:
+    def _table(self, items: Sequence[Any], level: int, where: str) -> Table:
         kinds = set(map(type, items))
         if kinds <= {bytes}:
             return self._parsers[level](items)
-        if dict in kinds:
-            items = [parse_one(0, i, parse_json) if type(i) is bytes else i for i in items]
+        if kinds == {list} and len(widths := set(map(len, items))) == 1:
+            names = self._names_of(widths.pop())
+            if names is not None:
+                cells: list[Any] = reduce(iadd, items, [])
+                columns = {name: cells[at :: len(names)] for at, name in enumerate(names)}
+                return Table(columns, len(items), from_events=True)
+        if kinds <= {bytes, Reject}:
+            table = self._parsers[level]([b"{}" if type(i) is Reject else i for i in items])
+        else:
+            items = [item if type(item) is dict else self._event(item, where) for item in items]
+            table = events_table([{} if type(item) is Reject else item for item in items])
         rejects = [i._replace(position=at) for at, i in enumerate(items) if type(i) is Reject]
-        sound = list(items)
-        for reject in rejects:
-            sound[reject.position] = {} if dict in kinds else b"{}"
-        table = events_table(sound) if dict in kinds else self._parsers[level](sound)
         table.rejects = sorted([*rejects, *table.rejects])
         return table
+
+    def _event(self, item: bytes | list[Any] | Reject, where: str) -> Any:
+        if not isinstance(item, list):
+            return parse_one(0, item, parse_json) if isinstance(item, bytes) else item
+        if (names := self._names_of(len(item))) is not None:
+            return dict(zip(names, item, strict=True))
+        usual = max(self._positions, default=f"at most {MAX_FIELDS:,}")
+        return Reject(0, "malformed", f"a row of {where} has {len(item):,} values, not {usual}")
+
+    def _names_of(self, width: int) -> Sequence[str] | None:
+        if self._positions or width > MAX_FIELDS:
+            return self._positions.get(width)
+        return [f"x{at}" for at in range(width)]
 
 
 def _parse_whole(records: Sequence[Any]) -> Table:
     return parse_each(records, parse_json)
 
 
+def _opened(outer: Table, content: Content, where: str) -> tuple[Table, Ints | None]:
+    """As `_items` and then `_table` would give, where the parser has already done the work."""
+    table, counts, hollow = content
+    rows = None if set(counts) == {1} else np.repeat(np.arange(len(counts)), counts)
+    faults = {reject.position: reject for reject in outer.rejects}
+    empty = _nothing_at(where)
+    table.rejects = [
+        faults.get(at if rows is None else int(rows[at]), empty)._replace(position=at)
+        for at in hollow
+    ]
+    return table, rows
+
+
+def _items(cells: Sequence[Any], most: int, where: str) -> tuple[list[Any], Ints | None]:
+    """An object, its JSON, a row of values or a Reject for each event; and each one's cell."""
+    items, odd = _as_payloads(cells)
+    sizes = [1] * len(items)
+    total, batched = len(items), False
+    for at in odd:
+        items[at] = value = _unpack(items[at], where)
+        if type(value) is list:
+            sizes[at], total, batched = len(value), total + len(value) - 1, True
+            if total > most:
+                raise TooManyEventsError
+    if not batched:
+        return items, None
+    events = list(chain.from_iterable(item if type(item) is list else (item,) for item in items))
+    if set(map(type, events)) - {dict, list}:
+        events, odd = _as_payloads(events)
+        for at in odd:
+            events[at] = _element(events[at], where)
+    return events, np.repeat(np.arange(len(sizes)), sizes)
+
+
 def _as_payloads(cells: Sequence[Any]) -> tuple[list[Any], Iterable[int]]:
     """The cells with their JSON as bytes, and the places of those that may not be one object."""
     kinds = set(map(type, cells))
-    if kinds <= {msgspec.Raw, bytes}:
-        items = list(map(bytes, cells))
+    if kinds <= {bytes}:
+        payloads = list(cells)
     elif kinds == {str} and all(map(str.isascii, cells)):
-        items = list(map(str.encode, cells))
+        payloads = list(map(str.encode, cells))
     else:
-        mixed = list(map(_as_payload, cells))
-        return mixed, [
+        items = list(cells if kinds <= {dict, list} else map(_as_payload, cells))
+        return items, [
             at
-            for at, item in enumerate(mixed)
+            for at, item in enumerate(items)
             if not (type(item) is dict or (type(item) is bytes and item[:1] == b"{"))
         ]
     with suppress(IndexError):
-        firsts = np.frombuffer(bytes(map(itemgetter(0), items)), np.uint8)
-        return items, np.flatnonzero(firsts != ord("{")).tolist()
-    return items, range(len(items))
+        firsts = np.frombuffer(bytes(map(itemgetter(0), payloads)), np.uint8)
+        return payloads, np.flatnonzero(firsts != ord("{")).tolist()
+    return payloads, range(len(payloads))
 
 
 def _as_payload(cell: Any) -> Any:
-    if isinstance(cell, str):
-        return cell.encode(errors="backslashreplace")
-    return bytes(cell) if isinstance(cell, (msgspec.Raw, bytearray)) else cell
+    return cell.encode(errors="backslashreplace") if isinstance(cell, str) else cell
 
 
 def _unpack(item: Any, where: str) -> Any:
     """One event, a list of them, or a Reject."""
-    if isinstance(item, bytes) and item not in (b"", b"null"):
-        if item[:1] == b"[" and item[1:9].lstrip()[:1] == b"{" and not nested_too_deep(item):
-            with suppress(msgspec.MsgspecError):
-                return _OBJECTS.decode(item)
-        item = parse_one(0, item, parse_value)
-    if isinstance(item, (Reject, dict, list)):
+    if isinstance(item, bytes):
+        item = parse_one(0, item, parse_value) if item else None
+    if isinstance(item, (list, dict, Reject)):
         return item
-    if isinstance(item, bytes) or is_null(item):
-        return Reject(0, "no_fields", f"it has nothing at {where}")
-    return Reject(0, "malformed", f"{where} is not an object or an array")
+    if is_null(item):
+        return _nothing_at(where)
+    return Reject(0, "malformed", f"{where} is {kind_of(item)}, not an object or an array")
+
+
+def _element(item: Any, where: str) -> Any:
+    item = parse_one(0, item, parse_value) if isinstance(item, bytes) else item
+    if isinstance(item, (list, dict, Reject)):
+        return item
+    return Reject(0, "malformed", f"an element of {where} is not an object or an array")
+
+
+def _nothing_at(where: str) -> Reject:
+    return Reject(0, "no_fields", f"it has nothing at {where}")
 
 
 def _columns_under(table: Table, step: str) -> Table:
@@ -210,7 +263,8 @@ def _columns_under(table: Table, step: str) -> Table:
     return Table(columns, len(table), rejects=table.rejects, written=under(table.written))
 
 
-def _places(name: str, steps: Sequence[str]) -> list[tuple[int, str]]:
+@lru_cache(maxsize=MAX_FIELDS)
+def _places(name: str, steps: tuple[str, ...]) -> list[tuple[int, str]]:
     """Each level at which a name may be, and its path there: the event's, then from the outside."""
     places = []
     for level in (len(steps), *range(len(steps))):
@@ -229,7 +283,7 @@ class Layers(Table):
     """
 
     def __init__(
-        self, levels: list[_Level], steps: Sequence[str], origins: Ints, named: Sequence[str]
+        self, levels: list[_Level], steps: tuple[str, ...], origins: Ints, named: Sequence[str]
     ) -> None:
         events = levels[-1].table
         super().__init__(

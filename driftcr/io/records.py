@@ -15,9 +15,15 @@ from driftcr.data.types import Bools, Ints
 from driftcr.data.values import read_category
 from driftcr.errors import InputError, quote, suggest
 from driftcr.io import hints
-from driftcr.io.envelopes import Envelopes, Layers, TooManyEventsError, kafka_part
+from driftcr.io.envelopes import Envelopes, Layers, kafka_part
 from driftcr.io.payloads.general import SKIP, Parser, RegistryLogin, parse_one, user_parser
-from driftcr.io.payloads.json_events import AS_IT_CAME, Role, parse_value, unframed
+from driftcr.io.payloads.json_events import (
+    AS_IT_CAME,
+    Role,
+    TooManyEventsError,
+    parse_value,
+    unframed,
+)
 from driftcr.io.source import Chunk
 from driftcr.io.text import decode_text
 
@@ -59,8 +65,10 @@ class Condition:
                 return self.negated
 
         try:
-            verdicts = map({cell: judge(cell) for cell in set(cells)}.__getitem__, cells)
-            return np.fromiter(verdicts, bool, len(cells))
+            verdicts = {cell: judge(cell) for cell in set(cells)}
+            if all(verdicts.values()):
+                return np.ones(len(cells), bool)
+            return np.fromiter(map(verdicts.__getitem__, cells), bool, len(cells))
         except TypeError:
             return np.fromiter(map(judge, cells), bool, len(cells))
 
@@ -131,7 +139,9 @@ class Records:
             self._steps = self._first_look()
         steps = tuple(self._path) if self._steps is None else self._steps
         if steps not in self._envelopes:
-            self._envelopes[steps] = Envelopes(steps, self._roles, self._positions)
+            self._envelopes[steps] = Envelopes(
+                steps, self._roles, self._positions, self._reading.lenient
+            )
         envelopes = self._envelopes[steps]
         if self._plain and not (steps or chunk.folder_fields):
             yield Batch(envelopes.flat(records), np.arange(len(records)), 0)
@@ -200,8 +210,7 @@ class Records:
         layers = envelopes.open(
             records,
             self._names,
-            batched=self._reading.unwrap is not None or self._parse is not None,
-            lenient=self._reading.lenient,
+            batched=self._parse is not None or self._reading.unwrap == "." or self._reading.lenient,
         )
         layers.add_context(chunk, span, self._kafka_names)
         return layers

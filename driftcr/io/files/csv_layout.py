@@ -131,7 +131,7 @@ def _is_a_row(header: list[str], below: Sequence[Row]) -> bool:
             [*range(len(header))],
             [*range(1, len(header) + 1)],
         )
-    ordered = sorted(set(numbers)) in (numbers, numbers[::-1])
+    ordered = len(numbers) > 2 and sorted(set(numbers)) in (numbers, numbers[::-1])
     numbered = all(map(str.isdigit, numerals)) and len(set(numerals)) == len(numerals)
     return sum(alike) > len(alike) / 2 and not (ordered or numbered)
 

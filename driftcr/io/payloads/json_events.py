@@ -9,13 +9,14 @@ from contextlib import suppress
 from itertools import starmap
 from operator import attrgetter
 from struct import Struct as Packer
-from typing import Annotated, Any, TypeAlias
+from types import GenericAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
 
 from driftcr.data.columns import Column
-from driftcr.data.limits import MAX_EVENT_BYTES, MAX_NESTING
+from driftcr.data.limits import MAX_BATCH_EVENTS, MAX_EVENT_BYTES, MAX_NESTING
 from driftcr.data.rows import Reject
 from driftcr.data.table import Table, fold, splits
 from driftcr.data.types import Floats
@@ -43,8 +44,8 @@ Role: TypeAlias = int
 NUMBER: Role = 0
 AS_IT_CAME: Role = -1
 _UNREAD: Role = -2
-# An envelope's content, left as JSON for the next step to read.
-RAW: Role = -3
+# The names that are wanted of an object, and then of each envelope's content in turn.
+Wanted: TypeAlias = Sequence[Sequence[tuple[str, Role]]]
 # What msgspec takes as the name of a Struct's field.
 _STRUCT_KEY = re.compile(r'[^"\\\x00-\x1f\ud800-\udfff]{0,200}')
 # A zero and a schema's id, and then an object or array. UTF-16 would go on with another zero.
@@ -119,11 +120,12 @@ class JsonEvents:
     """Gives the same values as `parse_each(records, parse_json)` for the wanted names, but faster.
 
     It decodes by the shape that the stream has shown so far. An event that does not fit is parsed
-    the general way, and the shape learns from it.
+    the general way, and the shape learns from it. Envelopes at `steps` are read in the same pass,
+    for as long as they are objects or arrays of objects.
     """
 
-    def __init__(self, wanted: Sequence[tuple[str, Role]]) -> None:
-        self._shape = Shape(wanted)
+    def __init__(self, wanted: Wanted, steps: Sequence[str] = ()) -> None:
+        self._shape = Shape(wanted, steps)
         self._decoder = msgspec.json.Decoder(self._shape.struct)
 
     def __call__(self, records: Sequence[bytes | None]) -> Table:
@@ -141,8 +143,8 @@ class JsonEvents:
 
     def _decode(self, records: Sequence[bytes | None], strangers: list[Mapping[str, Any]]) -> Table:
         """Adds to `strangers` the events that had to be parsed the general way."""
-        payloads, longest = _without_excess(records)
-        gatherer, rejects = Gatherer(self._shape), []
+        payloads, longest = _without_excess(records, batches=bool(self._shape.steps))
+        gatherer, rejects = Gatherer(self._shape, max(len(records), MAX_BATCH_EVENTS)), []
         step = max(_MIN_RUN, _RUN_BYTES // max(longest, 1))
         for start in range(0, len(records), step):
             structs, odd = self._decode_run(payloads[start : start + step])
@@ -177,15 +179,37 @@ class JsonEvents:
                 return structs, odd
 
 
-def _without_excess(records: Sequence[Any]) -> tuple[Sequence[bytes], int]:
-    """The records, and the longest's size. Those for the general path to refuse are emptied."""
+def _without_excess(records: Sequence[Any], *, batches: bool) -> tuple[Sequence[bytes], int]:
+    """The records, and the longest's size. Those for the general path to judge are emptied."""
     with suppress(TypeError):
         if (longest := max(map(len, records), default=0)) <= SHORTEST_TOO_DEEP:
             return records, longest
-    payloads = [
-        b"" if r is None or len(r) > MAX_EVENT_BYTES or nested_too_deep(r) else r for r in records
-    ]
-    return payloads, max(map(len, payloads))
+    payloads = [b"" if r is None or len(r) > MAX_EVENT_BYTES else r for r in records]
+    sizes = np.fromiter(map(len, payloads), np.int64, len(payloads))
+    # "[" and "{" differ in one bit.
+    openings = np.flatnonzero(np.frombuffer(b"".join(payloads), np.uint8) | 0x20 == ord("{"))
+    counts = np.diff(np.searchsorted(openings, sizes.cumsum()), prepend=0)
+    for at in np.flatnonzero(counts > MAX_NESTING).tolist():
+        # An empty object takes far more memory as a Struct than as a dict.
+        if (batches and counts[at] > MAX_BATCH_EVENTS) or nested_too_deep(payloads[at]):
+            payloads[at] = b""
+    return payloads, int(sizes.max())
+
+
+class TooManyEventsError(Exception):
+    """These records hold too many events to be opened together."""
+
+
+class Content(NamedTuple):
+    """What some envelopes hold. `counts` gives each one's rows, and `hollow` the stand-in rows."""
+
+    table: Table
+    counts: Sequence[int]
+    hollow: Sequence[int]
+
+
+class Opened(Table):
+    content: Content | None = None
 
 
 class _NoPlaceError(Exception):
@@ -200,8 +224,12 @@ class Shape:
     then on is held as it came, for the schema to judge.
     """
 
-    def __init__(self, wanted: Sequence[tuple[str, Role]]) -> None:
-        self._leaves: dict[str, Role] = {}
+    def __init__(self, levels: Wanted, steps: Sequence[str] = (), *, content: bool = False):
+        wanted, *self._inner = levels
+        self.steps = steps
+        # Whether this is an envelope's content, which may also be null or a batch.
+        self.is_content = content
+        self._leaves: dict[str, Role] = {fold(step): AS_IT_CAME for step in steps[:1]}
         self._paths: dict[str, list[tuple[str, Role]]] = defaultdict(list)
         for name, role in wanted:
             if self._leaves.setdefault(fold(name), role) != role:
@@ -215,14 +243,14 @@ class Shape:
     def learn(self, events: Sequence[Mapping[str, Any]]) -> None:
         """Make room for these events, as far as the limits on keys allow."""
         before = dict(self.roles)
-        objects = defaultdict(list)
+        objects: dict[Shape, list[Any]] = defaultdict(list)
         for event in events:
             for key, value in event.items():
                 role = self.roles[key] if key in self.roles else self._admit(key)
                 if not _suits(role, value):
                     self.roles[key] = AS_IT_CAME
                 elif isinstance(role, Shape):
-                    objects[role].append(value)
+                    objects[role] += value if type(value) is list else [value] * (value is not None)
         inner_before = [shape.struct for shape in objects]
         for shape, values in objects.items():
             shape.learn(values)
@@ -237,9 +265,14 @@ class Shape:
             if not _suits(role, value) or (role == _UNREAD and self._is_wanted(key)):
                 raise _NoPlaceError
             if role != _UNREAD:
-                inner = role.struct_of(value) if isinstance(role, Shape) else value
+                inner = role.structs_of(value) if isinstance(role, Shape) else value
                 values[self.attributes[key]] = inner
         return self.struct(**values)
+
+    def structs_of(self, value: Any) -> Any:
+        if type(value) is list:
+            return list(map(self.struct_of, value))
+        return None if value is None else self.struct_of(value)
 
     def _is_wanted(self, key: str) -> bool:
         return fold(key) in self._leaves or fold(key) in self._paths
@@ -248,11 +281,16 @@ class Shape:
         room = self._max_keys if self._is_wanted(key) else _MAX_UNREAD_KEYS
         if len(self.roles) >= room or not _STRUCT_KEY.fullmatch(key):
             return _UNREAD
-        if fold(key) not in self._paths:
+        if self.steps and fold(key) == fold(self.steps[0]):
+            # Two spellings of an envelope are left for the general way to choose between.
+            twins = [other for other in self.roles if fold(other) == fold(key)]
+            self.roles[key] = Shape(self._inner, self.steps[1:], content=True)
+            self.roles.update(dict.fromkeys([key, *twins] if twins else (), AS_IT_CAME))
+        elif fold(key) not in self._paths:
             self.roles[key] = self._leaves.get(fold(key), _UNREAD)
         else:
             both = fold(key) in self._leaves
-            self.roles[key] = AS_IT_CAME if both else Shape(self._paths[fold(key)])
+            self.roles[key] = AS_IT_CAME if both else Shape([self._paths[fold(key)]])
         return self.roles[key]
 
     def _build(self) -> None:
@@ -268,22 +306,24 @@ class Shape:
 
 
 def _type_and_default(role: Role | Shape) -> tuple[Any, Any]:
+    if isinstance(role, Shape) and role.is_content:
+        return role.struct | GenericAlias(list, role.struct) | None, None
     if isinstance(role, Shape):
         return role.struct, role.struct()
     if role > 0:
         size = msgspec.Meta(min_length=role, max_length=role)
         return Annotated[tuple[float, ...], size] | None, (ABSENT,) * role
     # Raw passes over a value without building it.
-    return {NUMBER: float, AS_IT_CAME: Any}.get(role, msgspec.Raw), ABSENT
+    return {NUMBER: float, AS_IT_CAME: Any, _UNREAD: msgspec.Raw}[role], ABSENT
 
 
 def _suits(role: Role | Shape, value: Any) -> bool:
+    if isinstance(role, Shape) and role.is_content and type(value) is list:
+        return len(value) <= MAX_BATCH_EVENTS and set(map(type, value)) <= {dict}
     if isinstance(role, Shape):
-        return type(value) is dict
+        return type(value) is dict or (role.is_content and value is None)
     if role > 0 and value is not None:
         return type(value) is list and len(value) == role and all(map(_is_number, value))
-    if role == RAW:
-        return type(value) is not str
     return role != NUMBER or _is_number(value)
 
 
@@ -297,7 +337,12 @@ class Gatherer:
     Numbers go into bytes at once, so that their Python objects are freed while still in the cache.
     """
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, most: int) -> None:
+        self._struct, self._most = shape.struct, most
+        self._content_key: str | None = None
+        # The parts of a Content, if this gathers one.
+        self._counts: list[int] = []
+        self._hollow: list[int] = []
         self._numbers = {
             key: at for at, key in enumerate(shape.roles) if shape.roles[key] == NUMBER
         }
@@ -310,10 +355,11 @@ class Gatherer:
         self._objects: dict[str, Gatherer] = {}
         for key, role in shape.roles.items():
             if isinstance(role, Shape):
-                self._objects[key] = Gatherer(role)
+                self._objects[key] = Gatherer(role, most)
+                self._content_key = key if role.is_content else self._content_key
             elif role > 0:
                 self._vectors[key] = (Packer(f"{role}d"), [])
-            elif role in (AS_IT_CAME, RAW):
+            elif role == AS_IT_CAME:
                 self._cells[key] = []
         self._get = {key: attrgetter(name) for key, name in shape.attributes.items()}
 
@@ -329,7 +375,24 @@ class Gatherer:
                 vectors = [vector or (math.nan,) * (packer.size // 8) for vector in vectors]
             packed += starmap(packer.pack, vectors)
         for key, inner in self._objects.items():
-            inner.add(list(map(self._get[key], structs)))
+            values = list(map(self._get[key], structs))
+            inner.add(inner._spread(values) if key == self._content_key else values)
+
+    def _spread(self, contents: list[Any]) -> list[Any]:
+        """A Struct for each event of these envelopes, and a stand-in for each empty envelope."""
+        kinds = set(map(type, contents))
+        if kinds == {self._struct}:
+            self._counts += [1] * len(contents)
+            return contents
+        events: list[Any] = []
+        for content in contents:
+            self._counts.append(len(content) if type(content) is list else 1)
+            if content is None:
+                self._hollow.append(self._count + len(events))
+            events += content if type(content) is list else [content or self._struct()]
+        if self._count + len(events) > self._most:
+            raise TooManyEventsError
+        return events
 
     def table(self, rejects: Sequence[Reject] = ()) -> Table:
         columns: dict[str, Column] = dict(self._cells)
@@ -338,7 +401,12 @@ class Gatherer:
             columns.update({key: rows[:, at] for key, at in self._numbers.items()})
         columns.update({key: _matrix(rows, size) for key, (size, rows) in self._vectors.items()})
         objects = {key: inner.table() for key, inner in self._objects.items()}
-        return Table(columns, self._count, from_events=True, rejects=rejects, objects=objects)
+        table = Opened(columns, self._count, from_events=True, rejects=rejects, objects=objects)
+        if (key := self._content_key) is not None:
+            table.content = Content(
+                objects[key], self._objects[key]._counts, self._objects[key]._hollow
+            )
+        return table
 
 
 def _matrix(rows: list[bytes], packer: Packer) -> Floats:
