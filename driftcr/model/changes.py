@@ -31,15 +31,13 @@ class Change:
     | kind | the numbers are |
     | missing, unseen | the share of events without the field, or with a value that has no level |
     | level | the share of `level`. Among many levels only `now - was` is known, and `was` is 0 |
-    | typical | the middle value |
+    | typical | the middle value; of those that are not `level`, if that is the usual one |
     | beyond | the same, but `now` is only the nearest that it can be |
     | spread | the width of the values' scatter |
-    | departures, departure | how many values differ from the usual one, `level`, and their size |
+    | departures | the share of values that are not the usual one, `level` |
     """
 
-    kind: Literal[
-        "missing", "unseen", "level", "typical", "beyond", "spread", "departures", "departure"
-    ]
+    kind: Literal["missing", "unseen", "level", "typical", "beyond", "spread", "departures"]
     was: float
     now: float
     level: str | None = None
@@ -104,7 +102,9 @@ def _sparse(field: Field, was: Floats, now: Floats) -> list[Change]:
     elif was[0] and now[0]:
         levels = np.clip([was[1] / was[0], now[1] / now[0]], -_SATURATED, _SATURATED)
         before, after = (_value(field, z) for z in np.arctanh(levels) / SOFTNESS)
-        changes.append(Change("departure", before, after, usual))
+        changes.append(
+            Change("typical" if abs(levels[1]) < _SATURATED else "beyond", before, after, usual)
+        )
     return changes
 
 

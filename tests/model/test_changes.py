@@ -48,7 +48,7 @@ def changes_of(reference, field, change):
         ("age", lambda c: c + 10, ("typical", 40, 50, None)),
         ("age", lambda c: 40 + 2 * (c - 40), ("spread", 8, 16, None)),
         ("age", some(0.4, np.nan), ("missing", 0, 0.4, None)),
-        ("loss", lambda c: c / 4, ("departure", 1900, 475, "0")),
+        ("loss", lambda c: c / 4, ("typical", 1900, 475, "0")),
         ("loss", lambda c: 0 * c, ("departures", 0.05, 0, "0")),
         ("channel", some(0.12, "kiosk"), ("unseen", 0, 0.12, None)),
         ("channel", some(0.5, "shop"), ("level", 0.2, 0.6, "shop")),
@@ -74,6 +74,11 @@ def test_a_stuck_field_has_no_spread(reference):
 def test_a_value_too_large_to_read_is_given_as_a_bound(reference):
     [found] = changes_of(reference, "age", lambda c: 1e12 * c)
     assert (found.kind, 1000 < found.now < 1e12) == ("beyond", True)
+
+
+def test_so_is_one_of_a_field_that_is_mostly_0(reference):
+    [found] = changes_of(reference, "loss", lambda c: 10 * c)
+    assert (found.kind, found.level, 2 * 1900 < found.now < 10 * 1900) == ("beyond", "0", True)
 
 
 def test_nothing_is_told_of_fields_that_stayed(reference):
