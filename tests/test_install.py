@@ -46,6 +46,9 @@ def test_the_demo_catches_its_shift_when_installed_elsewhere(package, tmp_path):
     assert estimated == pytest.approx(true, abs=3)
     assert "False alarms before the planted shift: 0" in output
     assert "The shift alarm fired" in output
+    blind, mended = (map(float, pair) for pair in re.findall(r"(\S+)% for a true (\S+)%", output))
+    assert next(blind) < next(blind) - 10
+    assert next(mended) == pytest.approx(next(mended), abs=3)
     assert (packages / "driftcr/serve/assets/page.js").exists()
 
 

@@ -112,7 +112,7 @@ def build_decoder(
         time_format=config.time_format,
         segment=config.segment,
         label=label,
-        id=config.id if config.labels is not None else None,
+        id=config.id if config.labels or config.sink else None,
     )
 
 

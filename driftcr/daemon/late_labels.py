@@ -1,9 +1,9 @@
 """The labels that a running monitor reads beside its events."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from driftcr.daemon.clock import Clock
 from driftcr.data.rows import Reject
@@ -27,12 +27,12 @@ log = logging.getLogger(__name__)
 LABELS = "labels"
 
 _JOIN_EVERY_S = 1.0
+_MANY_LABELS = 100
 # The time of a label that came before any event: it waits for as long as there is room.
 _NO_TIME = 2**62
 
 
-class BuildDecoder(Protocol):
-    def __call__(self, reference: Reference) -> Decoder | IdLabelDecoder: ...
+BuildDecoder = Callable[[Reference], Decoder | IdLabelDecoder]
 
 
 class LateLabels:
@@ -57,6 +57,7 @@ class LateLabels:
         far_ahead = self._learner.far_ahead or (store is not None and store.far_ahead)
         self.feed.paused = far_ahead and not events.resting
         if store is None:
+            tracker.identified.clear()
             return
         while tracker.identified:
             store.add_events(tracker.identified.pop(0))
@@ -168,6 +169,13 @@ class LateLabels:
         assert view is not None
         for name in view.new_classes:
             self._warn_once(about_new_classes([name], self._loop.tracker.reference.classes))
+        unmatched = view.outcomes["no_event"] - view.outcomes["early"]
+        counted = self._loop.tracker.view().events and self._loop.all_read
+        if counted and unmatched >= _MANY_LABELS and not view.outcomes["learned"]:
+            self._warn_once(
+                "No label has met its event. Check that events and labels write --id alike, and "
+                "that workers, if there are any, have --id too."
+            )
         if WHOLE_STREAM in view.audits and view.audits[WHOLE_STREAM].biased:
             self._warn_once(BIASED)
 

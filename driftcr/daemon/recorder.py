@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from driftcr.data.types import Floats, Ints
+from driftcr.labels.live_audit import SegmentAudit
 from driftcr.model.estimate import Estimate
 from driftcr.serve.causes import moved_fields
 from driftcr.serve.history import History
 from driftcr.serve.series import Sample, tick
 from driftcr.serve.spells import Newest
 from driftcr.stream.newest import last_cut
+from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Run, Tracker
 from driftcr.stream.view import WHOLE_STREAM, Alarm, SegmentView, StreamView, Update
 
@@ -30,6 +32,8 @@ class Recorder:
         self._samples: list[Sample] = []
         self._sampled_at: dict[str | None, int] = {}
         self._looked_at: dict[str, object] = {}
+        # The audits whose truth is charted. None where each pane has its own, as in a replay.
+        self._charted: Mapping[str, SegmentAudit] | None = {}
 
     def watch(self, tracker: Tracker, run: Run) -> None:
         settings = tracker.settings
@@ -60,6 +64,7 @@ class Recorder:
     ) -> None:
         samples, self._samples = self._samples, []
         if truth is not None:
+            self._charted = None
             samples = [sample._replace(truth=truth(sample.estimate)) for sample in samples]
         alarms = [update for update in updates if isinstance(update, Alarm)]
         if samples or alarms:
@@ -70,6 +75,7 @@ class Recorder:
 
         They stay as they are while no event comes, when the window only drains.
         """
+        self.note_truth(tracker.settings, view)
         watched = {WHOLE_STREAM} | {alarm.segment for alarm in view.firing}
         newest = {name: old for name, old in self.history.past().newest.items() if name in watched}
         self._looked_at = {name: self._looked_at.get(name) for name in newest}
@@ -82,6 +88,14 @@ class Recorder:
                         newest[segment.name] = found
                         self._note_fields(tracker, view, segment, found)
         self.history.record_newest(newest)
+
+    def note_truth(self, settings: Settings, view: StreamView) -> None:
+        if view.labels is None or self._charted is None:
+            return
+        for name, audit in view.labels.audits.items():
+            if audit.truth and audit is not self._charted.get(name):
+                self.history.record_truth(name, audit.times, audit.truth, settings.window)
+        self._charted = view.labels.audits
 
     def _note_fields(
         self, tracker: Tracker, view: StreamView, segment: SegmentView, newest: Newest

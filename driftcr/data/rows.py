@@ -13,12 +13,15 @@ class Rows:
 
     values: Floats32
     missing: Bools
+    # The tuned features (events, T), where they are needed twice and so are kept.
+    tuned: Floats32 | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, which: Ints | Bools | slice) -> "Rows":
-        return Rows(self.values[which], self.missing[which])
+        tuned = None if self.tuned is None else self.tuned[which]
+        return Rows(self.values[which], self.missing[which], tuned)
 
 
 class Reject(NamedTuple):

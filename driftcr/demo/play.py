@@ -2,7 +2,10 @@
 
 import signal
 import sys
+from bisect import bisect_left
 from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from rich.bar import Bar
 from rich.console import Console, Group
@@ -14,13 +17,24 @@ from threadpoolctl import threadpool_limits
 from driftcr.config.options import DEFAULT_ADDRESS
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.intake import EventIntake
+from driftcr.daemon.late_labels import LateLabels
 from driftcr.daemon.loop import Loop
 from driftcr.daemon.service import Daemon, serve
-from driftcr.demo.rows import SHIFTED_SHARE, USUAL_SHARE, DemoRows
-from driftcr.demo.source import PANE, STRETCH, WINDOW, DemoSource
+from driftcr.demo.rows import HIDDEN_SHARE, SHIFTED_SHARE, USUAL_SHARE, DemoRows
+from driftcr.demo.source import (
+    HIDDEN_FROM,
+    LABEL_DELAY,
+    PANE,
+    STRETCH,
+    WINDOW,
+    DemoLabels,
+    DemoSource,
+)
 from driftcr.errors import InputError
 from driftcr.fitting.fit import fit
 from driftcr.io.decode import Decoder
+from driftcr.io.label_records import IdLabelDecoder
+from driftcr.io.records import Reading
 from driftcr.serve.http import Server
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import SegmentView, StreamView
@@ -28,16 +42,28 @@ from driftcr.stream.view import SegmentView, StreamView
 _WATCHED = "anomaly"
 # Without a terminal to redraw, a line is printed this often.
 _LINE_EVERY_EVENTS = 2_500
+# The acts: a shift; a hidden fault, with no label yet; and the rest.
+_ACTS_END = HIDDEN_FROM, HIDDEN_FROM + LABEL_DELAY
+
+# The true and the estimated share at the end of each act.
+_Seen = dict[int, tuple[float, float]]
 
 
 def play(address: tuple[str, int], *, keep_going: bool) -> None:
+    with TemporaryDirectory(prefix="driftcr-") as folder:
+        _play(address, Path(folder), keep_going)
+
+
+def _play(address: tuple[str, int], folder: Path, keep_going: bool) -> None:
     print("Fitting a reference on labelled rows of NASA's Shuttle data...", file=sys.stderr)
     rows, clock = DemoRows(), Clock()
     reference = fit(*rows.reference_rows())
-    settings = Settings.resolve(pane=PANE, window=WINDOW, warm_up=2 * WINDOW)
+    settings = Settings.resolve(pane=PANE, window=WINDOW, warm_up=2 * WINDOW, learns=True)
     source = DemoSource(rows, clock, endless=keep_going)
-    intake = EventIntake(Decoder(reference.schema), settings)
+    intake = EventIntake(Decoder(reference.schema, id="id"), settings)
     loop = Loop(reference, settings, source, lambda _: intake, clock)
+    decoder = IdLabelDecoder(Reading(), "id", "label")
+    loop.labels = LateLabels(loop, DemoLabels(source), lambda _: decoder, folder, clock)
     daemon = Daemon("demo", loop, None, clock, lambda: reference)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: daemon.stop())
@@ -49,8 +75,8 @@ def play(address: tuple[str, int], *, keep_going: bool) -> None:
             f"  Page:    {server.url}/\n  Metrics: {server.url}/metrics\n",
             markup=False,
         )
-        _watch(console, daemon, loop, source)
-    console.print(_summary(daemon, source), markup=False)
+        seen = _watch(console, daemon, loop, source)
+    console.print(_summary(daemon, seen), markup=False)
 
 
 def _listen(daemon: Daemon, address: tuple[str, int]) -> Server:
@@ -63,18 +89,29 @@ def _listen(daemon: Daemon, address: tuple[str, int]) -> Server:
         return serve(daemon, address[0], 0)
 
 
-def _watch(console: Console, daemon: Daemon, loop: Loop, source: DemoSource) -> None:
-    def print_line() -> None:
-        if source.sent % _LINE_EVERY_EVENTS == 0:
-            console.print(_line(loop.tracker.view(), source.true_shares()), markup=False)
+def _watch(console: Console, daemon: Daemon, loop: Loop, source: DemoSource) -> _Seen:
+    seen: _Seen = {}
 
-    if not console.is_terminal:
-        daemon.run(after_turn=print_line)
-        return
-    with Live(console=console, refresh_per_second=8) as live:
-        daemon.run(
-            after_turn=lambda: live.update(_panel(loop.tracker.view(), source.true_shares()))
-        )
+    def after_turn() -> None:
+        # The demo is too quick to wait a second for each batch of labels.
+        loop.settle()
+        view, truth = loop.tracker.view(), source.true_shares()
+        if console.is_terminal:
+            live.update(_panel(view, truth))
+        elif source.sent % _LINE_EVERY_EVENTS == 0:
+            console.print(_line(view, truth), markup=False)
+        if (estimate := view.segments[0].estimate) is not None:
+            act = bisect_left(_ACTS_END, source.sent)
+            seen[act] = truth.get(_WATCHED, 0), estimate.ratios[_WATCHED]
+        if source.sent == HIDDEN_FROM:
+            console.print(
+                f"\nNow {HIDDEN_SHARE:.0%} of the rows that look normal are anomalies too, which "
+                f"no field shows.\nTheir labels follow, {LABEL_DELAY:,} events late.\n"
+            )
+
+    with Live(console=console, refresh_per_second=8, auto_refresh=console.is_terminal) as live:
+        daemon.run(after_turn=after_turn)
+    return seen
 
 
 def _alarm_state(whole: SegmentView) -> Text:
@@ -112,13 +149,13 @@ def _panel(view: StreamView, truth: Mapping[str, float]) -> Group:
     return Group(table, Text.assemble(f"\n {view.events:,} events: ", _alarm_state(whole)))
 
 
-def _summary(daemon: Daemon, source: DemoSource) -> str:
+def _summary(daemon: Daemon, seen: _Seen) -> str:
     lines = ["", "Summary"]
-    if (estimate := daemon.snapshot().stream.segments[0].estimate) is not None:
+    if 0 in seen:
+        true, estimated = seen[0]
         lines.append(
-            f"  Anomalies in the last {estimate.events:,} events: true "
-            f"{source.true_shares().get(_WATCHED, 0):.1%}, estimated "
-            f"{estimate.ratios[_WATCHED]:.1%}."
+            f"  Anomalies in a window of {WINDOW:,} events: true {true:.1%}, "
+            f"estimated {estimated:.1%}."
         )
     alarms = [spell.began for spell in daemon.history.past().spells]
     times = [a.time for a in alarms if a.class_name == _WATCHED and isinstance(a.time, int)]
@@ -128,5 +165,8 @@ def _summary(daemon: Daemon, source: DemoSource) -> str:
         lines.append(f"  The shift alarm fired {caught[0]:,} events after it.")
     else:
         lines.append("  No shift alarm fired.")
+    for act, when in ((1, "The hidden fault, before any label"), (2, "With late labels")):
+        if act in seen:
+            lines.append(f"  {when}: {seen[act][1]:.1%} for a true {seen[act][0]:.1%}.")
     lines.append("Next: driftcr demo --keep-going, or driftcr fit on a labelled file of your own.")
     return "\n".join(lines)

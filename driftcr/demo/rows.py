@@ -4,6 +4,8 @@ import numpy as np
 
 USUAL_SHARE = 0.07
 SHIFTED_SHARE = 0.25
+# Of the rows that look normal, once a fault has begun that the sensors do not show.
+HIDDEN_SHARE = 0.2
 
 _REFERENCE_ROWS = 5000
 
@@ -27,10 +29,15 @@ class DemoRows:
     def reference_rows(self) -> tuple[list[Row], list[str]]:
         return self._labelled(self._for_reference)
 
-    def draw(self, count: int, anomaly_share: float) -> tuple[list[Row], list[str]]:
+    def draw(self, count: int, anomaly_share: float, hidden: float) -> tuple[list[Row], list[str]]:
+        """A share `hidden` of the normal rows are then called anomalies too."""
         anomalies = self._rng.choice(self._anomalies, count)
         normals = self._rng.choice(self._normals, count)
-        return self._labelled(np.where(self._rng.random(count) < anomaly_share, anomalies, normals))
+        which = np.where(self._rng.random(count) < anomaly_share, anomalies, normals)
+        rows, labels = self._labelled(which)
+        if hidden:
+            labels = np.where(self._rng.random(count) < hidden, "anomaly", labels).tolist()
+        return rows, labels
 
     def _labelled(self, which: np.ndarray) -> tuple[list[Row], list[str]]:
         labels = ["anomaly" if self._is_anomaly[i] else "normal" for i in which]

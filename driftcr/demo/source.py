@@ -2,62 +2,32 @@
 
 import json
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 from driftcr.daemon.clock import Clock
 from driftcr.data.types import State
-from driftcr.demo.rows import SHIFTED_SHARE, USUAL_SHARE, DemoRows
+from driftcr.demo.rows import HIDDEN_SHARE, SHIFTED_SHARE, USUAL_SHARE, DemoRows
 from driftcr.io.source import Chunk, SourceStatus
 
 PANE = 100
 WINDOW = 5_000
-# The mix changes after each stretch of this many events.
+# The mix changes after this many events.
 STRETCH = 15_000
-# Enough for the window to hold shifted events alone.
-TOTAL = STRETCH + 2 * WINDOW
+# Once the window holds shifted events alone, a fault begins that only labels can show.
+HIDDEN_FROM = STRETCH + 2 * WINDOW
+LABEL_DELAY = WINDOW
+TOTAL = HIDDEN_FROM + 6 * WINDOW
 
 _EVENTS_PER_S = 2_500
+# The correction takes several windows, so that part is played faster.
+_LATER_EVENTS_PER_S = 5_000
 
 
-class DemoSource:
-    """It keeps the labels to itself; `true_shares` is for the terminal alone."""
-
-    name = "the demo's Shuttle rows"
-
-    def __init__(self, rows: DemoRows, clock: Clock, *, endless: bool) -> None:
-        self.sent = 0
-        self._rows = rows
-        self._clock = clock
-        self._endless = endless
-        self._began_s = clock.steady_s()
-        self._labels: deque[str] = deque(maxlen=WINDOW)
-
-    @property
-    def shifted(self) -> bool:
-        return self.sent // STRETCH % 2 == 1
-
-    def true_shares(self) -> dict[str, float]:
-        """Of the last window of events."""
-        return {name: self._labels.count(name) / len(self._labels) for name in set(self._labels)}
-
-    def poll(self, timeout_s: float) -> list[Chunk]:
-        wait_s = self._began_s + self.sent / _EVENTS_PER_S - self._clock.steady_s()
-        self._clock.sleep(max(wait_s, 0))
-        rows, labels = self._rows.draw(PANE, SHIFTED_SHARE if self.shifted else USUAL_SHARE)
-        self._labels.extend(labels)
-        places = range(self.sent + 1, self.sent + PANE + 1)
-        self.sent += PANE
-        return [Chunk([json.dumps(row).encode() for row in rows], places)]
-
-    def status(self) -> SourceStatus:
-        ended = self.sent >= TOTAL and not self._endless
-        return SourceStatus(up=True, caught_up=frozenset({0}), ended=ended)
-
-    def seek(self, position: State | None) -> None:
-        self._began_s = self._clock.steady_s()
+class _Played:
+    """What a source need not do, if it has one partition and never resumes."""
 
     def position(self) -> State:
-        return {"sent": self.sent}
+        return {}
 
     def hold_back(self, partitions: Collection[int]) -> None:
         """A single partition is never ahead."""
@@ -67,3 +37,74 @@ class DemoSource:
 
     def close(self) -> None:
         """It holds nothing open."""
+
+
+class DemoSource(_Played):
+    """It holds labels back for `DemoLabels`; `true_shares` is for the terminal alone."""
+
+    name = "the demo's Shuttle rows"
+
+    def __init__(self, rows: DemoRows, clock: Clock, *, endless: bool) -> None:
+        self.sent = 0
+        self._rows = rows
+        self._clock = clock
+        self._endless = endless
+        self._due_s = clock.steady_s()
+        # Records of labels, each batch with the count of events at which it may be read.
+        self.held: deque[tuple[int, Chunk]] = deque()
+        self._labels: deque[str] = deque(maxlen=WINDOW)
+
+    @property
+    def shifted(self) -> bool:
+        if self.sent < TOTAL:
+            return self.sent >= STRETCH
+        return (self.sent - TOTAL) // STRETCH % 2 == 1
+
+    def true_shares(self) -> dict[str, float]:
+        """Of the last window of events."""
+        return {name: self._labels.count(name) / len(self._labels) for name in set(self._labels)}
+
+    def poll(self, timeout_s: float) -> list[Chunk]:
+        self._clock.sleep(max(self._due_s - self._clock.steady_s(), 0))
+        hidden = self.sent >= HIDDEN_FROM
+        self._due_s += PANE / (_LATER_EVENTS_PER_S if hidden else _EVENTS_PER_S)
+        share = SHIFTED_SHARE if self.shifted else USUAL_SHARE
+        rows, labels = self._rows.draw(PANE, share, HIDDEN_SHARE * hidden)
+        self._labels.extend(labels)
+        ids = range(self.sent + 1, self.sent + PANE + 1)
+        self.sent += PANE
+        if hidden:
+            records = ({"label": label} for label in labels)
+            self.held.append((self.sent + LABEL_DELAY, _chunk(records, ids)))
+        return [_chunk(rows, ids)]
+
+    def status(self) -> SourceStatus:
+        ended = self.sent >= TOTAL and not self._endless
+        return SourceStatus(up=True, caught_up=frozenset({0}), ended=ended)
+
+    def seek(self, position: State | None) -> None:
+        self._due_s = self._clock.steady_s()
+
+
+class DemoLabels(_Played):
+    """An id and a label for each event since the hidden fault began, LABEL_DELAY events late."""
+
+    name = "the demo's late labels"
+
+    def __init__(self, events: DemoSource) -> None:
+        self._events = events
+
+    def poll(self, timeout_s: float) -> list[Chunk]:
+        held = self._events.held
+        return [held.popleft()[1]] if held and held[0][0] <= self._events.sent else []
+
+    def status(self) -> SourceStatus:
+        return SourceStatus(up=True, caught_up=frozenset({0}))
+
+    def seek(self, position: State | None) -> None:
+        """The demo has no past."""
+
+
+def _chunk(records: Iterable[Mapping[str, object]], ids: range) -> Chunk:
+    pairs = zip(records, ids, strict=True)
+    return Chunk([json.dumps({"id": id, **record}).encode() for record, id in pairs], ids)

@@ -96,19 +96,21 @@ class Blend:
         self._known = len(evidence)
         self._guesses = Guesses(evidence, shares, means, unit)
         stride = max(min(round(unit), len(evidence) // _ERRORS), 1)
-        past = evidence.take(np.arange(len(evidence))[::-stride][:_PLAYED][::-1])
-        known = np.searchsorted(evidence.periods, past.periods - lag, side="right")
+        rows = np.arange(len(evidence))[::-stride][:_PLAYED][::-1]
+        past = evidence.take(rows)
+        known = _known_by(evidence.periods, lag)[rows]
         guesses = self._guesses.at(known, past.posterior, past.mix, past.estimate)
         weights = _weights(guesses - past.truth[:, None])
         self._weights = weights[-1]
 
-        weights = weights[np.searchsorted(past.periods, past.periods - lag, side="right")]
         # A blend that had no labels yet says little about one that has.
         recent = slice(-int(np.clip((known > 0).sum(), _FEWEST_ERRORS, _ERRORS)), None)
+        weights = weights[_known_by(past.periods, lag)]
         said, spread = (values[recent] for values in _blended(guesses, weights))
         past = past.take(recent)
-        gaps = past.estimate - said
-        self._gaps = np.minimum(gaps.min(axis=0), 0), np.maximum(gaps.max(axis=0), 0)
+        off_by = (past.estimate - past.truth)[-USUAL_LAG:].mean(axis=0)
+        gaps = np.vstack([past.estimate - said, off_by])
+        self._gaps = gaps.min(axis=0), gaps.max(axis=0)
         self._spread = spread.mean(axis=0) + 1e-6
         errors = np.abs(said - past.truth)
         # Errors are larger where the guesses disagree, so they are measured against that.
@@ -153,6 +155,16 @@ def fading_sums(values: Floats, half_life: float) -> Floats:
         growth = growth.reshape(-1, *[1] * (values.ndim - 1))
         sums[start + 1 :][: len(block)] = (sums[start] + np.cumsum(block * growth, axis=0)) / growth
     return sums
+
+
+def _known_by(periods: Ints, lag: int) -> Ints:
+    """How many periods' labels each period would have had.
+
+    For as long as the lag, the first would have had none, and a guess that needs labels would be
+    judged without them. So each is given at least the older half of those before it.
+    """
+    known = np.searchsorted(periods, periods - lag, side="right")
+    return np.maximum(known, np.arange(1, len(periods) + 1) // 2)
 
 
 def _weights(errors: Floats) -> Floats:

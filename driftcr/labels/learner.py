@@ -63,7 +63,7 @@ class Labels:
     weights: Floats
 
 
-@dataclass(frozen=True)
+@dataclass
 class Lesson:
     """What one segment's labels teach, for the windows of one period."""
 
@@ -72,6 +72,8 @@ class Lesson:
     selective: int
     unfinished: int
     blend: Blend | None
+    # Made when it is first asked for.
+    audit: SegmentAudit | None = None
 
 
 class Learner:
@@ -209,8 +211,11 @@ class Learner:
     def view(self, names: Iterable[str], pane: int, now: int | None) -> LabelsView:
         audits: dict[str, SegmentAudit] = {}
         for name in names:
-            if lesson := self.lesson(name, pane):
-                audits[name] = audit_segment(
+            key = self._key(name, pane)
+            if (lesson := self._lesson(key)) is None:
+                continue
+            if lesson.audit is None:
+                lesson.audit = audit_segment(
                     lesson.evidence,
                     self._reference.classes,
                     self._settings,
@@ -218,6 +223,7 @@ class Learner:
                     selective=lesson.selective,
                     unfinished=lesson.unfinished,
                 )
+            audits[name] = lesson.audit
         return LabelsView(
             outcomes=dict(self.outcomes),
             new_classes=dict(self.new_classes),

@@ -42,6 +42,10 @@ class SegmentAudit:
     truth: Mapping[str, Sequence[float]] | None = None
 
     @property
+    def recent(self) -> int:
+        return min(self.periods, RECENT_PERIODS)
+
+    @property
     def biased(self) -> bool:
         return self.selective > self.periods
 

@@ -8,7 +8,6 @@ import numpy as np
 from driftcr.data.ids import NO_ID
 from driftcr.data.rows import Events, Rows
 from driftcr.data.types import Floats, Floats32, Ints
-from driftcr.model.embedding import BLOCK_EVENTS
 from driftcr.model.reference import Reference
 from driftcr.stream.panes import number_segments
 
@@ -50,9 +49,6 @@ class Readings:
         return EventReadings(events.keys[some], times[some], names, segments[some], readings)
 
     def of_rows(self, rows: Rows) -> Floats32:
-        readings = np.empty((len(rows), self.width), np.float32)
-        for start in range(0, len(rows), BLOCK_EVENTS):
-            block = slice(start, start + BLOCK_EVENTS)
-            features = self._embedding.tuned.features(np.ascontiguousarray(rows.values[block].T))
-            readings[block] = self._solver.posterior(features.T.astype(np.float64))
-        return readings
+        tuned = self._embedding.with_tuned(rows).tuned
+        assert tuned is not None
+        return self._solver.posterior(tuned.astype(np.float64)).astype(np.float32)

@@ -142,13 +142,24 @@ class Embedding:
             _add_runs(sums, *self._features(rows.take(which)), groups[which])
         return sums
 
+    def with_tuned(self, rows: Rows) -> Rows:
+        """The same rows with their tuned features, which `sum_groups` then need not work out."""
+        if rows.tuned is not None:
+            return rows
+        tuned = np.empty((self.tuned.width, len(rows)), np.float32)
+        for start in range(0, len(rows), BLOCK_EVENTS):
+            block = slice(start, start + BLOCK_EVENTS)
+            tuned[:, block] = self.tuned.features(np.ascontiguousarray(rows.values[block].T))
+        return Rows(rows.values, rows.missing, tuned.T)
+
     def check_features(self, rows: Rows) -> Floats32:
         """The checked blocks, one column an event."""
         return self._check_features(np.ascontiguousarray(rows.values.T), rows)
 
     def _features(self, rows: Rows) -> tuple[Floats, Floats32]:
         columns: Floats32 = np.ascontiguousarray(rows.values.T)
-        return self.tuned.features(columns).astype(np.float64), self._check_features(columns, rows)
+        tuned = self.tuned.features(columns) if rows.tuned is None else rows.tuned.T
+        return tuned.astype(np.float64), self._check_features(columns, rows)
 
     def _check_features(self, columns: Floats32, rows: Rows) -> Floats32:
         out = np.empty((self.checked.stop - self.checked.start, len(rows)), np.float32)

@@ -13,6 +13,7 @@ from driftcr.errors import quote
 from driftcr.io.decode import DecoderUnavailableError
 from driftcr.io.source import Chunk
 from driftcr.model.reference import Reference
+from driftcr.scaleout.sketch_ids import read_ids
 from driftcr.scaleout.sketch_record import Header, Recipe, Sketch, decode
 from driftcr.storage.container import DamagedError, NewerFormatError
 from driftcr.stream.panes import PaneSums
@@ -165,6 +166,7 @@ class SketchIntake:
             written_us = int(chunk.timestamps_us[position])
             self._heartbeats.hear(header, chunk.partition, written_us, now_us)
             self._rejected.update(header.rejected)
+            self._take_ids(header, tracker)
             if len(sums) or header.rejected:
                 tracker.expect(range(header.partitions))
                 rejected = sum(header.rejected.values())
@@ -238,6 +240,16 @@ class SketchIntake:
                 *(last.end, header.start - 1, header.topic, header.partition),
             )
         return True
+
+    def _take_ids(self, header: Header, tracker: Tracker) -> None:
+        if tracker.learner is None or "ids" not in header.extras:
+            return
+        try:
+            width = tracker.learner.readings.width
+            tracker.identified.append(read_ids(header.extras["ids"], tracker.reference, width))
+        except ValueError as error:
+            self._incidents["sketch_refused"] += 1
+            log.error("Refused the ids of a sketch: %s", error)
 
     def _difference(self, header: Header, sums: PaneSums) -> str | None:
         if header.recipe != self._recipe:

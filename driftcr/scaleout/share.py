@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from driftcr.io.decode import Decoder
 from driftcr.io.kafka.group import Claim
 from driftcr.io.source import Chunk
 from driftcr.model.reference import Reference
+from driftcr.scaleout.sketch_ids import GatheredIds
 from driftcr.scaleout.sketch_record import Header, Recipe, encode
 from driftcr.stream.panes import OpenPanes, PaneSums, sum_rows
 from driftcr.stream.settings import Settings
@@ -22,7 +23,7 @@ from driftcr.stream.settings import Settings
 _QUIET_AFTER_S = 1.0
 _FLUSH_EVERY_S = (0.5, 5.0)
 # Rows of sums that are worth a transaction before its time, which also bounds memory.
-_FULL_ROWS = 2048
+_FULL_ROWS, _FULL_ID_BYTES = 2048, 4 << 20
 # A record vouches for its partition through one missed heartbeat and a slow transaction.
 _VALID_FLUSHES, _VALID_SLACK_S = 2, 2.0
 
@@ -32,11 +33,15 @@ class Gathered:
 
     def __init__(self, reference: Reference, settings: Settings) -> None:
         self.panes = OpenPanes(reference.embedding.width, settings.max_segments)
+        self.ids = GatheredIds(reference)
         self._reference = reference
         self._settings = settings
         self._times = [np.zeros(0, np.int64)]
 
     def add(self, events: Events) -> None:
+        if events.keys is not None:
+            events = replace(events, rows=self._reference.embedding.with_tuned(events.rows))
+            self.ids.add(events)
         assert events.times_us is not None
         rows, times = events.rows, events.times_us
         self.panes.add(sum_rows(self._reference, self._settings, rows, times, events.segments), ())
@@ -92,6 +97,8 @@ class Share:
 
     @property
     def full(self) -> bool:
+        if sum(sums.ids.size_bytes for sums in self._sums.values()) >= _FULL_ID_BYTES:
+            return True
         return sum(len(sums.panes) for sums in self._sums.values()) >= _FULL_ROWS
 
     def read(self, timeout_s: float) -> None:
@@ -138,7 +145,8 @@ class Share:
                 rejected=dict(rejected),
             )
             self._starts[partition] = end
-            batch.records[partition] = encode(header, sums, times_us)
+            ids = self._sums[partition].ids.drain()
+            batch.records[partition] = encode(header, sums, times_us, ids)
             batch.events += int(sums.counts.sum())
             batch.rejected += rejected
         self._caught_up_at_s, self._unreadable = {}, set()

@@ -102,14 +102,27 @@ class History:
             past = self._with_ended(past, ended)
         self._past = self._bounded(past, settings)
 
-    def record_truth(self, segment: str, time: Time, shares: Mapping[str, float]) -> None:
-        """Add the true shares of the window that ended at `time`, if its point is still kept."""
-        past = self._past
-        points = past.series.get(segment)
-        if points is not None and (found := points["time"] == tick(time)).any():
-            points = points.copy()
-            points["truth"][found] = [shares.get(name, np.nan) for name in past.classes]
-            self._past = replace(past, series={**past.series, segment: points})
+    def record_truth(
+        self,
+        segment: str,
+        times: Sequence[Time],
+        shares: Mapping[str, Sequence[float]],
+        window: int,
+    ) -> None:
+        """Add the true shares of windows that ended at these times, and of those between."""
+        past, ends = self._past, np.array([tick(time) for time in times])
+        if (points := past.series.get(segment)) is None:
+            return
+        after = np.minimum(np.searchsorted(ends, points["time"]), len(ends) - 1)
+        early = ends[after] - points["time"]
+        between = (early > 0) & (np.diff(ends, prepend=ends[0])[after] == window)
+        known, points = (early == 0) | between, points.copy()
+        for column, name in enumerate(past.classes):
+            if name in shares:
+                points["truth"][known, column] = np.interp(
+                    points["time"][known], ends, shares[name]
+                )
+        self._past = replace(past, series={**past.series, segment: points})
 
     def record_examples(self, alarm: Alarm, examples: Sequence[str]) -> None:
         def given(spell: Spell) -> Spell:

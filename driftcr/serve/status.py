@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from driftcr.serve.label_status import label_status
 from driftcr.serve.scene import Scene
 from driftcr.serve.snapshot import Snapshot
 from driftcr.serve.story import Status, stories, why_doubted
@@ -25,7 +26,7 @@ def live_status(scene: Scene, now_s: float) -> list[Status]:
         findings = [replace(doubts[0], title=f"No alarm, but {doubts[0].title.lower()}")]
     else:
         findings = [Status("ok", "No shift in the mix", "No alarm is firing.")]
-    return findings + _late_checkpoint(scene.snapshot, now_s)
+    return findings + label_status(scene, now_s) + _late_checkpoint(scene.snapshot, now_s)
 
 
 def replay_status(scene: Scene, alarms: int, firing: int) -> list[Status]:
@@ -41,6 +42,7 @@ def replay_status(scene: Scene, alarms: int, firing: int) -> list[Status]:
         findings = []
     else:
         findings = [Status("ok", f"No alarm in {events}", "No shift in the mix was found.")]
+    findings += label_status(scene)
     return findings + _deafness(scene) + ([] if scene.firing else _doubts(scene))
 
 

@@ -103,6 +103,13 @@ def duration(ticks: int, timed: bool) -> str:
     return f"{round(ticks / 1e6 / size, 1):,g} {unit}"
 
 
+def rough_duration(ticks: float, timed: bool) -> str:
+    if not timed:
+        return count(round(ticks), "event")
+    unit, size = _unit(ticks / 1e6)
+    return f"{round(ticks / 1e6 / size):,} {unit}"
+
+
 def ago(then_s: float | None, now_s: float) -> str:
     """
     >>> ago(0, 5), ago(0, 7_500), ago(None, 5)

@@ -66,6 +66,8 @@ class Tracker:
     def add(self, events: Events, *, partition: int = 0, now_us: int | None = None) -> None:
         """Count events. `now_us` is the wall clock, if they are being read live."""
         self._views.pop(True, None)
+        if self.learner and (events.labels is not None or events.keys is not None):
+            events = replace(events, rows=self.reference.embedding.with_tuned(events.rows))
         if events.labels is not None and self.settings.label_delay is not None:
             self.learn(events, self.times_of(events))
         if events.keys is not None and self.learner:

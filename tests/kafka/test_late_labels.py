@@ -72,3 +72,18 @@ def test_twenty_kills_change_nothing(broker, reference_file, tmp_path):
     }
     assert killed["estimates"][0]["ratios"]["fraud"] == pytest.approx(TRUE_SHARE, abs=0.06)
     assert_agree(killed, run_to_end(reference_file, tmp_path / "unbroken", *flags))
+
+
+def test_workers_give_the_result_of_one_daemon(broker, reference_file, tmp_path):
+    events, labels, sketches = (broker.create_topic(partitions=PARTITIONS) for _ in range(3))
+    spread(broker, events, as_payloads(EVENTS), PARTITIONS)
+    send_labels(broker, labels, LABELS)
+    topics = "--source", broker.url(events), "--sink", broker.url(sketches)
+    run_driftcr(
+        "sketch", reference_file, *topics, *SHARED, "--listen", "127.0.0.1:0", "--exit-at-end"
+    )
+    late = "--labels", broker.url(labels), "--label", "verdict", *SHARED
+    merged = "--source", broker.url(sketches), "--format", "sketch"
+    ours = run_to_end(reference_file, tmp_path / "merged", *merged, *late)
+    assert ours["counted"]["learned"] == len(EVENTS)
+    assert_agree(ours, run_to_end(reference_file, tmp_path / "one", *topics[:2], *late))

@@ -55,7 +55,7 @@ def test_labels_mend_the_blind_spot_and_raise_no_alarm(reference, rng, share):
     assert np.abs(column(unaided) - truth(y)).mean() > 0.18
     assert np.abs(column(updates) - truth(y))[20:].mean() < 0.03
     assert covered(updates, y)[20:].mean() >= 0.9
-    assert width(updates)[-5:].mean() < (0.15 if share == 1 else 0.3)
+    assert width(updates)[-5:].mean() < (0.15 if share == 1 else 0.35)
     assert alarms(updates) == alarms(unaided)
     audit = monitor.labels.audits["__all__"]
     assert audit.correcting

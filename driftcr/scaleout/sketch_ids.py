@@ -1,0 +1,74 @@
+"""The ids and readings of a worker's events, as extras of its sketch records."""
+
+import json
+
+import numpy as np
+
+from driftcr.data.rows import Events
+from driftcr.data.types import State
+from driftcr.labels.readings import EventReadings, Readings
+from driftcr.model.reference import Reference
+
+_RECORD_BYTES = 400_000
+
+
+class GatheredIds:
+    """One partition's, since its last record."""
+
+    def __init__(self, reference: Reference) -> None:
+        self._readings, self._fingerprint = Readings(reference), reference.fingerprint
+        self._parts: list[EventReadings] = []
+        self.size_bytes = 0
+
+    def add(self, events: Events) -> None:
+        assert events.times_us is not None
+        part = self._readings.by_id(events, events.times_us)
+        self._parts.append(part)
+        self.size_bytes += len(part.keys) * self._event_bytes
+
+    def drain(self) -> list[State]:
+        parts, self._parts, self.size_bytes = self._parts, [], 0
+        if not parts:
+            return []
+        keys, times, readings = (
+            np.concatenate(column)
+            for column in zip(*((p.keys, p.times, p.readings) for p in parts), strict=True)
+        )
+        numbers: dict[str, int] = {}
+        codes = [[numbers.setdefault(name, len(numbers)) for name in p.names] for p in parts]
+        segments = np.concatenate(
+            [np.array(own, np.int32)[p.segments] for own, p in zip(codes, parts, strict=True)]
+        )
+        names = list(numbers)
+        # Where the names are too many to ride along, each event may bring a new one.
+        crowded = len(json.dumps(names)) > _RECORD_BYTES
+        size = self._event_bytes + crowded * max(len(json.dumps(name)) for name in [*names, ""])
+        step, extras = max(_RECORD_BYTES // size, 1), []
+        for rows in (slice(at, at + step) for at in range(0, len(keys), step)):
+            used, own = np.unique(segments[rows], return_inverse=True)
+            ids = {"keys": keys[rows], "times": times[rows], "readings": readings[rows]}
+            whose = {"names": [names[at] for at in used], "segments": own.astype(np.int32)}
+            extras.append({"ids": {"reference": self._fingerprint, **ids, **whose}})
+        return extras
+
+    @property
+    def _event_bytes(self) -> int:
+        return 20 + 4 * self._readings.width
+
+
+def read_ids(state: State, reference: Reference, width: int) -> EventReadings:
+    """Raises ValueError, with the reason, if they cannot be used."""
+    try:
+        if state["reference"] != reference.fingerprint:
+            raise ValueError("their worker has another reference")
+        keys, times, segments = (
+            state[key].astype(np.int64) for key in ("keys", "times", "segments")
+        )
+        names, readings = list(map(str, state["names"])), state["readings"]
+        fits = keys.shape == times.shape == segments.shape and readings.shape == (len(keys), width)
+        fits = fits and keys.min() >= 0 and 0 <= segments.min() <= segments.max() < len(names)
+    except (KeyError, TypeError, AttributeError):
+        fits = False
+    if not (fits and np.isfinite(readings).all()):
+        raise ValueError("they are damaged")
+    return EventReadings(keys, times, names, segments, readings)
