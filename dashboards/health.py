@@ -115,11 +115,22 @@ def _staleness() -> list[Panel]:
     return [
         graph(
             "Staleness",
-            "Age of the newest event and of the estimate. If only the estimate ages, "
-            "one partition's time is holding the others back.",
+            "Age of the newest event, and of the estimate.",
             "s",
             {"newest event": _age("event"), "estimate": _age("estimate")},
-        ).span(8),
+        ).span(6),
+        graph(
+            "Results lag",
+            "How far results trail the newest event. Far above a pane and the grace, a partition "
+            "that is behind or cannot be read is holding them back.",
+            "s",
+            {
+                "lag": f"max(driftcr_results_lag_seconds{MONITOR})",
+                "pane and grace": f"max(driftcr_estimate_delay_seconds{MONITOR})",
+            },
+        )
+        .min(0)
+        .span(6),
         graph(
             "Checkpoint age",
             "It should fall back to zero at every interval.",
@@ -130,7 +141,7 @@ def _staleness() -> list[Panel]:
             },
         )
         .min(0)
-        .span(8),
+        .span(6),
         graph(
             "Failed checkpoints",
             "Writes that failed, as on a full disk. Counting goes on in memory.",
@@ -139,7 +150,7 @@ def _staleness() -> list[Panel]:
         )
         .min(0)
         .axis_soft_max(1)
-        .span(8),
+        .span(6),
     ]
 
 

@@ -21,10 +21,10 @@ receivers:
 inhibit_rules:
   # During an outage the statistics are stale, and the lesser health alerts are its symptoms.
   - source_matchers: [alertname="DriftcrDown"]
-    target_matchers: ['alertname=~"Driftcr(RatioShift|Misfit|NoEvents|EstimateStale|ConsumerLagging)"']
+    target_matchers: ['alertname=~"Driftcr(RatioShift|Misfit|NoEvents|EstimateStale|ResultsLagging|ConsumerLagging)"']
     equal: [job, instance]
   - source_matchers: ['alertname=~"Driftcr(MonitorDown|SourceDown|ConsumerStalled)"']
-    target_matchers: ['alertname=~"Driftcr(RatioShift|Misfit|NoEvents|EstimateStale|ConsumerLagging)"']
+    target_matchers: ['alertname=~"Driftcr(RatioShift|Misfit|NoEvents|EstimateStale|ResultsLagging|ConsumerLagging)"']
     equal: [job, instance, monitor]
   - source_matchers: [alertname="DriftcrSourceDown"]
     target_matchers: ['alertname=~"Driftcr(ConsumerStalled|CheckpointFailing)"']

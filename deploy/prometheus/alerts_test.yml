@@ -221,6 +221,24 @@ tests:
               description: Monitor "pay" has made no estimate for 20m 0s.
               runbook_url: docs/runbook.md#driftcrestimatestale
 
+  - name: results fall behind, and then the daemon works through a backlog
+    interval: 1m
+    input_series:
+      - {series: 'driftcr_results_lag_seconds{job="driftcr", instance="a", monitor="pay"}', values: 38x9 600x30}
+      - {series: 'driftcr_estimate_delay_seconds{job="driftcr", instance="a", monitor="pay"}', values: 40x40}
+      - {series: 'driftcr_catching_up{job="driftcr", instance="a", monitor="pay"}', values: 0x29 1x10}
+    alert_rule_test:
+      - {alertname: DriftcrResultsLagging, eval_time: 12m}
+      - alertname: DriftcrResultsLagging
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: driftcr, instance: a, monitor: pay}
+            exp_annotations:
+              summary: Results lag far behind the newest event.
+              description: The results of monitor "pay" trail its newest event by 10m 0s.
+              runbook_url: docs/runbook.md#driftcrresultslagging
+      - {alertname: DriftcrResultsLagging, eval_time: 35m}
+
   - name: a long pane is not staleness
     interval: 1m
     input_series:

@@ -129,6 +129,7 @@ class Publisher:
             started_s=self._started_s,
             last_event_s=self._last_event_s if timed else self.last_arrival_s,
             last_estimate_s=self._last_estimate_s,
+            results_lag_s=None if (lag_us := loop.tracker.lag_us) is None else lag_us / 1e6,
             last_checkpoint_s=checkpoints.last_saved_s if checkpoints else None,
             checkpoint_every_s=checkpoints.every_s if checkpoints else None,
             labels=labels,

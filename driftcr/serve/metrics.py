@@ -108,6 +108,8 @@ MONITOR: list[Metric[Snapshot]] = [
            lambda m: m.health.last_event_s),
     Metric("last_estimate_timestamp_seconds", "When the whole stream's estimate was last renewed.",
            lambda m: m.health.last_estimate_s),
+    Metric("results_lag_seconds", "From the start of the oldest open pane to the newest event.",
+           lambda m: m.health.results_lag_s),
     Metric("last_checkpoint_timestamp_seconds", "When the last checkpoint was written.",
            lambda m: m.health.last_checkpoint_s),
     Metric("checkpoint_failures_total", "Checkpoints that could not be written.",

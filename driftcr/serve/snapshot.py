@@ -43,6 +43,8 @@ class Health:
     last_event_s: float | None = None
     # When the whole stream's estimate was last renewed.
     last_estimate_s: float | None = None
+    # How far the closed panes trail the newest event; None on a row clock.
+    results_lag_s: float | None = None
     last_checkpoint_s: float | None = None
     # None without a state folder.
     checkpoint_every_s: float | None = None

@@ -41,7 +41,7 @@ def test_every_series_names_its_monitor():
 def test_what_is_not_defined_is_absent():
     unknown = dict.fromkeys(
         ["topic", "last_event_s", "last_estimate_s", "last_checkpoint_s", "checkpoint_every_s"]
-    )
+    ) | {"results_lag_s": None}
     names = {sample.name for sample in samples(snapshot(empty_segment(), **unknown))}
     assert {"driftcr_window_events", "driftcr_warming_up", "driftcr_events_total"} <= names
     assert not [n for n in names if re.search("class|alarm|misfit|trust|last_|checkpoint|lag", n)]

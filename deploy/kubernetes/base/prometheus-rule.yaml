@@ -138,6 +138,19 @@ spec:
               Monitor {{ printf "%q" $labels.monitor }} has made no estimate for
               {{ $value | humanizeDuration }}.
             runbook_url: docs/runbook.md#driftcrestimatestale
+        - alert: DriftcrResultsLagging
+          expr: |
+            driftcr_results_lag_seconds > driftcr_estimate_delay_seconds + 120
+              unless driftcr_catching_up == 1
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Results lag far behind the newest event.
+            description: >-
+              The results of monitor {{ printf "%q" $labels.monitor }} trail its newest event by
+              {{ $value | humanizeDuration }}.
+            runbook_url: docs/runbook.md#driftcrresultslagging
         - alert: DriftcrConsumerStalled
           expr: |
             sum without (topic, partition) (driftcr_consumer_lag_records) > 0
