@@ -19,6 +19,7 @@ from driftcr.config.wiring import (
 from driftcr.daemon.checkpoints import Checkpoints
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.loop import Loop
+from driftcr.daemon.room import check_room
 from driftcr.daemon.service import Daemon
 from driftcr.errors import InputError, quote
 from driftcr.io.kafka.shared import SharedTopics
@@ -43,7 +44,9 @@ class MonitorPlan:
     def check(self) -> None:
         config = self.config
         reference = load(reference_path(config))
-        build_intake(config, build_settings(config, live=True), reference)
+        settings = build_settings(config, live=True)
+        check_room(reference, settings)
+        build_intake(config, settings, reference)
         if config.labels is not None:
             build_label_decoder(config, reference)
         build_kafka_options(config)
@@ -54,6 +57,7 @@ class MonitorPlan:
         settings = build_settings(config, live=True)
         read_reference = partial(load, reference_path(config))
         reference = read_reference()
+        check_room(reference, settings)
         with ExitStack() as stack:
             checkpoints = None
             if config.state is not None:

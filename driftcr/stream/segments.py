@@ -29,7 +29,7 @@ class Closed:
     def __len__(self) -> int:
         return len(self.panes)
 
-    def take(self, which: slice | Bools) -> "Closed":
+    def take(self, which: slice | Bools | Ints) -> "Closed":
         return Closed(*(column[which] for column in self._columns()))
 
     @classmethod
@@ -140,11 +140,11 @@ def by_index(part: PaneSums, ages: Ints, indexes: Ints) -> Closed:
     panes = part.panes[rows]
     first, groups = group(panes, indexes, int(indexes.max()) + 1)
     counts = np.bincount(groups, part.counts[rows]).astype(np.int64)
-    sums = _add_groups(part.sums, rows, groups)
+    sums = add_groups(part.sums, rows, groups)
     return Closed(panes[first], ages[rows[first]], indexes[first], counts, sums)
 
 
-def _add_groups(values: Floats, rows: Ints, groups: Ints) -> Floats:
+def add_groups(values: Floats, rows: Ints, groups: Ints) -> Floats:
     """The sum of `values[rows]` in each group. Most groups have one row, and need no adding."""
     order = np.argsort(groups, kind="stable")
     rows, starts = rows[order], np.flatnonzero(run_starts(groups[order]))

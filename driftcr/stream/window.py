@@ -6,10 +6,30 @@ from dataclasses import replace
 import numpy as np
 
 from driftcr.data.types import Floats, Ints, State
-from driftcr.stream.panes import run_starts
-from driftcr.stream.segments import Closed
+from driftcr.stream.panes import group, run_starts
+from driftcr.stream.segments import Closed, add_groups
 
-_MOST_BLOCKS = 256
+# Windows that would take more than this keep their panes in steps of several.
+_EXACT_BYTES = 200_000_000
+# So a window is never short by more than 0.4%.
+_FEWEST_STEPS = 256
+# Rows that are worth an array of their own.
+_BLOCK_ROWS = 256
+
+
+def step_panes(panes: int, segments: int, width: int) -> int:
+    """How many panes leave a window together. `segments` includes the whole stream."""
+    too_much = -(-panes * segments * _row_bytes(width) // _EXACT_BYTES)
+    return max(min(1 << (too_much - 1).bit_length(), panes // _FEWEST_STEPS), 1)
+
+
+def window_bytes(panes: int, segments: int, width: int) -> int:
+    """The most that the windows take, in memory and in a checkpoint."""
+    return (panes // step_panes(panes, segments, width) + 3) * segments * _row_bytes(width)
+
+
+def _row_bytes(width: int) -> int:
+    return 4 * width + 32
 
 
 class Windows:
@@ -17,22 +37,29 @@ class Windows:
 
     Panes are kept in single precision, which halves memory and checkpoints. The totals are in
     double precision, and lose the same rounded numbers that they gained, so they do not drift.
+
+    Where that would take too much memory, consecutive panes are kept as one row, dated by the
+    first of them. They still enter one by one, and leave together.
     """
 
     def __init__(self, panes: int, width: int) -> None:
         self.counts = np.zeros(1, np.int64)
         self.sums = np.zeros((1, width))
         self._panes = panes
+        self._width = width
         self._kept: deque[Closed] = deque()
 
     def push(self, rows: Closed) -> tuple[Ints, Floats]:
         """Slide on to the last of these rows. Returns the window that ends at each of them."""
-        if (more := int(rows.slots.max()) + 1 - len(self.counts)) > 0:
+        known = len(self.counts)
+        if (more := int(rows.slots.max()) + 1 - known) > 0:
             self.counts = np.pad(self.counts, (0, more))
             self.sums = np.pad(self.sums, ((0, more), (0, 0)))
         rows = replace(rows, sums=rows.sums.astype(np.float32))
-        self._kept.append(rows)
-        return self._apply(self._pop(int(rows.panes[-1])), [rows])
+        self._kept.append(self._in_steps(rows, known))
+        windows = self._apply(self._pop(int(rows.panes[-1])), [rows])
+        self._tidy()
+        return windows
 
     def slide_to(self, pane: int) -> None:
         if leaving := self._pop(pane):
@@ -63,14 +90,59 @@ class Windows:
         return joined.panes, joined.counts, joined.sums
 
     def to_state(self) -> State:
-        # Blocks never change, so a few large ones are shared with the checkpoint, not copied.
-        blocks = self._kept if len(self._kept) <= _MOST_BLOCKS else [Closed.join(self._kept)]
-        kept = [block.to_state() for block in blocks]
+        # Blocks never change, so they are shared with the checkpoint, not copied.
+        kept = [block.to_state() for block in self._kept]
         return {"counts": self.counts.copy(), "sums": self.sums.copy(), "kept": kept}
 
     def restore(self, state: State) -> None:
         self.counts, self.sums = state["counts"].copy(), state["sums"].copy()
-        self._kept = deque(Closed.from_state(block) for block in state["kept"])
+        blocks, segments = [Closed.from_state(block) for block in state["kept"]], len(self.counts)
+        # Stored in format 1, or for a shorter window.
+        allowed = max(window_bytes(self._panes, segments, self._width), _EXACT_BYTES)
+        too_fine = sum(map(len, blocks)) * _row_bytes(self._width) > 1.25 * allowed
+        self._kept = deque()
+        for block in blocks:
+            for at in range(0, len(block), 16 * _BLOCK_ROWS):
+                part = block.take(slice(at, at + 16 * _BLOCK_ROWS))
+                self._kept.append(self._in_steps(part, segments) if too_fine else part)
+                self._tidy()
+
+    def _in_steps(self, rows: Closed, known: int) -> Closed:
+        """Dated by their steps, whose length follows the segments seen so far."""
+        if step_panes(self._panes, len(self.counts), self._width) == 1:
+            return rows
+        seen, which = np.unique(
+            np.maximum.accumulate(np.maximum(rows.slots + 1, known)), return_inverse=True
+        )
+        steps = np.array([step_panes(self._panes, n, self._width) for n in seen.tolist()])[which]
+        # A longer step must not reach back over rows that are already dated.
+        floor = self._kept[-1].panes[-1] if self._kept else np.iinfo(np.int64).min
+        starts = np.maximum.accumulate(np.maximum(rows.panes - rows.panes % steps, floor))
+        return replace(rows, panes=starts)
+
+    def _tidy(self) -> None:
+        """Join the newest block to what it continues, and add up the rows of each step."""
+        if not self._kept:
+            return
+        block = self._kept.pop()
+        stepped = step_panes(self._panes, len(self.counts), self._width) > 1
+        if self._kept and (len(self._kept[-1]) < _BLOCK_ROWS or stepped):
+            last = self._kept.pop()
+            cut = int(np.searchsorted(last.panes, block.panes[0]))
+            if cut >= _BLOCK_ROWS:
+                # A copy, which lets go of the rest.
+                self._kept.append(Closed.join([last.take(slice(cut))]))
+                last = last.take(slice(cut, None))
+            block = Closed.join([last, block])
+        self._kept.append(self._added_up(block) if stepped else block)
+
+    def _added_up(self, rows: Closed) -> Closed:
+        first, groups = group(rows.panes, rows.slots, len(self.counts))
+        exact = add_groups(rows.sums.astype(np.float64), np.arange(len(rows)), groups)
+        sums = exact.astype(np.float32)
+        np.add.at(self.sums, rows.slots[first], sums - exact)
+        counts = np.bincount(groups, rows.counts).astype(np.int64)
+        return replace(rows.take(first), counts=counts, sums=sums)
 
     def _pop(self, pane: int) -> list[Closed]:
         """The rows that a window ending at `pane` no longer holds."""
