@@ -67,10 +67,10 @@ def field_changes(
     if field.kind == "category":
         return changes + _levels(reference, field, owned, (was, now, noise))
     # A missing number is encoded as 0, which adds nothing to either moment.
-    own = [0, len(owned) // 2]
-    before, after = was[own] / present[1], now[own] / present[0]
-    if (np.abs(after - before) * present[0] ** 0.5 > _LEAST_Z * noise[own]).any():
-        changes += _number(field, before, after, squares[own[1]] / present[1])
+    before, after = was[:-1] / present[1], now[:-1] / present[0]
+    if (np.abs(after - before) * present[0] ** 0.5 > _LEAST_Z * noise[:-1]).any():
+        own = [0, len(owned) // 2]
+        changes += _number(field, before[own], after[own], squares[own[1]] / present[1])
     return changes
 
 
