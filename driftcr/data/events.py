@@ -49,6 +49,8 @@ class EventReader:
             first = {reject.position: reject for reject in reversed([*rejects, *more])}
             sound = ~np.isin(kept, list(first))
             rows, kept, rejects = rows.take(sound), kept[sound], sorted(first.values())
+        if names and rejects:
+            rejects = [_with_segment(reject, names[reject.position] or "") for reject in rejects]
         times_us = None if times_us is None else times_us[kept]
         keys = None if self.id is None else id_keys(table.require(self.id, "id"))[kept]
         return Events(rows, kept, rejects, times_us, _take(names, kept), _take(labels, kept), keys)
@@ -94,6 +96,10 @@ def crossed(values: Sequence[str | None]) -> str | None:
     if not any(values):
         return None
     return "/".join((v or NO_VALUE).replace("\\", "\\\\").replace("/", "\\/") for v in values)
+
+
+def _with_segment(reject: Reject, name: str) -> Reject:
+    return reject._replace(segment=name) if len(name) <= MAX_SEGMENT_CHARS else reject
 
 
 def _overlong(segments: Sequence[str | None]) -> list[Reject]:

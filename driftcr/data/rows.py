@@ -30,6 +30,8 @@ class Reject(NamedTuple):
     position: int
     reason: str
     detail: str
+    # Empty if it has none, or none that could be read.
+    segment: str = ""
 
 
 @dataclass(frozen=True)

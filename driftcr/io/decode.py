@@ -97,10 +97,10 @@ class Decoder:
     def _placed(self, rejects: Sequence[Reject], batch: Batch) -> list[Reject]:
         """At their records' positions. The first that has no fields says where they are."""
         placed = [r._replace(position=int(batch.origins[r.position])) for r in rejects]
-        for at, (position, reason, detail) in enumerate(placed):
-            if reason == "no_fields" or len(batch.table) == 1:
-                if advice := self._sightings.advice([position]):
-                    placed[at] = Reject(position, reason, f"{detail}; {advice}")
+        for at, reject in enumerate(placed):
+            if reject.reason == "no_fields" or len(batch.table) == 1:
+                if advice := self._sightings.advice([reject.position]):
+                    placed[at] = reject._replace(detail=f"{reject.detail}; {advice}")
                 break
         return placed
 

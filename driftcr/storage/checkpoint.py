@@ -1,7 +1,5 @@
 """The checkpoint's format, and how one of format 1 becomes one of today's."""
 
-import numpy as np
-
 from driftcr.data.types import State
 from driftcr.storage.container import Format, unpack, version_of
 from driftcr.stream.panes import PaneSums
@@ -55,7 +53,7 @@ def _inlet_from_format_1(old: State) -> State:
         **{key: old[key] for key in ("closed", "events", "row", "dropped")},
         "counted": old["counted"] + sum(int(part.counts.sum()) for part in held),
         "open": PaneSums.join([PaneSums.from_state(old["open"]), *held]).to_state(),
-        "left_out": np.zeros((0, 2), np.int64),
+        "left_out": [],
         "awaited": [],
         "watermark": {"time": NEVER, "newest": NEVER, "arrivals": [], "clocks": clocks},
     }

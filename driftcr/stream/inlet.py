@@ -1,8 +1,7 @@
 """From events to closed panes: what the watermark lets in, and what is left out on the way."""
 
 import math
-from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -10,12 +9,15 @@ from driftcr.data.rows import Events
 from driftcr.data.types import Bools, Ints, State
 from driftcr.errors import InputError
 from driftcr.model.reference import Reference
+from driftcr.stream.left_out import LeftOut
 from driftcr.stream.panes import OpenPanes, PaneSums, sum_rows
 from driftcr.stream.settings import Settings
 from driftcr.stream.watermark import NEVER, Reading, Watermark, reach
 
 # Partitions may drift apart until this many rows of sums are open.
 _ROOMY_ROWS = 4096
+
+_Names = Sequence[str | None] | None
 
 
 class Inlet:
@@ -35,8 +37,7 @@ class Inlet:
         self._followed = followed
         self._counted = 0
         self._open = OpenPanes(reference.embedding.width, settings.max_segments)
-        # Rejected events, by the pane that the stream was in when they came.
-        self._left_out: Counter[int] = Counter()
+        self.left_out = LeftOut(settings)
         # Partitions whose sums have come, and whose times are still to follow.
         self._awaited: set[int] = set()
 
@@ -63,21 +64,13 @@ class Inlet:
             return None
         return max(latest - self._open.first_pane * self._settings.pane, 0) if self._open else 0
 
-    def left_out(self, panes: Ints) -> Ints:
-        """The rejected events of the window that ends at each of these panes."""
-        if not self._left_out:
-            return np.zeros(len(panes), np.int64)
-        known, counts = np.array(sorted(self._left_out.items()), np.int64).T
-        totals = np.concatenate([[0], np.cumsum(counts)])
-        edges = np.searchsorted(known, [panes, panes - self._settings.window_panes], side="right")
-        return np.asarray(totals[edges[0]] - totals[edges[1]])
-
     def add(self, events: Events, partition: int, now_us: int | None) -> None:
         rows, segments, times = events.rows, events.segments, events.times_us
         # Each unreadable event stands just before this one of the others.
         places = np.searchsorted(events.kept, [reject.position for reject in events.rejects])
+        whose = [reject.segment for reject in events.rejects]
         if not self._settings.timed:
-            self._leave_out(self.next_row + places)
+            self._leave_out(self.next_row + places, segments=whose)
             times = np.arange(self.next_row, self.next_row + len(rows))
             self.next_row += len(rows)
         elif times is None and len(rows):
@@ -85,8 +78,8 @@ class Inlet:
         else:
             times = np.zeros(0, np.int64) if times is None else times
             marks, ceiling = self.watermark.observe(partition, times, now_us)
-            kept = self._admit(times, np.ones(len(times), np.int64), marks[:-1], ceiling)
-            self._leave_out(marks[places] + self._settings.grace)
+            kept = self._admit(times, np.ones(len(times), np.int64), marks[:-1], ceiling, segments)
+            self._leave_out(marks[places] + self._settings.grace, segments=whose)
             if not kept.all():
                 rows, times = rows.take(kept), times[kept]
                 segments = segments and [segments[at] for at in np.flatnonzero(kept).tolist()]
@@ -102,7 +95,9 @@ class Inlet:
             self._awaited.add(partition)
         marks, ceiling = self.watermark.observe(partition, sample, now_us)
         starts = part.panes * self._settings.pane
-        kept = self._admit(starts, part.counts, np.full(len(part), marks[0]), ceiling)
+        kept = self._admit(
+            starts, part.counts, np.full(len(part), marks[0]), ceiling, part.segments
+        )
         self._leave_out(marks[-1:] + self._settings.grace, np.array([rejected]))
         self._count(part if kept.all() else part.take(kept))
 
@@ -142,7 +137,7 @@ class Inlet:
             "row": self.next_row,
             "dropped": dict(self.dropped),
             "open": self._open.peek(math.inf).to_state(),
-            "left_out": np.array(list(self._left_out.items()), np.int64),
+            "left_out": self.left_out.to_state(),
             "awaited": sorted(self._awaited),
             "watermark": self.watermark.to_state(),
         }
@@ -156,7 +151,7 @@ class Inlet:
         self.closed, self._counted = state["closed"], state["counted"]
         part = PaneSums.from_state(state["open"])
         self._open.add(part, set(part.segments))
-        self._left_out.update(dict(state["left_out"].tolist()))
+        self.left_out.restore(state["left_out"])
         self._awaited = set(state["awaited"])
         self.watermark.restore(state["watermark"])
         self.watermark.time = max(self.watermark.time, self.closed * self._settings.pane)
@@ -165,7 +160,9 @@ class Inlet:
     def _after_latest(self) -> int:
         return NEVER if (latest := self.latest) is None else latest // self._settings.pane + 1
 
-    def _admit(self, times: Ints, counts: Ints, marks: Ints, ceiling: int | None) -> Bools:
+    def _admit(
+        self, times: Ints, counts: Ints, marks: Ints, ceiling: int | None, segments: _Names
+    ) -> Bools:
         """Which are neither late, by the watermark that each meets, nor dated too far ahead."""
         pane = self._settings.pane
         late = times // pane < np.maximum(marks // pane, self.closed)
@@ -173,7 +170,8 @@ class Inlet:
         if (out := late | future).any():
             self.dropped["late"] += int(counts[late].sum())
             self.dropped["future"] += int(counts[future].sum())
-            self._leave_out(marks[out] + self._settings.grace, counts[out])
+            whose = segments and [segments[at] for at in np.flatnonzero(out).tolist()]
+            self._leave_out(marks[out] + self._settings.grace, counts[out], whose)
         return np.asarray(~out)
 
     def _too_far(self, *, disputed: bool) -> float:
@@ -193,23 +191,16 @@ class Inlet:
             present = self.watermark.time + self._settings.grace
             self._leave_out(np.array([present]), np.array([events]))
 
-    def _leave_out(self, times: Ints, counts: Ints | None = None) -> None:
+    def _leave_out(self, times: Ints, counts: Ints | None = None, segments: _Names = None) -> None:
         if not len(times) or (counts is not None and not counts.any()):
             return
         panes = np.where(times < NEVER // 2, NEVER, times // self._settings.pane)
-        panes, groups = np.unique(np.maximum(panes, self.closed), return_inverse=True)
-        totals = np.bincount(groups, counts).astype(np.int64)
-        self._left_out.update(dict(zip(panes.tolist(), totals.tolist(), strict=True)))
+        counts = np.ones_like(panes) if counts is None else counts
+        self.left_out.add(np.maximum(panes, self.closed), counts, segments)
 
     def _pop(self, before: int) -> PaneSums:
         part = self._open.pop(before)
-        # Those that came before the stream had a time go with its first pane.
-        if len(part) and NEVER in self._left_out:
-            self._left_out[int(part.panes[0])] += self._left_out.pop(NEVER)
-        if self.closed != NEVER:
-            oldest = self.closed - self._settings.window_panes
-            for pane in [pane for pane in self._left_out if pane < oldest]:
-                del self._left_out[pane]
+        self.left_out.move_on(int(part.panes[0]) if len(part) else None, self.closed)
         return part
 
     def _count(self, part: PaneSums) -> None:

@@ -155,7 +155,7 @@ class Tracker:
 
     def solve_part(self, segment: str, pane: int, count: int, sums: Floats) -> Estimate | None:
         """The estimate of some of a segment's panes, of which `pane` is the last."""
-        return self._solve(np.array([count]), sums[None], [pane], [segment])[0]
+        return self._solve(np.array([count]), sums[None], [pane], [segment], np.zeros(1))[0]
 
     def view(self, *, include_open: bool = False) -> StreamView:
         """The present. With `include_open`, estimates also cover the panes not yet closed."""
@@ -273,13 +273,14 @@ class Tracker:
         if not estimates and self.watcher is None:
             return [*alarms]
         segments, panes = [names[index] for index in rows.slots.tolist()], rows.panes.tolist()
-        solved = self._solve(counts, sums, panes, segments) if estimates else []
+        rejected = self._rejected(counts, panes, segments)
+        solved = self._solve(counts, sums, panes, segments, rejected) if estimates else []
 
         def solve(which: list[int]) -> list[Estimate | None]:
             if estimates:
                 return [solved[row] for row in which]
             whose = [panes[row] for row in which], [segments[row] for row in which]
-            return self._solve(counts[which], sums[which], *whose)
+            return self._solve(counts[which], sums[which], *whose, rejected[which])
 
         if self.watcher is not None:
             self.watcher(self, Run(segments, panes, sums, alarms, solve))
@@ -288,14 +289,23 @@ class Tracker:
             updates = sorted(updates + alarms, key=lambda update: update.time or 0)
         return updates
 
+    def _rejected(self, counts: Ints, panes: list[int], names: list[str | None]) -> Floats:
+        ends = np.array(panes, np.int64)
+        return self._inlet.left_out.of_windows(ends, names, counts, self._segments.indexes)
+
     def _solve(
-        self, counts: Ints, sums: Floats, panes: list[int], names: list[str | None]
+        self,
+        counts: Ints,
+        sums: Floats,
+        panes: list[int],
+        names: list[str | None],
+        rejected: Floats,
     ) -> list[Estimate | None]:
         found: list[Estimate | None] = [None] * len(counts)
         if len(enough := np.flatnonzero(counts >= self.settings.min_events)):
             ends = {pane: self.settings.end_of(pane) for pane in set(panes)}
             solved = self.reference.solver.solve(
-                counts[enough], sums[enough], self.settings.tolerance
+                counts[enough], sums[enough], self.settings.tolerance, rejected[enough]
             )
             if self.learner:
                 whose = [(names[row] or WHOLE_STREAM, panes[row]) for row in enough.tolist()]
@@ -334,7 +344,9 @@ class Tracker:
             counts, sums = self._windows.preview(rows, pane, size)
         names = [WHOLE_STREAM, *sorted(indexes.keys() - {WHOLE_STREAM})]
         order = [indexes[name] for name in names]
-        solved = self._solve(counts[order], sums[order], [pane] * len(order), list(names))
+        panes = [pane] * len(order)
+        rejected = self._rejected(counts[order], panes, list(names))
+        solved = self._solve(counts[order], sums[order], panes, list(names), rejected)
         views = [
             SegmentView(
                 name, int(counts[at]), estimate, None, True, {}, None, {}, sums=sums[at].copy()

@@ -242,8 +242,7 @@ def test_rejected_events_go_with_the_window_in_which_they_came(reference, rng, b
     for start in range(0, 600, batch):
         subject.add(events(reference, X[start:][:batch], seconds[start:][:batch]))
         for estimate in subject.advance():
-            pane = subject.settings.pane_ending(estimate.time)
-            counts[second(estimate)] = subject._inlet.left_out(np.array([pane]))[0]
+            counts[second(estimate)] = estimate.rejected
     assert [counts[end] for end in (60, 70, 200, 210, 260, 270, 310)] == [1, 0, 0, 2, 2, 0, 1]
 
 
