@@ -21,6 +21,8 @@ _SPARSE_SHARE, _LEAST_DEPARTURES = 0.25, 10
 # Events at a time: few enough that every step stays in the core's own cache.
 BLOCK_EVENTS = 512
 _RUNS_PER_PRODUCT = 16
+# Thin traffic has an event or two in each run, too few for a product to pay.
+_SHORT_RUN = 10
 
 
 @dataclass(frozen=True)
@@ -182,8 +184,16 @@ def _add_runs(sums: Floats, tuned: Floats, checks: Floats32, groups: Ints) -> No
     Within this one block, the checks are added in float32: they need no more digits.
     """
     starts = np.flatnonzero(np.concatenate([[True], groups[1:] != groups[:-1], [True]]))
-    if len(starts) > len(groups):
-        sums[groups] += np.concatenate([tuned, checks]).T
+    lengths = np.diff(starts)
+    if lengths.max() <= _SHORT_RUN:
+        firsts, features = starts[:-1], np.concatenate([tuned, checks]).T
+        totals = features[firsts]
+        for step in range(1, lengths.max()):
+            longer = np.flatnonzero(lengths > step)
+            totals[longer] += features[firsts[longer] + step]
+        names = groups[firsts]
+        consecutive = names[-1] - names[0] == len(names) - 1
+        sums[slice(names[0], names[-1] + 1) if consecutive else names] += totals
         return
     for first in range(0, len(starts) - 1, _RUNS_PER_PRODUCT):
         edges = starts[first : first + _RUNS_PER_PRODUCT + 1]

@@ -185,7 +185,8 @@ class Inlet:
     def _drop_far_future(self) -> None:
         if self._awaited or (first := self._too_far(disputed=True)) == math.inf:
             return
-        if events := int(self._open.pop(math.inf, since=first).counts.sum()):
+        if events := self._open.events_from(first):
+            self._open.drop_from(first)
             self._counted -= events
             self.dropped["future"] += events
             present = self.watermark.time + self._settings.grace

@@ -1,10 +1,8 @@
 """Events added up by pane and segment, and the panes that can still receive more."""
 
-import math
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -49,7 +47,10 @@ class PaneSums:
         )
 
     def take(self, which: Ints | Bools | slice) -> "PaneSums":
-        names = [self.segments[row] for row in np.arange(len(self))[which].tolist()]
+        if isinstance(which, slice):
+            names = self.segments[which]
+        else:
+            names = [self.segments[row] for row in np.arange(len(self))[which].tolist()]
         return PaneSums(self.panes[which], names, self.counts[which], self.sums[which])
 
     def to_state(self) -> State:
@@ -122,6 +123,27 @@ def group(panes: Ints, codes: Ints, code_count: int) -> tuple[Ints, Ints]:
     return members, groups
 
 
+def add_groups(blocks: Sequence[np.ndarray], groups: Ints) -> Floats:
+    """The sum of each group's rows, which are those of `blocks` in turn. No group is empty.
+
+    Most groups have one row, which is copied once and not added.
+    """
+    sums = np.empty((groups.max() + 1, blocks[0].shape[1]))
+    begun, start = np.zeros(len(sums), bool), 0
+    for block in blocks:
+        own, start = groups[start : start + len(block)], start + len(block)
+        if np.bincount(own).max() > 1:
+            sums[own[~begun[own]]] = 0
+            np.add.at(sums, own, block)
+        else:
+            earlier = own[begun[own]]
+            before = sums[earlier]
+            sums[own] = block
+            sums[earlier] += before
+        begun[own] = True
+    return sums
+
+
 def run_starts(values: Ints) -> Bools:
     """Where each run of equal values begins."""
     starts = np.ones(len(values), bool)
@@ -130,89 +152,88 @@ def run_starts(values: Ints) -> Bools:
 
 
 class OpenPanes:
-    """Rows of sums, found by pane and segment.
+    """The sums of the panes that can still receive events.
 
     Which segments are followed is decided when a pane closes, so that the order of arrival does
-    not matter. Until then a pane keeps ample names apart, and pools any further strangers.
+    not matter. Until then a pane keeps ample names apart, and pools its smallest strangers.
     """
 
     def __init__(self, width: int, max_segments: int) -> None:
+        self._width = width
         self._max_names = max(_NAMES_PER_SEGMENT * max_segments, _FEWEST_NAMES)
-        self._rows: dict[int, dict[str, int]] = {}
-        self._free: list[int] = []
-        self._counts = np.zeros(0, np.int64)
-        self._sums = np.zeros((0, width))
+        self._followed: Container[str] = ()
+        # Each in order of pane and name, and far shorter than the last, so a row is seldom copied.
+        self._parts: list[PaneSums] = []
 
     def __len__(self) -> int:
-        return len(self._counts) - len(self._free)
+        """The rows in memory, of which a few may be of the same pane and segment."""
+        return sum(map(len, self._parts))
 
     @property
     def first_pane(self) -> int:
-        return min(self._rows)
+        return min(int(part.panes[0]) for part in self._parts)
 
     @property
     def last_pane(self) -> int:
-        return max(self._rows)
+        return max(int(part.panes[-1]) for part in self._parts)
 
     def events_from(self, first: float) -> int:
-        panes = (rows for pane, rows in self._rows.items() if pane >= first)
-        return sum(int(self._counts[list(rows.values())].sum()) for rows in panes)
+        return sum(int(part.counts[part.panes >= first].sum()) for part in self._parts)
 
     def add(self, part: PaneSums, followed: Container[str]) -> None:
-        self._reserve(len(part))
-        found: list[int] = []
-        starts = np.flatnonzero(run_starts(part.panes)).tolist()
-        for start, stop in pairwise([*starts, len(part)]):
-            found += self._find(int(part.panes[start]), part.segments[start:stop], followed)
-        rows = np.array(found, np.int64)
-        np.add.at(self._counts, rows, part.counts)
-        if len(set(found)) == len(found):
-            self._sums[rows] += part.sums
-        else:
-            for row, sums in zip(found, part.sums, strict=True):
-                self._sums[row] += sums
+        self._followed = followed
+        if not len(part):
+            return
+        parts = [part]
+        while self._parts and len(self._parts[-1]) <= 4 * sum(map(len, parts)):
+            parts.insert(0, self._parts.pop())
+        self._parts.append(self._added_up(parts))
 
     def peek(self, before: float) -> PaneSums:
-        """A copy of the panes before this one, in order of pane and name."""
-        return self._gather(-math.inf, before)[0]
+        """The panes before this one, in order of pane and name."""
+        return self._added_up([part.take(_cut(part, before)[0]) for part in self._parts])
 
-    def pop(self, before: float, since: float = -math.inf) -> PaneSums:
-        part, rows = self._gather(since, before)
-        for pane in set(part.panes.tolist()):
-            del self._rows[pane]
-        self._counts[rows] = 0
-        self._sums[rows] = 0
-        self._free += rows
-        return part
+    def pop(self, before: float) -> PaneSums:
+        cuts = [[part.take(side) for side in _cut(part, before)] for part in self._parts]
+        self._parts = [later for _, later in cuts if len(later)]
+        return self._added_up([earlier for earlier, _ in cuts])
 
-    def _gather(self, since: float, before: float) -> tuple[PaneSums, list[int]]:
-        found = [
-            (pane, name, row)
-            for pane in sorted(pane for pane in self._rows if since <= pane < before)
-            for name, row in sorted(self._rows[pane].items())
-        ]
-        rows = [row for _, _, row in found]
-        panes = np.array([pane for pane, _, _ in found], np.int64)
-        names = [name for _, name, _ in found]
-        at = np.array(rows, np.int64)
-        return PaneSums(panes, names, self._counts[at], self._sums[at]), rows
+    def drop_from(self, first: float) -> None:
+        earlier = (part.take(_cut(part, first)[0]) for part in self._parts)
+        self._parts = [part for part in earlier if len(part)]
 
-    def _find(self, pane: int, names: list[str], followed: Container[str]) -> list[int]:
-        rows = self._rows.setdefault(pane, {})
-        return [rows[name] if name in rows else self._place(rows, name, followed) for name in names]
+    def _added_up(self, parts: list[PaneSums]) -> PaneSums:
+        if not (parts := [part for part in parts if len(part)]):
+            return PaneSums.empty(self._width)
+        panes = np.concatenate([part.panes for part in parts])
+        counts = np.concatenate([part.counts for part in parts])
+        segments = [name for part in parts for name in part.segments]
+        names = sorted({OVERFLOW, *segments})
+        numbers = {name: number for number, name in enumerate(names)}
+        codes = np.fromiter(map(numbers.__getitem__, segments), np.int64, len(segments))
+        first, groups = group(panes, codes, len(names))
+        if len(names) > self._max_names:
+            followed = np.array([name in self._followed for name in names])[codes[first]]
+            pooled = self._pooled(panes[first], np.bincount(groups, counts), followed)
+            codes[pooled[groups]] = numbers[OVERFLOW]
+            first, groups = group(panes, codes, len(names))
+        elif len(parts) == 1 and np.array_equal(groups, np.arange(len(groups))):
+            return parts[0]
+        return PaneSums(
+            panes[first],
+            [names[code] for code in codes[first].tolist()],
+            np.bincount(groups, counts).astype(np.int64),
+            add_groups([part.sums for part in parts], groups),
+        )
 
-    def _place(self, rows: dict[str, int], name: str, followed: Container[str]) -> int:
-        if len(rows) >= self._max_names and name not in followed:
-            name = OVERFLOW
-        if name not in rows:
-            rows[name] = self._free.pop()
-        return rows[name]
+    def _pooled(self, panes: Ints, counts: Ints, followed: Bools) -> Bools:
+        """Which of these rows, in order of pane, are strangers beyond their pane's room."""
+        order = np.lexsort((-counts, ~followed, panes))
+        ranks = np.empty(len(panes), np.int64)
+        ranks[order] = np.arange(len(panes)) - np.searchsorted(panes, panes)
+        return (ranks >= self._max_names) & ~followed
 
-    def _reserve(self, count: int) -> None:
-        if count <= len(self._free):
-            return
-        size = len(self._counts)
-        more = max(count - len(self._free), size // 4)
-        self._free += range(size, size + more)
-        self._counts = np.pad(self._counts, (0, more))
-        self._sums = np.pad(self._sums, ((0, more), (0, 0)))
+
+def _cut(part: PaneSums, before: float) -> tuple[slice, slice]:
+    at = int(np.count_nonzero(part.panes < before))
+    return slice(at), slice(at, None)

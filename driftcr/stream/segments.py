@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
 from driftcr.data.types import Bools, Floats, Ints, State
-from driftcr.stream.panes import PaneSums, group, run_starts
+from driftcr.stream.panes import PaneSums, add_groups, group, run_starts
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import OVERFLOW, WHOLE_STREAM
 
 _STORED_COLUMNS = ("panes", "ages", "slots", "counts", "sums")
+_RUNS_PER_PRODUCT = 8
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Segments:
         if strangers := set(part.segments).difference(self.indexes):
             self._admit(part, strangers)
         overflow = self.indexes.get(OVERFLOW, 0)
-        indexes = np.array([self.indexes.get(name, overflow) for name in part.segments], np.int64)
+        indexes = np.fromiter(map(self.indexes.get, part.segments, repeat(overflow)), np.int64)
         np.maximum.at(self._seen_at, indexes, ages)
         return by_index(part, ages, indexes)
 
@@ -135,21 +137,27 @@ def by_index(part: PaneSums, ages: Ints, indexes: Ints) -> Closed:
     """Every row goes to the whole stream, and to its own index if it has one."""
     if not indexes.any() and run_starts(part.panes).all():
         return Closed(part.panes, ages, indexes, part.counts, part.sums)
-    rows = np.concatenate([np.arange(len(part)), np.flatnonzero(indexes)])
-    indexes = np.concatenate([np.zeros_like(indexes), indexes[indexes > 0]])
-    panes = part.panes[rows]
-    first, groups = group(panes, indexes, int(indexes.max()) + 1)
-    counts = np.bincount(groups, part.counts[rows]).astype(np.int64)
-    sums = add_groups(part.sums, rows, groups)
-    return Closed(panes[first], ages[rows[first]], indexes[first], counts, sums)
+    starts, own = np.flatnonzero(run_starts(part.panes)), np.flatnonzero(indexes)
+    rows = np.concatenate([starts, own])
+    indexes = np.concatenate([np.zeros_like(starts), indexes[own]])
+    first, groups = group(part.panes[rows], indexes, int(indexes.max()) + 1)
+    counts = np.concatenate([np.add.reduceat(part.counts, starts), part.counts[own]])
+    blocks = [_sum_runs(part.sums, starts), part.sums if len(own) == len(part) else part.sums[own]]
+    return Closed(
+        part.panes[rows[first]],
+        ages[rows[first]],
+        indexes[first],
+        np.bincount(groups, counts).astype(np.int64),
+        add_groups([block for block in blocks if len(block)], groups),
+    )
 
 
-def add_groups(values: Floats, rows: Ints, groups: Ints) -> Floats:
-    """The sum of `values[rows]` in each group. Most groups have one row, and need no adding."""
-    order = np.argsort(groups, kind="stable")
-    rows, starts = rows[order], np.flatnonzero(run_starts(groups[order]))
-    stops = np.append(starts[1:], len(rows))
-    sums = values[rows[starts]]
-    for at in np.flatnonzero(stops - starts > 1).tolist():
-        sums[at] = values[rows[starts[at] : stops[at]]].sum(axis=0)
-    return sums
+def _sum_runs(values: Floats, starts: Ints) -> Floats:
+    """As np.add.reduceat, by matrix products, which are several times faster."""
+    runs, edges = np.arange(len(starts)), np.append(starts, len(values))
+    sums = []
+    for at in range(0, len(starts), _RUNS_PER_PRODUCT):
+        some, span = runs[:_RUNS_PER_PRODUCT], edges[at : at + _RUNS_PER_PRODUCT + 1]
+        members = some[: len(span) - 1, None] == np.repeat(some[: len(span) - 1], np.diff(span))
+        sums.append(members.astype(np.float64) @ values[span[0] : span[-1]])
+    return np.concatenate(sums)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from driftcr.data.types import Floats, Ints, State
-from driftcr.stream.panes import group, run_starts
-from driftcr.stream.segments import Closed, add_groups
+from driftcr.stream.panes import add_groups, group, run_starts
+from driftcr.stream.segments import Closed
 
 # Windows that would take more than this keep their panes in steps of several.
 _EXACT_BYTES = 200_000_000
@@ -43,31 +43,45 @@ class Windows:
     """
 
     def __init__(self, panes: int, width: int) -> None:
-        self.counts = np.zeros(1, np.int64)
-        self.sums = np.zeros((1, width))
+        self._counts = np.zeros(1, np.int64)
+        self._sums = np.zeros((1, width))
         self._panes = panes
         self._width = width
+        self._stale = False
         self._kept: deque[Closed] = deque()
+
+    @property
+    def counts(self) -> Ints:
+        self._add_up()
+        return self._counts
+
+    @property
+    def sums(self) -> Floats:
+        self._add_up()
+        return self._sums
 
     def push(self, rows: Closed) -> tuple[Ints, Floats]:
         """Slide on to the last of these rows. Returns the window that ends at each of them."""
-        known = len(self.counts)
-        if (more := int(rows.slots.max()) + 1 - known) > 0:
-            self.counts = np.pad(self.counts, (0, more))
-            self.sums = np.pad(self.sums, ((0, more), (0, 0)))
-        rows = replace(rows, sums=rows.sums.astype(np.float32))
-        self._kept.append(self._in_steps(rows, known))
+        self._add_up()
+        rows = self._keep(rows)
         windows = self._apply(self._pop(int(rows.panes[-1])), [rows])
         self._tidy()
         return windows
 
+    def skip(self, rows: Closed) -> None:
+        """As `push`, where nobody reads each window: the totals wait until they are asked for."""
+        self._keep(rows)
+        self._stale = True
+        self._pop(int(rows.panes[-1]))
+        self._tidy()
+
     def slide_to(self, pane: int) -> None:
-        if leaving := self._pop(pane):
+        if (leaving := self._pop(pane)) and not self._stale:
             self._apply(leaving, [])
 
     def preview(self, rows: Closed, pane: int, slots: int) -> tuple[Ints, Floats]:
         """The totals of `slots` slots, were these rows added and the window slid on to `pane`."""
-        counts, sums = np.zeros(slots, np.int64), np.zeros((slots, self.sums.shape[1]))
+        counts, sums = np.zeros(slots, np.int64), np.zeros((slots, self._sums.shape[1]))
         counts[: len(self.counts)], sums[: len(self.sums)] = self.counts, self.sums
         oldest = pane - self._panes + 1
         changes = [(1, rows.take(slice(np.searchsorted(rows.panes, oldest), None)))]
@@ -85,7 +99,7 @@ class Windows:
         """The panes, counts and sums that one segment's window holds, oldest first."""
         own = [block.take(block.slots == index) for block in self._kept]
         if not own:
-            return self.counts[:0], self.counts[:0], self.sums[:0]
+            return self._counts[:0], self._counts[:0], self._sums[:0]
         joined = Closed.join(own)
         return joined.panes, joined.counts, joined.sums
 
@@ -95,8 +109,8 @@ class Windows:
         return {"counts": self.counts.copy(), "sums": self.sums.copy(), "kept": kept}
 
     def restore(self, state: State) -> None:
-        self.counts, self.sums = state["counts"].copy(), state["sums"].copy()
-        blocks, segments = [Closed.from_state(block) for block in state["kept"]], len(self.counts)
+        self._counts, self._sums = state["counts"].copy(), state["sums"].copy()
+        blocks, segments = [Closed.from_state(block) for block in state["kept"]], len(self._counts)
         # Stored in format 1, or for a shorter window.
         allowed = max(window_bytes(self._panes, segments, self._width), _EXACT_BYTES)
         too_fine = sum(map(len, blocks)) * _row_bytes(self._width) > 1.25 * allowed
@@ -107,9 +121,24 @@ class Windows:
                 self._kept.append(self._in_steps(part, segments) if too_fine else part)
                 self._tidy()
 
+    def _keep(self, rows: Closed) -> Closed:
+        known = len(self._counts)
+        if (more := int(rows.slots.max()) + 1 - known) > 0:
+            self._counts = np.pad(self._counts, (0, more))
+            self._sums = np.pad(self._sums, ((0, more), (0, 0)))
+        rows = replace(rows, sums=rows.sums.astype(np.float32))
+        self._kept.append(self._in_steps(rows, known))
+        return rows
+
+    def _add_up(self) -> None:
+        if self._stale:
+            self._counts[:], self._sums[:], self._stale = 0, 0, False
+            for block in self._kept:
+                self._apply([], [block])
+
     def _in_steps(self, rows: Closed, known: int) -> Closed:
         """Dated by their steps, whose length follows the segments seen so far."""
-        if step_panes(self._panes, len(self.counts), self._width) == 1:
+        if step_panes(self._panes, len(self._counts), self._width) == 1:
             return rows
         seen, which = np.unique(
             np.maximum.accumulate(np.maximum(rows.slots + 1, known)), return_inverse=True
@@ -125,7 +154,7 @@ class Windows:
         if not self._kept:
             return
         block = self._kept.pop()
-        stepped = step_panes(self._panes, len(self.counts), self._width) > 1
+        stepped = step_panes(self._panes, len(self._counts), self._width) > 1
         if self._kept and (len(self._kept[-1]) < _BLOCK_ROWS or stepped):
             last = self._kept.pop()
             cut = int(np.searchsorted(last.panes, block.panes[0]))
@@ -137,10 +166,10 @@ class Windows:
         self._kept.append(self._added_up(block) if stepped else block)
 
     def _added_up(self, rows: Closed) -> Closed:
-        first, groups = group(rows.panes, rows.slots, len(self.counts))
-        exact = add_groups(rows.sums.astype(np.float64), np.arange(len(rows)), groups)
+        first, groups = group(rows.panes, rows.slots, len(self._counts))
+        exact = add_groups([rows.sums], groups)
         sums = exact.astype(np.float32)
-        np.add.at(self.sums, rows.slots[first], sums - exact)
+        np.add.at(self._sums, rows.slots[first], sums - exact)
         counts = np.bincount(groups, rows.counts).astype(np.int64)
         return replace(rows.take(first), counts=counts, sums=sums)
 
@@ -164,10 +193,10 @@ class Windows:
         order = np.lexsort((np.concatenate(times), slots))
         slots, starts = slots[order], run_starts(slots[order])
         ends = np.append(starts[1:], True)
-        counts = _running(counts[order], starts, self.counts[slots[starts]])
-        sums = _running(sums[order].astype(np.float64), starts, self.sums[slots[starts]])
-        self.counts[slots[ends]] = counts[ends]
-        self.sums[slots[ends]] = sums[ends] * (counts[ends] > 0)[:, None]
+        counts = _running(counts[order], starts, self._counts[slots[starts]])
+        sums = _running(sums[order].astype(np.float64), starts, self._sums[slots[starts]])
+        self._counts[slots[ends]] = counts[ends]
+        self._sums[slots[ends]] = sums[ends] * (counts[ends] > 0)[:, None]
         entered = np.argsort(order)[len(order) - sum(map(len, entering)) :]
         return counts[entered], sums[entered]
 
