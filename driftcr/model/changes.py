@@ -19,6 +19,10 @@ _LEAST_Z = 4.0
 _LEAST_PART = 0.1
 # Past this, single precision no longer tells one large value from another.
 _SATURATED = 1 - 1e-5
+# Out here the few nearest values make all of a probe's variance. Taken for a Gaussian's, it read
+# adult's hours_per_week x 10 as 26,000; so a fit that needs their logarithms to spread more
+# than this gives only a bound.
+_FAR, _FAR_SPREAD = 0.9, 0.6
 # The share of values away from the centre is about E[t²]² / E[t⁴], which is 0.43 for a Gaussian.
 _SPARSE_BELOW = 0.2
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(31)
@@ -81,6 +85,10 @@ def _number(field: Field, was: Floats, now: Floats, fourth_moment: float) -> lis
         edge = np.arctanh(np.sign(now[0]) * _SATURATED) / SOFTNESS
         return [Change("beyond", _value(field, _gaussian(was)[0]), _value(field, edge))]
     (centre, spread), (new_centre, new_spread) = _gaussian(was), _gaussian(now)
+    if abs(now[0]) > _FAR:
+        nearest = _gaussian(now, _FAR_SPREAD * field.scaling.gain[0])[0]
+        if abs(new_centre - nearest) > _FAR_SPREAD / 2 * field.scaling.gain[0]:
+            return [Change("beyond", _value(field, centre), _value(field, nearest))]
     typical = Change("typical", _value(field, centre), _value(field, new_centre))
     width, new_width = (
         (_value(field, middle + size) - _value(field, middle - size)) / 2
@@ -89,7 +97,9 @@ def _number(field: Field, was: Floats, now: Floats, fourth_moment: float) -> lis
     scatter = Change("spread", width, new_width)
     if new_spread < spread / 10:
         return [typical, Change("spread", scatter.was, 0.0)]
-    return [typical if abs(new_centre - centre) > abs(new_spread - spread) / 2 else scatter]
+    if abs(new_centre - centre) <= abs(new_spread - spread) / 2:
+        return [scatter]
+    return [typical, scatter] if new_spread > 1.5 * spread else [typical]
 
 
 def _sparse(field: Field, was: Floats, now: Floats) -> list[Change]:
@@ -103,14 +113,19 @@ def _sparse(field: Field, was: Floats, now: Floats) -> list[Change]:
         levels = np.clip([was[1] / was[0], now[1] / now[0]], -_SATURATED, _SATURATED)
         before, after = (_value(field, z) for z in np.arctanh(levels) / SOFTNESS)
         changes.append(
-            Change("typical" if abs(levels[1]) < _SATURATED else "beyond", before, after, usual)
+            Change(
+                "typical" if abs(levels[1]) < max(_FAR, abs(levels[0])) else "beyond",
+                before,
+                after,
+                usual,
+            )
         )
     return changes
 
 
-def _gaussian(moments: Floats) -> tuple[float, float]:
+def _gaussian(moments: Floats, widest: float = 10) -> tuple[float, float]:
     """The mean and deviation of the Gaussian z that has these two moments, by bisection."""
-    spreads = np.append(0, np.geomspace(0.02, 10, 80))
+    spreads = np.append(0, np.geomspace(widest / 500, widest, 80))
     low, high = np.full(len(spreads), -50.0), np.full(len(spreads), 50.0)
     for _ in range(24):
         centres = (low + high) / 2
@@ -126,7 +141,8 @@ def _gaussian(moments: Floats) -> tuple[float, float]:
 def _value(field: Field, scaled: float) -> float:
     scaling = field.scaling
     deviations = uncompressed(np.array([scaled / scaling.gain[0]], np.float32))
-    return float(scaling.centre[0] + scaling.scale[0] * deviations[0])
+    value = float(scaling.centre[0] + scaling.scale[0] * deviations[0])
+    return value if abs(value) > 1e-4 * scaling.scale[0] else 0.0
 
 
 def _levels(

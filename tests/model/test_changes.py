@@ -76,7 +76,12 @@ def test_a_value_too_large_to_read_is_given_as_a_bound(reference):
     assert (found.kind, 1000 < found.now < 1e12) == ("beyond", True)
 
 
-def test_so_is_one_of_a_field_that_is_mostly_0(reference):
+def test_a_few_near_values_do_not_inflate_the_far_ones(reference):
+    [found] = changes_of(reference, "age", lambda c: 10 * c.mask(c < 22, 5))
+    assert (found.kind, 150 < found.now < 400) == ("beyond", True)
+
+
+def test_a_far_value_of_a_field_that_is_mostly_0_is_a_bound(reference):
     [found] = changes_of(reference, "loss", lambda c: 10 * c)
     assert (found.kind, found.level, 2 * 1900 < found.now < 10 * 1900) == ("beyond", "0", True)
 
