@@ -52,8 +52,12 @@ class EventReader:
         if names and rejects:
             rejects = [_with_segment(reject, names[reject.position] or "") for reject in rejects]
         times_us = None if times_us is None else times_us[kept]
-        keys = None if self.id is None else id_keys(table.require(self.id, "id"))[kept]
-        return Events(rows, kept, rejects, times_us, _take(names, kept), _take(labels, kept), keys)
+        keys = ids = None
+        if self.id is not None:
+            column = table.require(self.id, "id")
+            keys, ids = id_keys(column)[kept], _take(list(cells_of(column)), kept)
+        about = _take(names, kept), _take(labels, kept)
+        return Events(rows, kept, rejects, times_us, *about, keys, ids)
 
     def _read_segments(self, table: Table) -> list[str | None] | None:
         fields = segment_fields(self.segment)

@@ -50,5 +50,7 @@ class Events:
     labels: Sequence[str | None] | None = None
     # The hash of each event's id.
     keys: Ints | None = None
+    # Each event's id, as it came.
+    ids: Sequence[object] | None = None
     # How many events were filtered out on purpose.
     skipped: int = 0
