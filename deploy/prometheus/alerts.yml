@@ -171,6 +171,8 @@ groups:
           sum without (topic, partition) (driftcr_consumer_lag_records) > 0
             unless increase(driftcr_events_total[5m]) > 0
             unless increase(driftcr_worker_events_total[5m]) > 0
+            unless increase(driftcr_events_skipped_total[5m]) > 0
+            unless increase(driftcr_worker_events_skipped_total[5m]) > 0
             unless sum without (reason) (increase(driftcr_events_rejected_total[5m])) > 0
             unless sum without (reason) (increase(driftcr_worker_events_rejected_total[5m])) > 0
             unless sum without (topic, partition) (delta(driftcr_consumer_lag_records[5m])) < 0

@@ -292,6 +292,16 @@ tests:
     alert_rule_test:
       - {alertname: DriftcrConsumerStalled, eval_time: 20m}
 
+  - name: a consumer that skips what it reads is not stalled
+    interval: 1m
+    input_series:
+      - {series: 'driftcr_consumer_lag_records{job="driftcr", instance="a", monitor="pay", topic="t", partition="0"}', values: 500x20}
+      - {series: 'driftcr_events_total{job="driftcr", instance="a", monitor="pay"}', values: 0x20}
+      - {series: 'driftcr_events_skipped_total{job="driftcr", instance="a", monitor="pay"}', values: 0+100x20}
+    alert_rule_test:
+      - {alertname: DriftcrConsumerStalled, eval_time: 20m}
+      - {alertname: DriftcrEventsRejected, eval_time: 20m}
+
   - name: lag grows
     interval: 1m
     input_series:

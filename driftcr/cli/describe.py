@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import click
+
 from driftcr.cli.terminal import percent, points, say, say_table, warn
 from driftcr.daemon.rejects import RejectTally
 from driftcr.data.classes import listed
@@ -139,5 +141,7 @@ def report_reading(
         raise InputError("\n".join([f"{source.name} holds no usable events.", *causes]))
     if unseen:
         raise InputError(f"{source.name}: {unseen}")
+    if decoder.skipped:
+        click.echo(f"Skipped {decoder.skipped:,} events, and counted {counted:,}.", err=True)
     for problem in (*source.notices, *problems, *decoder.doubts()):
         warn(problem)

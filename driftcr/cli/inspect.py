@@ -41,7 +41,8 @@ def _say_state(about: Mapping[str, Any]) -> None:
     say(f"Monitor {about['name']}, as saved at {about['saved_at']}.")
     say(f"Source {about['source']}; reference {about['reference']}.")
     rejected = ", ".join(f"{n:,} {reason}" for reason, n in about["rejected"].items() if n)
-    say(f"{about['events']:,} events counted. Rejected: {rejected or 'none'}.")
+    skipped = f", and {about['skipped']:,} skipped" if about.get("skipped") else ""
+    say(f"{about['events']:,} events counted{skipped}. Rejected: {rejected or 'none'}.")
     say()
     say_table(["setting", "value"], about["settings"].items(), text_columns=2)
     say()

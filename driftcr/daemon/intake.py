@@ -65,6 +65,9 @@ class Upstream:
 class Intake(Protocol):
     """Turns records into sums, and knows whose time the watermark must wait for."""
 
+    # Events that were filtered out on purpose.
+    skipped: int
+
     def take(self, chunk: Chunk, tracker: Tracker, now_us: int | None) -> Sequence[Reject]:
         """Add the chunk's good records; `DecoderUnavailableError` means none was added."""
 
@@ -104,19 +107,26 @@ class EventIntake:
         self._settings = settings
         self._on_events = on_events
         self._on_arrival_time = False
+        self.skipped = 0
 
     def take(self, chunk: Chunk, tracker: Tracker, now_us: int | None) -> Sequence[Reject]:
-        events = self._decoder.decode(chunk)
+        rejects: list[Reject] = []
+        for events in self._decoder.read(chunk):
+            self._add(events, chunk, tracker, now_us)
+            rejects += events.rejects
+            self.skipped += events.skipped
         # A replay has no clock, and reports its doubts at the end.
         if now_us is not None:
             self._first_look.after(chunk)
+        return rejects
+
+    def _add(self, events: Events, chunk: Chunk, tracker: Tracker, now_us: int | None) -> None:
         if self._settings.timed and events.times_us is None and now_us is not None:
             events = with_record_times(events, chunk, now_us)
             self._on_arrival_time = chunk.timestamps_us is None
         if self._on_events is not None and len(events.rows):
             events = self._on_events(events)
         tracker.add(events, partition=chunk.partition if self._settings.timed else 0, now_us=now_us)
-        return events.rejects
 
     def reading(self, activity: Activity, now_us: int | None) -> Reading | None:
         if now_us is None or not self._settings.timed:
@@ -135,7 +145,7 @@ class EventIntake:
         """The source's records are the events themselves."""
 
     def to_state(self) -> State:
-        return {}
+        return {"skipped": self.skipped}
 
     def restore(self, state: State) -> None:
-        """All that it knows of the past is in the tracker."""
+        self.skipped = state.get("skipped", 0)

@@ -166,6 +166,10 @@ class Loop:
             self.labels.join()
 
     @property
+    def skipped(self) -> int:
+        return self._intake.skipped
+
+    @property
     def upstream(self) -> Upstream | None:
         return self._intake.upstream()
 

@@ -58,6 +58,7 @@ class Publisher:
             "settings": tracker.settings.describe(),
             "events": view.events,
             "rejected": self._rejected(view),
+            "skipped": self._loop.skipped,
             "estimate": whole_stream["estimate"],
             "segments": [_describe(segment) for segment in view.segments],
         }
@@ -125,6 +126,7 @@ class Publisher:
             lag=dict(status.lag),
             incidents={**incidents, **stored_incidents, **self.incidents},
             rejected=self._rejected(view),
+            skipped=loop.skipped,
             catching_up=self._catching_up(view),
             started_s=self._started_s,
             last_event_s=self._last_event_s if timed else self.last_arrival_s,

@@ -63,7 +63,7 @@ class Replay:
         if self._recorder:
             self._recorder.look(tracker, view)
         rejected = {**self.rejects.totals, **view.dropped}
-        health = Health(self._loop.events.source.name, rejected)
+        health = Health(self._loop.events.source.name, rejected, skipped=self._loop.skipped)
         return Snapshot(name, tracker.reference, tracker.settings, view, health)
 
     def _with_labels(self, events: Events) -> Events:

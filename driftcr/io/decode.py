@@ -86,6 +86,10 @@ class Decoder:
         pieces = list(self.read(chunk))
         return pieces[0] if len(pieces) == 1 else _joined(pieces)
 
+    @property
+    def skipped(self) -> int:
+        return self._sightings.skipped
+
     def never_seen(self) -> str | None:
         """A message, if no event so far has had a named time, segment or label field."""
         return self._sightings.unseen_option()
@@ -131,7 +135,7 @@ class _Sightings:
     ) -> None:
         self._schema, self._records, self._where = schema, records, reading.where
         self._unseen, self._lenient = dict(named), reading.lenient
-        self._events = self._skipped = 0
+        self._events = self.skipped = 0
         self._always_missing = np.ones(len(schema.fields), bool)
         # Categories in which no event has had a value that the labelled rows had.
         self._strange = [field for field in schema.fields if field.kind == "category"]
@@ -146,7 +150,7 @@ class _Sightings:
         if undecided and events.times_us is not None and len(rows):
             self._likelier_format = likelier_format(events.times_us)
         self._events += len(rows)
-        self._skipped += batch.skipped
+        self.skipped += batch.skipped
         self._strange = [
             f for f in self._strange if not rows.values[:, f.start : f.start + len(f.levels)].any()
         ]
@@ -182,9 +186,9 @@ class _Sightings:
             for condition in self._records.unseen
             if self._names is not None and not self._lenient
         ]
-        if self._skipped and not self._events:
+        if self.skipped and not self._events:
             by = " ".join(f"--where {quote(str(condition))}" for condition in self._where)
-            doubts.append(f"{self._skipped:,} events were skipped by {by or 'the decoder'}.")
+            doubts.append(f"{self.skipped:,} events were skipped by {by or 'the decoder'}.")
         if self._likelier_format and not time_format_given:
             doubts.append(
                 "The times are read as epoch numbers, which puts them in the 1970s. If they are "
@@ -193,7 +197,7 @@ class _Sightings:
         return doubts + (self._records.notices if self._events else [])
 
     def unseen_option(self) -> str | None:
-        if self._names is None or not self._unseen or (self._skipped and not self._events):
+        if self._names is None or not self._unseen or (self.skipped and not self._events):
             return None
         name, role = next(iter(self._unseen.items()))
         hint = suggest(name, self._names)

@@ -152,6 +152,7 @@ class SketchIntake:
         self._topic: str | None = None
         # In events: those that workers left out, and those of the records refused here.
         self._rejected = Counter(dict.fromkeys(_REASONS, 0))
+        self.skipped = 0
         self._incidents = dict.fromkeys(_INCIDENTS, 0)
         self._activity = Activity()
         self._silent: list[int] = []
@@ -166,6 +167,7 @@ class SketchIntake:
             written_us = int(chunk.timestamps_us[position])
             self._heartbeats.hear(header, chunk.partition, written_us, now_us)
             self._rejected.update(header.rejected)
+            self.skipped += header.skipped
             self._take_ids(header, tracker)
             if len(sums) or header.rejected:
                 tracker.expect(range(header.partitions))
@@ -200,9 +202,11 @@ class SketchIntake:
             "topic": self._topic,
             "heartbeats": self._heartbeats.to_state(),
             "rejected": dict(self._rejected),
+            "skipped": self.skipped,
         }
 
     def restore(self, state: State) -> None:
+        self.skipped = state.get("skipped", 0)
         if "heartbeats" in state:
             self._topic = state["topic"]
             self._heartbeats.restore(state["heartbeats"])

@@ -75,6 +75,7 @@ class Batch:
     records: dict[int, list[bytes]] = field(default_factory=dict)
     events: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
+    skipped: int = 0
 
 
 class Share:
@@ -88,6 +89,7 @@ class Share:
         partitions = claim.assignment.partitions
         self._sums = {p: Gathered(job.reference, job.settings) for p in partitions}
         self._rejects = {p: RejectTally(claim.source.name, logged=True) for p in partitions}
+        self._skipped: Counter[int] = Counter()
         self._first_look = FirstLook(job.decoder)
         self._starts = dict(claim.committed)
         self._uncounted: deque[Chunk] = deque()
@@ -143,21 +145,23 @@ class Share:
                 quiet=partition in quiet,
                 behind=self.activity.behind,
                 rejected=dict(rejected),
+                skipped=self._skipped.pop(partition, 0),
             )
             self._starts[partition] = end
             ids = self._sums[partition].ids.drain()
             batch.records[partition] = encode(header, sums, times_us, ids)
             batch.events += int(sums.counts.sum())
             batch.rejected += rejected
+            batch.skipped += header.skipped
         self._caught_up_at_s, self._unreadable = {}, set()
         return batch
 
     def _count(self, chunk: Chunk) -> None:
-        events = self._job.decoder.decode(chunk)
-        self._first_look.after(chunk)
-        now_us = int(self._clock.wall_s() * 1e6)
-        if events.times_us is None:
-            events = with_record_times(events, chunk, now_us)
+        for events in self._job.decoder.read(chunk):
+            if events.times_us is None:
+                events = with_record_times(events, chunk, int(self._clock.wall_s() * 1e6))
+            self._sums[chunk.partition].add(events)
+            self._rejects[chunk.partition].add(chunk, events.rejects)
+            self._skipped[chunk.partition] += events.skipped
         self._starts.setdefault(chunk.partition, chunk.places[0])
-        self._sums[chunk.partition].add(events)
-        self._rejects[chunk.partition].add(chunk, events.rejects)
+        self._first_look.after(chunk)

@@ -107,6 +107,7 @@ class Worker:
             status,
             events=status.events + batch.events,
             rejected=_added(status.rejected, batch.rejected),
+            skipped=status.skipped + batch.skipped,
             transactions=status.transactions + 1,
             last_transaction_s=self._clock.wall_s(),
         )
@@ -140,6 +141,7 @@ class WorkerStatus:
     rejected: Mapping[str, int]
     lag: Mapping[int, int] = field(default_factory=dict)
     events: int = 0
+    skipped: int = 0
     transactions: int = 0
     failed_transactions: int = 0
     last_transaction_s: float | None = None
@@ -152,6 +154,8 @@ _METRICS: list[Metric[WorkerStatus]] = [
            lambda w: w.events),
     Metric("worker_events_rejected_total", "Events that this worker has left out.",
            lambda w: w.rejected, by="reason"),
+    Metric("worker_events_skipped_total", "Events that this worker has filtered out on purpose.",
+           lambda w: w.skipped),
     Metric("worker_partitions", "Partitions that this worker reads.",
            lambda w: len(w.lag)),
     Metric("worker_transactions_total",

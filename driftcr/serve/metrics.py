@@ -93,6 +93,8 @@ MONITOR: list[Metric[Snapshot]] = [
            lambda m: m.stream.events),
     Metric("events_rejected_total", "Events not counted.",
            lambda m: m.health.rejected, by="reason"),
+    Metric("events_skipped_total", "Events filtered out on purpose.",
+           lambda m: m.health.skipped),
     Metric("source_up", "1 while the source can be read.",
            lambda m: m.health.source_up),
     Metric("incidents_total",

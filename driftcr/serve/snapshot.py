@@ -49,6 +49,8 @@ class Health:
     # None without a state folder.
     checkpoint_every_s: float | None = None
     checkpoint_failures: int = 0
+    # Events that were filtered out on purpose.
+    skipped: int = 0
     labels: LabelHealth | None = None
 
 

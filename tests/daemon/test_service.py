@@ -236,7 +236,7 @@ def test_a_last_checkpoint_that_fails_is_a_failed_exit(start, monkeypatch):
 
 def test_events_wait_for_a_decoder_that_is_away(start, monkeypatch):
     away = DecoderUnavailableError("The registry is away.")
-    fail_once(monkeypatch, Decoder, "decode", call=4, after=False, error=away)
+    fail_once(monkeypatch, Decoder, "read", call=4, after=False, error=away)
     daemon = start()
     turn(daemon, 4)
     assert daemon.readiness_problem() == "The registry is away."

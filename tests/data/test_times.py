@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
@@ -96,3 +97,19 @@ def test_a_stated_format_is_followed():
 def test_a_useless_format_is_refused(time_format):
     with pytest.raises(InputError, match="strptime pattern"):
         check_time_format(time_format)
+
+
+@pytest.mark.parametrize(
+    ("times", "formats"),
+    [
+        (["03/04/2025 10:00", "03/25/2025 9:00"], ["%m/%d/%Y %H:%M"]),
+        (["25.03.25", "01.04.25"], ["%d.%m.%y"]),
+        (["3/25/2025 1:02:03 PM"], ["%m/%d/%Y %I:%M:%S %p"]),
+        (["25-03-2025 10:00:00.5 +0100"], ["%d-%m-%Y %H:%M:%S.%f %z"]),
+        (["03/04/2025"], ["%d/%m/%Y", "%m/%d/%Y"]),
+    ],
+)
+@pytest.mark.parametrize("given", [None, "%Y"])
+def test_the_formats_that_are_suggested_read_the_times(times, formats, given):
+    assert re.findall(r"--time-format '(.*?)'", why_unreadable(times, given)[0]) == formats
+    assert all(to_microseconds(times, pattern)[1].all() for pattern in formats)

@@ -192,3 +192,32 @@ def test_a_function_in_the_current_folder_decodes_payloads(tmp_path, monkeypatch
 def test_a_wrong_format_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         Decoder(SCHEMA, Reading(**options))
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [
+        ({"double": 1.5}, "an object, as Avro's JSON writes a union"),
+        ({"secret": 1}, "an object,"),
+        ("secret", "text of 6 characters"),
+        ([1, 2], "an array of 2"),
+    ],
+)
+def test_a_wrong_value_is_told_by_its_kind(value, kind):
+    (reject,) = Decoder(SCHEMA).decode([event(), event(x=value)]).rejects
+    assert f"field 'x' holds {kind}" in reject.detail
+    assert "secret" not in reject.detail
+
+
+def test_a_category_whose_values_are_all_new_is_warned_of():
+    familiar, strange = Decoder(SCHEMA), Decoder(SCHEMA)
+    familiar.decode([event(kind="z")] * 300 + [event()])
+    strange.decode([event(kind="z")] * 300)
+    assert familiar.doubts() == []
+    assert "No event has a value of 'kind' that the labelled rows had" in strange.doubts()[0]
+
+
+def test_crossed_segments_keep_different_values_apart():
+    pairs = [("a/b", "c"), ("a", "b/c"), ("a", None), (None, None), (7.0, True)]
+    events = Decoder(SCHEMA, segment=["s", "t"]).decode([event(s=s, t=t) for s, t in pairs])
+    assert events.segments == [r"a\/b/c", r"a/b\/c", "a/__missing__", None, "7/true"]

@@ -1,14 +1,22 @@
 """Input far past each limit is refused in a process with little memory and time."""
 
+import bz2
 import gzip
+import io
 import json
+import lzma
 import os
+import re
 import subprocess
 import sys
+import zipfile
 
+import fastavro
+import openpyxl
 import pytest
 
 from driftcr.data.limits import MAX_EVENT_BYTES, MAX_FIELDS, MAX_NESTING, MAX_WIDTH
+from driftcr.io.files.streams import zstd
 from driftcr.storage.container import pack
 from driftcr.storage.reference_file import REFERENCE_FORMAT, write_reference
 
@@ -78,3 +86,57 @@ def test_a_reference_that_claims_a_huge_vector_is_refused(tmp_path, payments_ref
     result = run("inspect", tmp_path / "ref")
     assert result.returncode == 2
     assert "damaged" in result.stderr
+
+
+def sheet_with(rows):
+    book = openpyxl.Workbook()
+    book.save(plain := io.BytesIO())
+    sheet = b'<worksheet xmlns="%s"><sheetData>%s</sheetData></worksheet>' % (SHEET_XML, rows)
+    with zipfile.ZipFile(plain) as parts:
+        files = {name: parts.read(name) for name in parts.namelist()}
+    return zipped(files | {"xl/worksheets/sheet1.xml": sheet})
+
+
+def zipped(files):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=3) as zip:
+        for name, content in files.items():
+            zip.writestr(name, content)
+    return packed.getvalue()
+
+
+def avro_with(text):
+    schema = {"type": "record", "name": "e", "fields": [{"name": "y", "type": "string"}]}
+    fastavro.writer(packed := io.BytesIO(), schema, [{"y": text}], codec="zstandard")
+    return packed.getvalue()
+
+
+SHEET_XML = b"http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+FILLER = b"x" * (1 << 24)
+PACKED_TOO_MUCH = {
+    "zstd": lambda: zstd.compress(b"y,x\n0,1\n1,2\n") + zstd.compress(FILLER) * 10_000,
+    "bzip2": lambda: bz2.compress(FILLER[:100_000]) * 100_000,
+    "xz": lambda: lzma.compress(FILLER[:100_000]) * 100_000,
+    "zip": lambda: zipped({"rows.csv": FILLER * 3}),
+    "avro": lambda: avro_with("x" * (70 << 20)),
+    "a spreadsheet's cell": lambda: sheet_with(b"<row><c><v>%s</v></c></row>" % FILLER),
+    "a spreadsheet's width": lambda: sheet_with(b'<row><c r="XFD1"><v>1</v></c></row>'),
+}
+
+
+@pytest.mark.parametrize("kind", PACKED_TOO_MUCH)
+def test_a_small_file_that_unpacks_past_a_limit_is_refused(tmp_path, kind):
+    (tmp_path / "data").write_bytes(PACKED_TOO_MUCH[kind]())
+    result = run("fit", tmp_path / "data", "--label", "y", "-o", tmp_path / "ref")
+    assert result.returncode == 2, result.stderr
+    assert re.search(r"limit|first 8,388,608 bytes", result.stderr), result.stderr
+
+
+def test_envelopes_past_a_limit_cost_only_themselves(tmp_path, reference_file):
+    empties = b"[%s{}]" % (b"{}," * (MAX_EVENT_BYTES // 3 - 100))
+    deep = b"[" * 1000 * MAX_NESTING + b"]" * 1000 * MAX_NESTING
+    contents = [GOOD.strip(), empties, b'"%s"' % empties, b'"%s"' % deep, GOOD.strip()]
+    (tmp_path / "data").write_bytes(b"".join(b'{"in": %s}\n' % content for content in contents))
+    result = run("estimate", reference_file, tmp_path / "data", "--unwrap", "in", "--json")
+    assert json.loads(result.stdout or "{}").get("events") == 2, result.stderr
+    assert "2 left out as too_large" in result.stderr
+    assert f"{MAX_NESTING} levels" in result.stderr

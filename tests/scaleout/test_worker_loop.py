@@ -29,7 +29,7 @@ def test_a_stop_while_the_registry_is_away_skips_nothing(broker, payments_refere
     def away(_):
         raise DecoderUnavailableError("The registry is away.")
 
-    worker, group = start(SimpleNamespace(decode=away))
+    worker, group = start(SimpleNamespace(read=away))
     with group, ThreadPoolExecutor(1) as other_thread:
         running = other_thread.submit(worker.run)
         try:
