@@ -20,8 +20,8 @@ from tests.support.broker import Broker
 from tests.support.daemon import Daemon
 from tests.support.traffic import START_S
 
-_BACKLOG, _PARTITIONS, _FIELDS, _ROUNDS = 600_000, 6, 20, 3
-_LIVE_PER_S, _LIVE_S = 200, 40
+_BACKLOG, _PARTITIONS, _FIELDS, _ROUNDS = 400_000, 6, 20, 2
+_LIVE_PER_S, _LIVE_S = 200, 30
 
 
 def _events(count: int, labelled: bool) -> list[bytes]:

@@ -51,10 +51,15 @@ class Leaders:
 
     def probe(self, topic: Topic, partitions: Collection[int]) -> None:
         """Ask for the ends without waiting. `collect` takes the answers."""
+        now_s, before = time.monotonic(), self.topic.leaders
         # A broker that lags behind the others may not know of the newest partitions.
-        self.topic = topic._replace(leaders=self.topic.leaders | topic.leaders)
-        now_s = time.monotonic()
-        self._unanswered_since_s = dict.fromkeys(partitions, now_s) | self._unanswered_since_s
+        self.topic = topic._replace(leaders=before | topic.leaders)
+        # A new leader is not to blame for the silence of the old one.
+        self._unanswered_since_s = dict.fromkeys(partitions, now_s) | {
+            p: since_s
+            for p, since_s in self._unanswered_since_s.items()
+            if self.topic.leaders.get(p) == before.get(p)
+        }
         for leader, led in self._by_leader(partitions).items():
             if tuple(led) not in self._probes:
                 self._probes[tuple(led)] = self._admin.offsets(leader, led, LATEST), now_s

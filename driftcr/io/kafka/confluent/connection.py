@@ -156,4 +156,6 @@ class Connection:
             return client.bad_login(cause)
         if _CERTIFICATE.search(cause):
             return client.bad_certificate(cause)
-        return client.unreachable(cause) if name in _UNREACHABLE else client.ClientError(cause)
+        if name in _UNREACHABLE:
+            return client.unreachable(cause)
+        return client.ClientError(f"{cause} ({name})")
