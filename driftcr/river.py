@@ -122,11 +122,11 @@ class ClassRatioDetector(base.Transformer, base.DriftDetector):
         self._hand_over()
         self._note(self._monitor.flush())
 
-    def rebaseline(self, segment: Any = None) -> None:
-        """Accept a new normal, in one segment or in all: alarms end, and a warm-up begins."""
+    def rebaseline(self, segment: Any = None, class_name: Any = None) -> None:
+        """Accept a new normal, for one segment or class or for all, as `Monitor` does."""
         self.updates, self._drift_detected = [], False
         self._hand_over()
-        self._monitor.rebaseline(segment)
+        self._monitor.rebaseline(segment, class_name)
         self._note(self._monitor.update([]))
 
     def _options(self) -> dict[str, Any]:
@@ -154,10 +154,14 @@ class ClassRatioDetector(base.Transformer, base.DriftDetector):
                 if update.segment == WHOLE_STREAM:
                     self.estimate = update
             elif update.firing:
-                self._firing[update.segment, update.kind, update.class_name] = update
+                self._firing[update.segment, update.kind, update.limit or update.class_name] = (
+                    update
+                )
                 self._drift_detected = True
             else:
-                self._firing.pop((update.segment, update.kind, update.class_name), None)
+                self._firing.pop(
+                    (update.segment, update.kind, update.limit or update.class_name), None
+                )
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

@@ -5,11 +5,12 @@ from typing import Any
 
 from driftcr.cli.describe import say_estimate
 from driftcr.cli.terminal import percent, points, say, say_table, warn
+from driftcr.errors import quote
 from driftcr.io.results import as_object, format_time
 from driftcr.serve.snapshot import Snapshot
 from driftcr.stream.view import DEAF, WHY_DEAF, Alarm, SegmentView
 
-_SEGMENTS_SHOWN = 20
+_SEGMENTS_SHOWN = _ROWS_SHOWN = 20
 _DROPPED = {
     "late": "came after their pane had closed. Sort the file by time, or raise --grace.",
     "future": "had a time far ahead of the events around them.",
@@ -28,7 +29,14 @@ def warn_of_gaps(snapshot: Snapshot) -> None:
         warm_up = snapshot.settings.describe()["warm_up"]
         warn(
             f"The file ended during the warm-up ({warm_up}), so no alarm could fire. Replay more "
-            "events, or shorten --warm-up."
+            "events, shorten --warm-up, or let `driftcr tune` choose."
+        )
+    if unwatched := _unwatched(snapshot.stream.segments[1:]):
+        names = ", ".join(map(quote, unwatched[:5])) + (", ..." if len(unwatched) > 5 else "")
+        warn(
+            f"{len(unwatched):,} of {len(snapshot.stream.segments) - 1:,} segments were not "
+            f"watched ({names}): they were still warming up, or have too few events to show a "
+            "shift. `driftcr tune` finds a window that suits them."
         )
 
 
@@ -42,7 +50,7 @@ def say_findings(snapshot: Snapshot, alarms: Sequence[Alarm]) -> None:
     tolerance = about["tolerance"].replace("default", "2 points or 25%, whichever is smaller")
     say(f"Tolerance: {tolerance}. Budget: one false alarm every {budget}.")
     say()
-    _say_alarms(alarms)
+    _say_alarms(alarms, snapshot.stream.segments)
     say()
     if whole.estimate is None:
         say(f"The last window holds {whole.window_events:,} events, too few for an estimate.")
@@ -58,8 +66,19 @@ def say_audit(audit: Mapping[str, Any]) -> None:
     if audit["unknown_labels"]:
         say(f"  {audit['unknown_labels']:,} labels name no class of the reference.")
     if not audit["windows"]:
-        say("  No window holds enough labels to check.")
-        return
+        say("  No window holds enough labels to check its estimate.")
+    else:
+        _say_errors(audit)
+    say(
+        f"  False alarms: {audit['false_alarms']:,} of {audit['shift_alarms']:,} shift alarms "
+        f"({audit['unchecked_alarms']:,} had no labels to check)."
+    )
+    say(f"  Missed alarms: {audit['missed_alarms']:,} of {audit['true_shifts']:,} true shifts.")
+    _say_cases("Missed:", audit["missed"], {"usual": "usual", "share": "labels"})
+    _say_cases("False:", audit["false"], {"usual": "usual", "share": "labels", "estimate": "alarm"})
+
+
+def _say_errors(audit: Mapping[str, Any]) -> None:
     say(
         f"  Error: {points(audit['mean_error'])} points on average and "
         f"{points(audit['largest_error'])} at most, over {audit['windows']:,} windows."
@@ -70,16 +89,47 @@ def say_audit(audit: Mapping[str, Any]) -> None:
             f"  In segments: an error of {points(audit['segment_mean_error'])} points, and "
             f"coverage of {audit['segment_coverage']:.0%}."
         )
-    say(
-        f"  False alarms: {audit['false_alarms']:,} of {audit['shift_alarms']:,} shift alarms "
-        f"({audit['unchecked_alarms']:,} had no labels to check)."
+    worst = sorted(audit["classes"].items(), key=lambda item: -item[1]["mean_error"])[:_ROWS_SHOWN]
+    say_table(
+        ["class", "error in points", "too high by", "coverage"],
+        (
+            [name, points(own["mean_error"]), f"{100 * own['bias']:+.1f}", f"{own['coverage']:.0%}"]
+            for name, own in worst
+        ),
+        text_columns=1,
     )
-    say(f"  Missed alarms: {audit['missed_alarms']:,} of {audit['true_shifts']:,} true shifts.")
 
 
-def _say_alarms(alarms: Sequence[Alarm]) -> None:
+def _say_cases(title: str, cases: Sequence[Mapping[str, Any]], keys: Mapping[str, str]) -> None:
+    """`keys` gives the heading of each share in a case."""
+    if not cases:
+        return
+    say()
+    say(title)
+    rows = (
+        [str(format_time(case["time"])), case["segment"], case["class_name"]]
+        + [percent(case[key]) for key in keys]
+        + ["the misfit alarm fired" if case.get("misfit_fired") else ""]
+        for case in cases[:_ROWS_SHOWN]
+    )
+    say_table(["time", "segment", "class", *keys.values(), ""], rows, text_columns=3)
+    if len(cases) > _ROWS_SHOWN:
+        say(f"  and {len(cases) - _ROWS_SHOWN:,} more, which --report lists.")
+
+
+def _unwatched(segments: Sequence[SegmentView]) -> list[str]:
+    return [segment.name for segment in segments if segment.warming_up or segment.deaf]
+
+
+def _say_alarms(alarms: Sequence[Alarm], segments: Sequence[SegmentView]) -> None:
     if not alarms:
-        say("No alarms.")
+        unwatched = len(_unwatched(segments))
+        if unwatched == len(segments):
+            say("No alarms, but nothing could be watched.")
+        elif unwatched:
+            say(f"No alarms where it could watch, which leaves out {unwatched:,} of the segments.")
+        else:
+            say("No alarms.")
         return
     say(f"Alarms ({sum(alarm.firing for alarm in alarms):,} fired):")
     header = ["time", "alarm", "segment", "class", "baseline", "estimate", "95% interval"]
@@ -96,20 +146,20 @@ def _alarm_row(alarm: Alarm) -> list[str]:
 
 
 def _say_detectable(segments: Sequence[SegmentView]) -> None:
-    known = sorted((s for s in segments if s.detectable), key=lambda s: -s.window_events)
+    known = sorted((s for s in segments if s.usually_detectable), key=lambda s: -s.window_events)
     if not known:
         return
     say()
-    say("The smallest change that this traffic shows within a window, in points of share:")
+    say("The smallest change that this traffic shows within a usual window, in points of share:")
     say_table(
         ["segment", "class", "change"],
         (
             [segment.name, name, points(change)]
             for segment in known[:_SEGMENTS_SHOWN]
-            for name, change in segment.detectable.items()
+            for name, change in segment.usually_detectable.items()
         ),
         text_columns=2,
     )
     if len(known) > _SEGMENTS_SHOWN:
         say(f"  and {len(known) - _SEGMENTS_SHOWN:,} smaller segments.")
-    say("To see smaller changes, lengthen --window or lower --tolerance.")
+    say("To see smaller changes, lengthen --window or lower --tolerance, or try `driftcr tune`.")

@@ -11,7 +11,10 @@ from driftcr.errors import InputError, quote, suggest
 @click.command()
 @click.argument("state_dir", type=click.Path(path_type=Path))
 @click.option("--segment", metavar="S", help="Only this segment; __all__ is the whole stream.")
-def rebaseline(state_dir: Path, segment: str | None) -> None:
+@click.option(
+    "--class", "class_name", metavar="C", help="Only this class; the others stay watched."
+)
+def rebaseline(state_dir: Path, segment: str | None, class_name: str | None) -> None:
     """Accept the present mix as normal, without a restart.
 
     Leaves a request in the state folder. A running daemon takes it within seconds, and a stopped
@@ -20,15 +23,21 @@ def rebaseline(state_dir: Path, segment: str | None) -> None:
     from driftcr.storage.state_folder import StateFolder
 
     folder = StateFolder(state_dir)
-    folder.request_rebaseline(segment)
-    if segment is None:
-        say("Asked for a new baseline for the whole stream and every segment.")
-        return
-    say(f"Asked for a new baseline for the segment {quote(segment)}.")
     try:
-        known = [entry["name"] for entry in folder.read()["summary"]["segments"]]
+        segments = folder.read()["summary"]["segments"]
     except InputError:
-        return
-    # Only a warning, since the segment may be newer than the checkpoint.
-    if segment not in known:
-        warn(f"The last checkpoint has no segment {quote(segment)}.{suggest(segment, known)}")
+        segments = []
+    classes = list(dict.fromkeys(name for entry in segments for name in entry["baseline"] or ()))
+    folder.request_rebaseline(segment, class_name)
+    what = "a new baseline" + ("" if class_name is None else f" of the class {quote(class_name)}")
+    where = (
+        "the whole stream and every segment" if segment is None else f"the segment {quote(segment)}"
+    )
+    say(f"Asked for {what} for {where}.")
+    # Only warnings, since the segment or the reference may be newer than the checkpoint.
+    for kind, name, known in (
+        ("segment", segment, [entry["name"] for entry in segments]),
+        ("class", class_name, classes),
+    ):
+        if name is not None and known and name not in known:
+            warn(f"The last checkpoint has no {kind} {quote(name)}.{suggest(name, known)}")

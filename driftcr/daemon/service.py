@@ -194,8 +194,8 @@ class Daemon:
         if self._reload_wanted:
             self._reload_wanted = False
             self._change_reference()
-        for segment in self._checkpoints.store.rebaseline_requests() if self._checkpoints else ():
-            self._rebaseline(segment)
+        for asked in self._checkpoints.store.rebaseline_requests() if self._checkpoints else ():
+            self._rebaseline(*asked)
 
     def _change_reference(self) -> None:
         try:
@@ -213,13 +213,14 @@ class Daemon:
             )
             self._checkpoint()
 
-    def _rebaseline(self, segment: str | None) -> None:
+    def _rebaseline(self, segment: str | None, class_name: str | None) -> None:
         try:
-            self._loop.tracker.rebaseline(segment)
+            self._loop.tracker.rebaseline(segment, class_name)
         except DriftcrError as error:
             log.error("Cannot rebaseline: %s", error)
         else:
-            log.info("Rebaselined", extra={"fields": {"segment": segment or WHOLE_STREAM}})
+            fields = {"segment": segment or WHOLE_STREAM, "class": class_name}
+            log.info("Rebaselined", extra={"fields": fields})
             self._checkpoint()
 
 

@@ -15,7 +15,10 @@ def format_time(time: datetime | int | None) -> str | int | None:
 
 
 def as_object(update: Update) -> dict[str, Any]:
-    return vars(update) | {"time": format_time(update.time)}
+    times = {"time": format_time(update.time)}
+    if not isinstance(update, Estimate):
+        times["since"] = format_time(update.since)
+    return vars(update) | times
 
 
 def as_result(update: Update, monitor: str) -> dict[str, Any]:

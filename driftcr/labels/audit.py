@@ -3,167 +3,262 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import cast
 
-from driftcr.data.rows import Events
-from driftcr.data.types import State
-from driftcr.labels.labelled import LabelTracker, Truth
+import numpy as np
+
+from driftcr.data.rows import Events, Rows
+from driftcr.data.types import Floats, Ints, State
+from driftcr.data.values import match_classes
+from driftcr.labels.truth import Shift, Truth
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
+from driftcr.stream.inlet import Inlet
+from driftcr.stream.panes import PaneSums
+from driftcr.stream.segments import Segments
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import WHOLE_STREAM, Alarm, Update
+from driftcr.stream.window import Windows
 
 _SCORE = 1.96
 _ROUNDING = 1e-9
+_UNLABELLED, _UNKNOWN = -1, -2
 
-# The first and last pane of each spell of shift alarm, by segment and class.
-_Spells = defaultdict[tuple[str, str | None], list[list[float]]]
+
+@dataclass(frozen=True)
+class _ClassCounter:
+    """Sums rows whose one value is the number of their class."""
+
+    width: int
+
+    def sum_groups(self, rows: Rows, groups: Ints, count: int) -> Floats:
+        codes = rows.values[:, 0].astype(np.int64)
+        cells = np.bincount((groups * self.width + codes)[codes >= 0], None, count * self.width)
+        return cells.reshape(count, self.width).astype(np.float64)
+
+
+class _Errors:
+    """Sums by class."""
+
+    def __init__(self, classes: int) -> None:
+        self.windows, self.largest = 0, 0.0
+        self.absolute, self.signed, self.covered = np.zeros((3, classes))
+
+    def add(self, estimate: Estimate, events: int, labels: Floats) -> None:
+        parts = estimate.ratios, estimate.lower, estimate.upper
+        ratios, lower, upper = np.array([list(part.values()) for part in parts])
+        shares = labels / labels.sum()
+        errors = ratios - shares
+        # Labels for only some of the events leave the truth itself uncertain.
+        doubt = _SCORE * np.sqrt(shares * (1 - shares) * max(1 / labels.sum() - 1 / events, 0))
+        reach = np.hypot(np.where(errors < 0, upper, lower) - ratios, doubt)
+        self.windows += 1
+        self.absolute += np.abs(errors)
+        self.signed += errors
+        self.covered += np.abs(errors) <= reach + _ROUNDING
+        self.largest = max(self.largest, float(np.abs(errors).max()))
+
+    def mean(self, sums: Floats) -> float | None:
+        return float(sums.mean()) / self.windows if self.windows else None
 
 
 @dataclass
-class _Errors:
-    windows: int = 0
-    total: float = 0.0
-    largest: float = 0.0
-    covered: float = 0.0
+class _Spell:
+    began: Alarm
+    first: int
+    last: float = math.inf
 
-    def add(self, estimate: Estimate, truth: Truth) -> None:
-        labelled, classes = sum(truth.classes), len(truth.classes)
-        self.windows += 1
-        for (name, ratio), count in zip(estimate.ratios.items(), truth.classes, strict=True):
-            share = count / labelled
-            # Labels for only some of the events leave the truth itself uncertain.
-            doubt = _SCORE * math.sqrt(share * (1 - share) * (1 / labelled - 1 / truth.events))
-            edge = estimate.upper[name] if share > ratio else estimate.lower[name]
-            self.covered += (
-                abs(share - ratio) <= math.hypot(edge - ratio, doubt) + _ROUNDING
-            ) / classes
-            self.total += abs(share - ratio) / classes
-            self.largest = max(self.largest, abs(share - ratio))
-
-    def mean(self, total: float) -> float | None:
-        return total / self.windows if self.windows else None
+    def meets(self, shift: Shift, panes: int) -> bool:
+        return self.first <= shift.last + panes and shift.first <= self.last + panes
 
 
 class Audit:
-    """Give it the events that the tracker gets, with their labels, and the tracker's updates.
-
-    A true shift is one that the same monitor would have found from the labels themselves.
-    """
+    """Give it the events that the tracker gets, with their labels, and the tracker's updates."""
 
     def __init__(self, reference: Reference, settings: Settings) -> None:
         self._settings, self._classes = settings, reference.classes
-        self._labels = LabelTracker(reference, settings)
-        self._events = 0
-        self._whole, self._segments = _Errors(), _Errors()
-        self._true: _Spells = defaultdict(list)
-        self._raised: _Spells = defaultdict(list)
-        # The first panes of alarms that the labels cannot check, or plainly bear out.
-        self._unchecked: set[tuple[str, str | None, float]] = set()
-        self._borne_out: set[tuple[str, str | None, float]] = set()
-        self._misfit_alarms = 0
+        stated = settings.stated_shares(reference.classes)
+        self._stated = None if stated is None else np.array(stated)
+        if settings.baseline == "reference":
+            self._stated = reference.solver.shares
+        classes = len(reference.classes)
+        # The tracker's own parts, so that the same events are late and the same segments pooled.
+        self._segments = Segments(settings)
+        self._inlet = Inlet(
+            cast(Reference, SimpleNamespace(embedding=_ClassCounter(classes))),
+            settings,
+            self._segments,
+        )
+        self._windows = Windows(settings.window_panes, classes)
+        self._events = self._labelled = self._unknown = 0
+        # The events and labels of recent windows by segment and pane, and every pane's labels.
+        self._recent: dict[tuple[str | None, int], tuple[int, Floats]] = {}
+        self._panes: defaultdict[str, list[Floats]] = defaultdict(list)
+        self._whole, self._others = _Errors(classes), _Errors(classes)
+        self._spells: defaultdict[tuple[str, str | None], list[_Spell]] = defaultdict(list)
         self._recorded_until = -math.inf
 
     def add(self, events: Events) -> None:
-        truths = self._labels.truths
-        for key in [key for key in truths if key[1] < self._recorded_until]:
-            del truths[key]
-        self._events += len(events.rows)
-        self._labels.add(events)
-        self._note_true(self._labels.advance())
+        self._recent = {
+            at: seen for at, seen in self._recent.items() if at[1] >= self._recorded_until
+        }
+        numbers = {None: _UNLABELLED} | {name: at for at, name in enumerate(self._classes)}
+        labels = match_classes(events.labels or [None] * len(events.rows), self._classes)
+        codes = np.array([numbers.get(label, _UNKNOWN) for label in labels], np.float32)
+        self._events += len(codes)
+        self._labelled += int((codes >= 0).sum())
+        self._unknown += int((codes == _UNKNOWN).sum())
+        rows = Rows(codes[:, None], np.zeros((len(codes), 0), bool))
+        self._inlet.add(replace(events, rows=rows), 0, None)
+        self._count(self._inlet.close(None))
 
     def record(self, updates: Iterable[Update]) -> None:
         for update in updates:
             if isinstance(update, Alarm):
-                self._record_alarm(update)
-            elif truth := self._truth(update):
-                (self._whole if update.segment == WHOLE_STREAM else self._segments).add(
-                    update, truth
-                )
+                self._note(update)
+            elif window := self._window(update):
+                errors = self._whole if update.segment == WHOLE_STREAM else self._others
+                errors.add(update, *window)
             if update.time is not None:
                 self._recorded_until = self._settings.pane_ending(update.time)
 
     def true_shares(self, estimate: Estimate) -> dict[str, float] | None:
         """The labels' shares in the window of a recent estimate, if it holds enough of them."""
-        return self._shares(truth) if (truth := self._truth(estimate)) else None
+        if (window := self._window(estimate)) is None:
+            return None
+        return dict(zip(self._classes, (window[1] / window[1].sum()).tolist(), strict=True))
 
     def summary(self) -> State:
         """Errors are absolute, in shares; what could not be measured is None."""
-        raised, false = self._unmatched(self._raised, self._true)
-        shifts, missed = self._unmatched(self._true, self._raised)
-        unchecked = self._unchecked.intersection(false)
+        self._count(self._inlet.close_all())
+        missed, false, shifts, unchecked = [], [], 0, 0
+        for segment, parts in self._panes.items():
+            rows = np.vstack(parts)
+            truth = Truth(rows[:, 0].astype(np.int64), rows[:, 1:], self._settings, self._stated)
+            found = truth.shifts()
+            shifts += len(found)
+            missed += [
+                self._missed(segment, s, truth)
+                for s in found
+                if not self._caught(segment, s, truth)
+            ]
+            for k, name in enumerate(self._classes):
+                for spell in self._spells.get((segment, name), ()):
+                    if not any(s.class_index == k and _agree(spell, s, truth) for s in found):
+                        verdict = self._check(spell, k, truth)
+                        unchecked += verdict is None
+                        false += verdict or []
+        whole = self._whole
+        misfits = sum(len(own) for (_, name), own in self._spells.items() if name is None)
         return {
             "events": self._events,
-            "labelled_events": self._labels.labelled,
-            "unknown_labels": self._labels.unknown,
-            "windows": self._whole.windows,
-            "mean_error": self._whole.mean(self._whole.total),
-            "largest_error": self._whole.largest if self._whole.windows else None,
-            "coverage": self._whole.mean(self._whole.covered),
-            "segment_mean_error": self._segments.mean(self._segments.total),
-            "segment_coverage": self._segments.mean(self._segments.covered),
-            "shift_alarms": raised,
-            "false_alarms": len(set(false) - unchecked - self._borne_out),
-            "unchecked_alarms": len(unchecked),
+            "labelled_events": self._labelled,
+            "unknown_labels": self._unknown,
+            "windows": whole.windows,
+            "mean_error": whole.mean(whole.absolute),
+            "largest_error": whole.largest if whole.windows else None,
+            "coverage": whole.mean(whole.covered),
+            "classes": {
+                name: {
+                    "mean_error": whole.mean(whole.absolute[k]),
+                    "bias": whole.mean(whole.signed[k]),
+                    "coverage": whole.mean(whole.covered[k]),
+                }
+                for k, name in enumerate(self._classes)
+            },
+            "segment_mean_error": self._others.mean(self._others.absolute),
+            "segment_coverage": self._others.mean(self._others.covered),
+            "shift_alarms": sum(map(len, self._spells.values())) - misfits,
+            "false_alarms": len(false),
+            "unchecked_alarms": unchecked,
             "true_shifts": shifts,
             "missed_alarms": len(missed),
-            "misfit_alarms": self._misfit_alarms,
+            "misfit_alarms": misfits,
+            "missed": sorted(missed, key=lambda each: each["time"]),
+            "false": sorted(false, key=lambda each: each["time"]),
         }
 
-    def _truth(self, update: Update) -> Truth | None:
-        if update.time is None:
+    def _count(self, part: PaneSums | None) -> None:
+        if not part:
+            return
+        ages = self._segments.ages(part.panes)
+        self._segments.expire(int(ages[0]))
+        rows, names = self._segments.place(part, ages), self._segments.names
+        counts, sums = self._windows.push(rows)
+        keys = zip(
+            [names[index] for index in rows.slots.tolist()], rows.panes.tolist(), strict=True
+        )
+        self._recent.update(zip(keys, zip(counts.tolist(), sums, strict=True), strict=True))
+        table = np.column_stack([rows.panes, rows.sums])
+        for index in np.unique(rows.slots).tolist():
+            self._panes[str(names[index])].append(table[rows.slots == index])
+
+    def _window(self, estimate: Estimate) -> tuple[int, Floats] | None:
+        if estimate.time is None:
             return None
-        pane = self._settings.pane_ending(update.time)
-        if self._labels.is_open(pane):
+        pane, last = self._settings.pane_ending(estimate.time), self._segments.last_pane
+        if pane >= self._inlet.closed and (last is None or pane > last):
             # The tracker has been flushed.
-            self._note_true(self._labels.flush())
-        truth = self._labels.truths.get((update.segment, pane))
-        return truth if truth and sum(truth.classes) >= self._settings.min_events else None
+            self._count(self._inlet.close_all())
+        window = self._recent.get((estimate.segment, pane))
+        return window if window and window[1].sum() >= self._settings.min_events else None
 
-    def _shares(self, truth: Truth) -> dict[str, float]:
-        labelled = sum(truth.classes)
-        return {name: n / labelled for name, n in zip(self._classes, truth.classes, strict=True)}
-
-    def _record_alarm(self, alarm: Alarm) -> None:
-        if alarm.class_name is None:
-            self._misfit_alarms += alarm.firing
+    def _note(self, alarm: Alarm) -> None:
+        if alarm.kind == "limit":
             return
-        self._note(self._raised, alarm)
-        if not alarm.firing:
-            return
-        pane = self._settings.pane_ending(alarm.time)
-        truth, usual = self._truth(alarm), self._labels.baseline_in(alarm.segment, pane)
-        if truth is None or usual is None:
-            self._unchecked.add((alarm.segment, alarm.class_name, pane))
-            return
-        # Sparse labels may show a move plainly, and yet be too few for an alarm of their own.
-        share, before = self._shares(truth)[alarm.class_name], usual[alarm.class_name]
-        moved = (share - before) * math.copysign(1, alarm.estimate - alarm.baseline)
-        noise = math.sqrt(2 * max(before * (1 - before), share * (1 - share)) / sum(truth.classes))
-        if moved > self._settings.tolerance.width(before) + _SCORE * noise:
-            self._borne_out.add((alarm.segment, alarm.class_name, pane))
-
-    def _note_true(self, updates: list[Update]) -> None:
-        for update in updates:
-            if isinstance(update, Alarm):
-                self._note(self._true, update)
-
-    def _note(self, spells: _Spells, alarm: Alarm) -> None:
-        own, pane = spells[alarm.segment, alarm.class_name], self._settings.pane_ending(alarm.time)
+        own, pane = (
+            self._spells[alarm.segment, alarm.class_name],
+            self._settings.pane_ending(alarm.time),
+        )
         if alarm.firing:
-            own.append([pane, math.inf])
+            own.append(_Spell(alarm, pane))
         elif own:
-            own[-1][1] = pane
+            own[-1].last = pane
 
-    def _unmatched(
-        self, spells: _Spells, others: _Spells
-    ) -> tuple[int, list[tuple[str, str | None, float]]]:
-        """How many spells there are, and those that none of the others comes within a window of."""
-        window = self._settings.window_panes
-        alone = [
-            (*key, first)
-            for key, own in spells.items()
-            for first, last in own
-            if not any(a <= last + window and first <= b + window for a, b in others.get(key, ()))
+    def _caught(self, segment: str, shift: Shift, truth: Truth) -> bool:
+        own = self._spells.get((segment, self._classes[shift.class_index]), ())
+        return any(_agree(spell, shift, truth) for spell in own)
+
+    def _missed(self, segment: str, shift: Shift, truth: Truth) -> State:
+        misfits = self._spells.get((segment, None), ())
+        return {
+            "time": self._settings.end_of(shift.first),
+            "until": self._settings.end_of(shift.last),
+            "segment": segment,
+            "class_name": self._classes[shift.class_index],
+            "usual": shift.usual,
+            "share": shift.share,
+            "misfit_fired": any(spell.meets(shift, truth.length) for spell in misfits),
+        }
+
+    def _check(self, spell: _Spell, k: int, truth: Truth) -> list[State] | None:
+        """Nothing if the labels bear an alarm out, its entry if not, or None if too few."""
+        alarm, end, window = spell.began, np.array([spell.first]), self._settings.window_panes
+        (usual,), (behind,) = truth.usual(end)
+        stretches = [truth.shares(end, length) for length in (window, max(window // 4, 1), 1)]
+        if min(behind, stretches[0][1][0]) < self._settings.min_events:
+            return None
+        for (shares,), (count,) in stretches:
+            moved = (shares[k] - usual[k]) * math.copysign(1, alarm.estimate - alarm.baseline)
+            chance = _SCORE * math.sqrt(usual[k] * (1 - usual[k]) / max(count, 1))
+            if count >= self._settings.min_events and moved > max(
+                self._settings.tolerance.width(usual)[k], chance
+            ):
+                return []
+        about = {"time": alarm.time, "segment": alarm.segment, "class_name": alarm.class_name}
+        return [
+            about
+            | {
+                "estimate": alarm.estimate,
+                "usual": float(usual[k]),
+                "share": float(stretches[0][0][0, k]),
+            }
         ]
-        return sum(map(len, spells.values())), alone
+
+
+def _agree(spell: _Spell, shift: Shift, truth: Truth) -> bool:
+    """Whether an alarm came within a window of a true shift, and went the same way."""
+    upwards = spell.began.estimate > spell.began.baseline
+    return upwards == (shift.share > shift.usual) and spell.meets(shift, truth.length)

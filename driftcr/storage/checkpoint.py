@@ -1,6 +1,7 @@
 """The checkpoint's format, and how one of format 1 becomes one of today's."""
 
 from driftcr.data.types import State
+from driftcr.storage.alarms_format_1 import alarms_from_format_1
 from driftcr.storage.container import Format, unpack, version_of
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.watermark import NEVER
@@ -23,20 +24,20 @@ def _from_format_1(old: State) -> State:
         "loop": {
             "feeds": {"events": {"position": loop["position"], "rejected": loop["rejected"]}},
             "intake": _intake_from_format_1(loop["intake"]),
-            "tracker": _tracker_from_format_1(loop["tracker"]),
+            "tracker": _tracker_from_format_1(loop["tracker"], old["summary"]),
         },
     }
 
 
-def _tracker_from_format_1(old: State) -> State:
+def _tracker_from_format_1(old: State, summary: State) -> State:
     return {
         "identity": old["identity"],
         "inlet": _inlet_from_format_1(old["inlet"]),
         "segments": old["segments"],
         "windows": old["windows"],
-        "detector": old["detector"],
-        "firing": old["firing"],
-        "ended": old["ended"],
+        "alarms": alarms_from_format_1(old["detector"], summary),
+        "firing": [alarm | {"limit": None, "since": alarm["time"]} for alarm in old["firing"]],
+        "ended": [alarm | {"limit": None, "since": None} for alarm in old["ended"]],
         "end": old["end"],
     }
 

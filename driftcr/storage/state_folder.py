@@ -101,22 +101,22 @@ class StateFolder:
                 problem = InputError(f"{self.path} holds no whole checkpoint.")
         raise problem
 
-    def request_rebaseline(self, segment: str | None) -> None:
+    def request_rebaseline(self, segment: str | None, class_name: str | None = None) -> None:
         if not self._lock.exists() and not self._current.exists():
             hint = self._monitors_within()
             raise InputError(f"{self.path} is not the --state folder of a driftcr daemon.{hint}")
         request = self.path / f"rebaseline-{uuid.uuid4().hex}.request"
-        write_atomically(request, pack(_REQUEST_FORMAT, {"segment": segment}))
+        write_atomically(request, pack(_REQUEST_FORMAT, {"segment": segment, "class": class_name}))
 
-    def rebaseline_requests(self) -> Iterator[str | None]:
-        """The segment of each request, which is removed once the caller has dealt with it."""
+    def rebaseline_requests(self) -> Iterator[tuple[str | None, str | None]]:
+        """The segment and class of each request, which is removed once it is dealt with."""
         for request in sorted(set(self.path.glob("rebaseline-*.request")) - self._undeletable):
             try:
-                segment = unpack(_REQUEST_FORMAT, request.read_bytes(), str(request))["segment"]
+                asked = unpack(_REQUEST_FORMAT, request.read_bytes(), str(request))
             except (InputError, OSError) as error:
                 log.error("Dropping a request that cannot be read: %s", error)
             else:
-                yield segment
+                yield asked["segment"], asked.get("class")
             try:
                 request.unlink(missing_ok=True)
             except OSError as error:

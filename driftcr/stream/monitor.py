@@ -169,8 +169,8 @@ class Monitor:
         """
         return self._tracker.flush()
 
-    def rebaseline(self, segment: Any = None) -> None:
-        """Accept a new normal, in one segment or in all: alarms end, and a warm-up begins.
+    def rebaseline(self, segment: Any = None, class_name: Any = None) -> None:
+        """Accept a new normal, for one segment or class or for all: alarms end, and it is learned.
 
         >>> import driftcr
         >>> reference = driftcr.fit([[i % 7 + 9 * (i % 2)] for i in range(80)], ["a", "b"] * 40)
@@ -180,7 +180,8 @@ class Monitor:
         >>> [(alarm.class_name, alarm.firing) for alarm in monitor.flush()]
         [('a', False), ('b', False)]
         """
-        self._tracker.rebaseline(None if segment is None else segment_names([segment])[0] or "")
+        name = None if segment is None else segment_names([segment])[0] or ""
+        self._tracker.rebaseline(name, None if class_name is None else str(class_name))
 
     def _note_rows(self, count: int, events: Events) -> None:
         if len(events.kept) < count and not self.settings.timed:

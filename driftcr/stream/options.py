@@ -78,7 +78,13 @@ class MonitorOptions:
         ALARMS, "How rare false alarms must be. Default: 30d, or 10000000 events."
     )
     baseline: str | Mapping[Any, float] | None = _option(
-        ALARMS, "learn|reference|a=0.7,b=0.3", "baseline", "The normal mix. Default: learn."
+        ALARMS, "learn|recent|reference|a=0.7,b=0.3", "baseline", "The normal mix. Default: learn."
+    )
+    memory: Duration | None = _duration(
+        ALARMS, "How far back the traffic is remembered as normal. Default: 60 windows."
+    )
+    limit: str | Sequence[str] | None = _option(
+        ALARMS, "CLASS>SHARE...", "repeated", "Alarm when a share is past this, as in 'fraud>0.05'."
     )
     warm_up: Duration | None = _duration(
         ALARMS, "How long to learn before alarms are armed. Default: 1h, or one window of events."

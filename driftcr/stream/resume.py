@@ -1,25 +1,19 @@
 """What a checkpoint can still be used for, once the reference or the options have changed."""
 
 from datetime import datetime
+from typing import Literal
 
 from driftcr.data.types import State
 from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import Alarm
 
-_SUMS_DEPEND_ON = {
-    "embedding": "embedding",
-    "clock": "clock",
-    "pane": "pane",
-    "time": "time field",
-    "segment": "segment field",
-}
-_BASELINES_DEPEND_ON = {
-    "reference": "reference",
-    "window": "window",
-    "season": "season",
-    "baseline": "baseline",
-}
+# What nothing outlives, what baselines do not, and what they are carried over.
+_STREAM = {"clock": "clock", "pane": "pane", "time": "time field", "segment": "segment field"}
+_BASELINES = {"window": "window", "season": "season", "baseline": "baseline"}
+_CARRIED = {"reference": "reference", "memory": "memory"}
+
+Kept = Literal["whole", "carried", "lost"]
 
 
 def identity(reference: Reference, settings: Settings) -> dict[str, str]:
@@ -27,31 +21,33 @@ def identity(reference: Reference, settings: Settings) -> dict[str, str]:
         "embedding": reference.embedding_fingerprint,
         "reference": reference.fingerprint,
     }
-    return {key: options[key] for key in _SUMS_DEPEND_ON | _BASELINES_DEPEND_ON}
+    return {key: options[key] for key in ("embedding", *_STREAM, *_BASELINES, *_CARRIED)}
 
 
-def what_is_kept(state: State, now: dict[str, str]) -> tuple[bool, bool, list[str]]:
-    """Whether the sums are kept, whether baselines and alarms are, and the reasons in words."""
-    # In format 1, one fingerprint stands for the reference and for its embedding.
-    then = {"embedding": state["identity"]["reference"]} | state["identity"]
+def what_is_kept(state: State, now: dict[str, str]) -> tuple[bool, Kept, list[str]]:
+    """Whether the sums are kept, what becomes of baselines and alarms, and the reasons in words."""
+    # Format 1 has no memory, and one fingerprint for the reference and for its embedding.
+    then = {"embedding": state["identity"]["reference"], "memory": now["memory"]} | state[
+        "identity"
+    ]
+    changed = {key for key in now if then[key] != now[key]}
+    if not changed:
+        return True, "whole", []
+    sums, lost = changed.isdisjoint({"embedding", *_STREAM}), changed & {*_STREAM, *_BASELINES}
     notices = [
         f"The {words} has changed from {then[key]} to {now[key]}."
-        for key, words in (_SUMS_DEPEND_ON | _BASELINES_DEPEND_ON).items()
-        if then[key] != now[key] and key != "embedding"
+        for key, words in (_CARRIED | _STREAM | _BASELINES).items()
+        if key in changed and not (lost and key == "memory")
     ]
-    if not notices:
-        return True, True, []
-    if any(then[key] != now[key] for key in _SUMS_DEPEND_ON):
-        outcome = (
-            "Windows, baselines and alarms start again, with a new warm-up. "
-            "The position in the source and the count of events are kept."
-        )
-        return False, False, [*notices, outcome]
-    outcome = (
-        "Baselines and alarms start again, with a new warm-up. "
-        "The window's events, the position in the source and the count of events are kept."
-    )
-    return True, False, [*notices, outcome]
+    if lost:
+        outcome = "Baselines" if sums else "Windows, baselines"
+        outcome += " and alarms start again, with a new warm-up. "
+    else:
+        outcome = "" if sums else "Windows start again. "
+        outcome += "Baselines and firing alarms are carried over for the classes that remain. "
+    outcome += "The window's events, the" if sums else "The"
+    outcome += " position in the source and the count of events are kept."
+    return sums, "lost" if lost else "carried", [*notices, outcome]
 
 
 def time_state(time: datetime | int) -> str | int:
@@ -73,10 +69,13 @@ def alarm_state(alarm: Alarm) -> State:
         "estimate": alarm.estimate,
         "lower": alarm.lower,
         "upper": alarm.upper,
+        "limit": alarm.limit,
+        "since": None if alarm.since is None else time_state(alarm.since),
     }
 
 
 def alarm_from(state: State) -> Alarm:
     about = state["kind"], state["firing"], state["class_name"], state["segment"]
     numbers = state["baseline"], state["estimate"], state["lower"], state["upper"]
-    return Alarm(*about, time_from(state["time"]), *numbers)
+    since = None if state["since"] is None else time_from(state["since"])
+    return Alarm(*about, time_from(state["time"]), *numbers, state["limit"], since)

@@ -1,6 +1,7 @@
 """A monitor's options, checked and with their defaults filled in."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -21,12 +22,43 @@ from driftcr.stream.options import (
     measure,
 )
 
-Baseline: TypeAlias = Literal["learn", "reference"] | dict[str, float]
+Baseline: TypeAlias = Literal["learn", "recent", "reference"] | dict[str, float]
 
 _LAST_US = (datetime.max.replace(tzinfo=UTC) - EPOCH) // timedelta(microseconds=1)
 _MAX_WINDOW_PANES = 100_000
 # Shares typed to two places, such as three times 0.33, are accepted and rescaled.
 _SHARE_SUM_SLACK = 0.0101
+
+
+@dataclass(frozen=True)
+class Limit:
+    class_name: str
+    above: bool
+    share: float
+
+    @classmethod
+    def parse(cls, value: object) -> "Limit":
+        """A class's name may itself hold > or <, so the last one counts.
+
+        >>> str(Limit.parse("fraud > 5%")), Limit.parse(">50K<0.1").class_name
+        ('fraud>0.05', '>50K')
+        """
+        found = re.fullmatch(r"(.+)([<>])=?\s*([^<>%]+)(%?)", str(value).strip(), re.DOTALL)
+        if not found:
+            raise InputError(
+                f"limit must be a class, > or <, and a share, as in 'fraud>0.05', not "
+                f"{quote(str(value))}. In a shell, put it in quotes."
+            )
+        name, side, number, percent = found.groups()
+        share = _number(number) / (100 if percent else 1)
+        if not 0 < share < 1:
+            raise InputError(
+                f"limit {quote(str(value))} needs a share between 0 and 1, such as 0.05 or 5%."
+            )
+        return cls(name.strip(), side == ">", share)
+
+    def __str__(self) -> str:
+        return f"{self.class_name}{'>' if self.above else '<'}{self.share:.12g}"
 
 
 @dataclass(frozen=True)
@@ -37,6 +69,7 @@ class Settings:
     pane: int
     window: int
     warm_up: int
+    memory: int
     grace: int
     season: int | None
     false_alarm_every: int
@@ -45,6 +78,7 @@ class Settings:
     baseline: Baseline
     max_segments: int
     min_events: int
+    limits: tuple[Limit, ...] = ()
     time_field: str | None = None
     segment_field: str | None = None
     # Whether labels may come, and so whether to keep what they will need.
@@ -72,6 +106,7 @@ class Settings:
             season=lengths.pop("season", None),
             tolerance=Tolerance.parse(options.tolerance),
             baseline=_parse_baseline(options.baseline),
+            limits=_parse_limits(options.limit),
             max_segments=_positive("max_segments", options.max_segments, default=256),
             min_events=_positive("min_events", options.min_events, default=fewest),
             time_field=_field_name("time", time),
@@ -101,6 +136,14 @@ class Settings:
         end = (time - EPOCH) // timedelta(microseconds=1) if isinstance(time, datetime) else time
         return (end - 1) // self.pane
 
+    def check_limits(self, classes: Sequence[str]) -> None:
+        for limit in self.limits:
+            if (name := limit.class_name) not in classes:
+                raise InputError(
+                    f"limit names {quote(name)}, which is not a class of the reference."
+                    + suggest(name, classes)
+                )
+
     def stated_shares(self, classes: Sequence[str]) -> list[float] | None:
         """An explicit baseline in the order of `classes`, or None if there is none."""
         if isinstance(self.baseline, str):
@@ -129,6 +172,8 @@ class Settings:
             "tolerance": str(self.tolerance),
             "false_alarm_every": self._text(self.false_alarm_every),
             "baseline": baseline,
+            "memory": self._text(self.memory),
+            "limit": ", ".join(map(str, self.limits)) or "none",
             "warm_up": self._text(self.warm_up),
             "season": self._text(self.season) if self.season else "none",
             "grace": self._text(self.grace) if self.timed else "none",
@@ -155,12 +200,16 @@ class Settings:
             raise InputError(f"segment_expiry must be at least one window ({window}).")
         if not self.timed and self.min_events > self.window:
             raise InputError(f"min_events is more than a window holds ({window}).")
+        if self.memory < 2 * self.window:
+            raise InputError(f"memory must be at least two windows of {window}.")
         if self.season:
             self._check_season(self.season)
 
     def _check_season(self, season: int) -> None:
-        if self.baseline != "learn":
-            raise InputError("season learns a baseline for each time slot: use baseline 'learn'.")
+        if self.baseline not in ("learn", "recent"):
+            raise InputError(
+                "season learns a baseline for each time slot: use baseline 'learn' or 'recent'."
+            )
         if season < 2 * self.pane:
             raise InputError(f"season must be at least two panes of {self._text(self.pane)}.")
         if self.warm_up < season:
@@ -207,6 +256,7 @@ def _with_defaults(given: dict[str, int], timed: bool) -> dict[str, int]:
         "pane": pane,
         "window": window,
         "warm_up": max(HOUR_US if timed else 0, window, season),
+        "memory": max(60 * window, 4 * season),
         "grace": 30 * SECOND_US if timed else 0,
         "false_alarm_every": max(30 * DAY_US if timed else 10_000_000, pane),
         "segment_expiry": max(DAY_US if timed else 1_000_000, 4 * window, 2 * season),
@@ -241,16 +291,30 @@ def _positive(option: str, value: object, default: int) -> int:
     return int(value)
 
 
+def _number(given: str | float) -> float:
+    try:
+        return float(given)
+    except (TypeError, ValueError):
+        return math.nan
+
+
+def _parse_limits(value: object) -> tuple[Limit, ...]:
+    given = () if value is None else value if isinstance(value, list | tuple) else [value]
+    return tuple(dict.fromkeys(map(Limit.parse, given)))
+
+
 def _parse_baseline(value: str | Mapping[str, float] | None) -> Baseline:
     if value is None or value == "learn":
         return "learn"
+    if value == "recent":
+        return "recent"
     if value == "reference":
         return "reference"
     if isinstance(value, Mapping):
         return _shares([(str(name), share) for name, share in value.items()])
     if not isinstance(value, str) or "=" not in value:
         raise InputError(
-            "baseline must be 'learn', 'reference' or shares such as a=0.7,b=0.3, "
+            "baseline must be 'learn', 'recent', 'reference' or shares such as a=0.7,b=0.3, "
             f"not {quote(str(value))}."
         )
     parts = [part.rpartition("=") for part in value.split(",")]
@@ -260,10 +324,7 @@ def _parse_baseline(value: str | Mapping[str, float] | None) -> Baseline:
 def _shares(pairs: Sequence[tuple[str, str | float]]) -> dict[str, float]:
     shares: dict[str, float] = {}
     for name, given in pairs:
-        try:
-            share = float(given)
-        except (TypeError, ValueError):
-            share = math.nan
+        share = _number(given)
         if not 0 <= share <= 1:
             raise InputError(
                 f"baseline gives {quote(name)} the share {quote(str(given))}; "

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftcr.alarms.detector import Detector
+from driftcr.alarms import carry
+from driftcr.alarms.engine import AlarmEngine
 from driftcr.data.rows import Events
 from driftcr.data.types import Floats, Ints, State
 from driftcr.errors import InputError, quote, suggest
@@ -47,7 +48,6 @@ class Tracker:
         self._start()
         # Events that came with ids, until whoever joins labels to them takes them.
         self.identified: list[EventReadings] = []
-        self._firing: dict[tuple[str, str, str | None], Alarm] = {}
         # Alarms that a rebaseline or a restart has ended, until they are reported.
         self._ended: list[Alarm] = []
         self._views: dict[bool, tuple[SegmentView, ...]] = {}
@@ -126,16 +126,20 @@ class Tracker:
         """The partitions to pause until the others have caught up, to keep memory bounded."""
         return self._inlet.ahead()
 
-    def rebaseline(self, segment: str | None = None) -> None:
-        """End the alarms of one segment, or of all, and learn its baseline from what comes next."""
+    def rebaseline(self, segment: str | None = None, class_name: str | None = None) -> None:
+        """End the alarms of a segment, a class or all, and learn their baselines anew."""
+        if class_name is not None and class_name not in (classes := self.reference.classes):
+            raise InputError(
+                f"There is no class {quote(class_name)}.{suggest(class_name, classes)}"
+            )
         indexes = self._segments.indexes
         if segment is not None and segment not in indexes:
             raise InputError(
                 f"There is no segment {quote(segment)}.{suggest(segment, list(indexes))}"
             )
-        names = list(indexes) if segment is None else [segment]
-        self._detector.restart([indexes[name] for name in names], learn=True)
-        self._ended += self._end_alarms(names, self._last_pane)
+        chosen = list(indexes.values()) if segment is None else [indexes[segment]]
+        age, pane = self._segments.age, self._last_pane
+        self._ended += self._alarms.rebaseline(chosen, class_name, age, pane)
         self._views.clear()
 
     def baseline_at(self, estimate: Estimate) -> dict[str, float] | None:
@@ -147,7 +151,7 @@ class Tracker:
 
     def baseline_in(self, segment: str, pane: int) -> dict[str, float] | None:
         index = self._segments.indexes.get(segment)
-        return None if index is None else self._detector.baseline(index, pane)
+        return None if index is None else self._alarms.baseline(index, pane)
 
     def pieces(self, segment: str) -> tuple[Ints, Ints, Floats]:
         """The closed panes of a segment's window, with their counts and sums."""
@@ -170,7 +174,7 @@ class Tracker:
             self.dropped,
             self._missing[include_open],
             self._inlet.latest if self.settings.timed else None,
-            tuple(self._firing.values()),
+            self._alarms.firing,
             labels,
         )
 
@@ -180,9 +184,10 @@ class Tracker:
             "inlet": self._inlet.to_state(),
             "segments": self._segments.to_state(),
             "windows": self._windows.to_state(),
-            "detector": self._detector.to_state(),
+            "alarms": self._alarms.to_state()
+            | {"baselines": carry.baselines_of(self._alarms, self._last_pane)},
             "learner": self.learner and self.learner.to_state(),
-            "firing": [resume.alarm_state(alarm) for alarm in self._firing.values()],
+            "firing": [resume.alarm_state(alarm) for alarm in self._alarms.firing],
             "ended": [resume.alarm_state(alarm) for alarm in self._ended],
             "end": resume.time_state(self.settings.end_of(self._last_pane)),
         }
@@ -193,7 +198,7 @@ class Tracker:
     ) -> tuple["Tracker", list[str]]:
         """Resume from `to_state`. The notices say what could not be kept, and why."""
         tracker = cls(reference, settings)
-        sums, alarms, notices = resume.what_is_kept(state, resume.identity(reference, settings))
+        sums, baselines, notices = resume.what_is_kept(state, resume.identity(reference, settings))
         firing = [resume.alarm_from(item) for item in state["firing"]]
         tracker._ended = [resume.alarm_from(item) for item in state["ended"]]
         if sums:
@@ -203,12 +208,15 @@ class Tracker:
             tracker._windows.slide_to(tracker._last_pane)
         else:
             tracker._inlet.restore_totals(state["inlet"])
-        if alarms:
-            tracker._detector.restore(state["detector"])
-            tracker._note(firing)
-        else:
-            end = resume.time_from(state["end"])
-            tracker._ended += [replace(alarm, firing=False, time=end) for alarm in firing]
+        if baselines != "lost":
+            if not sums:
+                tracker._segments.restore(state["segments"] | {"last_pane": None})
+            carry.resume(
+                tracker._alarms, state["alarms"], baselines == "whole", tracker._segments.age
+            )
+        ended = tracker._alarms.resume_firing(firing, tracker._segments.indexes)
+        end = resume.time_from(state["end"])
+        tracker._ended += [replace(alarm, firing=False, time=end) for alarm in ended]
         if tracker.learner and state.get("learner"):
             notices += tracker.learner.restore(state["learner"], sums=sums)
         return tracker, notices
@@ -224,11 +232,11 @@ class Tracker:
         self._inlet = Inlet(self.reference, self.settings, self._segments)
         self._windows = Windows(self.settings.window_panes, self.reference.embedding.width)
         self.learner = Learner(self.reference, self.settings) if self.settings.learns else None
-        self._detector = Detector(self.reference, self.settings)
+        self._alarms = AlarmEngine(self.reference, self.settings)
 
     def _start_again(self) -> None:
         """The stream began on a clock that was hours fast, which would make all else late."""
-        self._ended += self._end_alarms(self._segments.indexes, self._last_pane)
+        self._ended += self._alarms.drop([*self._segments.indexes.values()], self._last_pane)
         totals = self._inlet.to_state()
         self._start()
         self._inlet.restore_totals(totals)
@@ -248,8 +256,7 @@ class Tracker:
             if gone and self.learner:
                 self.learner.forget([name for _, name in gone])
             if gone:
-                self._detector.restart([index for index, _ in gone], learn=False)
-                updates += self._end_alarms([name for _, name in gone], int(part.panes[start]))
+                updates += self._alarms.drop([index for index, _ in gone], int(part.panes[start]))
             until_age = min(until_age, int(ages[min(start + _RUN_ROWS, len(part)) - 1]))
             run = slice(start, int(np.searchsorted(ages, until_age, side="right")))
             updates += self._run(part.take(run), ages[run], estimates)
@@ -260,7 +267,7 @@ class Tracker:
 
     def _pass_silence(self, until: int) -> None:
         if self._segments.last_pane is not None:
-            self._detector.pass_silence(self._segments.age, self._segments.last_pane, until)
+            self._alarms.pass_silence(self._segments.age, self._segments.last_pane, until)
 
     def _run(self, part: PaneSums, ages: Ints, estimates: bool) -> list[Update]:
         """Take in panes during which no segment expires."""
@@ -268,8 +275,7 @@ class Tracker:
         counts, sums = self._windows.push(rows)
         if self.learner:
             self.learner.observe(rows, names)
-        alarms = self._detector.step(rows, names)
-        self._note(alarms)
+        alarms = self._alarms.step(rows, names, counts, sums)
         if not estimates and self.watcher is None:
             return [*alarms]
         segments, panes = [names[index] for index in rows.slots.tolist()], rows.panes.tolist()
@@ -314,21 +320,6 @@ class Tracker:
                 found[row] = solved.estimate(at, ends[panes[row]], names[row])
         return found
 
-    def _note(self, alarms: list[Alarm]) -> None:
-        for alarm in alarms:
-            key = alarm.segment, alarm.kind, alarm.class_name
-            if alarm.firing:
-                self._firing[key] = alarm
-            else:
-                self._firing.pop(key, None)
-
-    def _end_alarms(self, segments: Collection[str], pane: int) -> list[Alarm]:
-        time = self.settings.end_of(pane)
-        firing = [alarm for alarm in self._firing.values() if alarm.segment in segments]
-        ended = [replace(alarm, firing=False, time=time) for alarm in firing]
-        self._note(ended)
-        return ended
-
     def _look(self, include_open: bool) -> None:
         indexes, pane = dict(self._segments.indexes), self._last_pane
         counts, sums = self._windows.counts, self._windows.sums
@@ -353,6 +344,6 @@ class Tracker:
             )
             for name, at, estimate in zip(names, order, solved, strict=True)
         ]
-        self._views[include_open] = tuple(self._detector.describe(views, order, pane))
+        self._views[include_open] = tuple(self._alarms.describe(views, order, pane))
         missing = self.reference.solver.missing_ratios
         self._missing[include_open] = missing(int(counts[0]), sums[0]) if counts[0] else {}

@@ -19,7 +19,7 @@ _DEAF_FROM = 0.5
 DEAF = "Shifts would go unnoticed in this traffic"
 WHY_DEAF = (
     "The mix or the features swing so much, or the window holds so few events, that no alarm can "
-    "keep to the false-alarm budget. Lengthen the window and the warm-up, or set a season."
+    "keep to the false-alarm budget. `driftcr tune` finds options that suit this traffic."
 )
 
 
@@ -29,9 +29,10 @@ class Alarm:
 
     `baseline`, `estimate`, `lower` and `upper` are shares of `class_name` for a shift alarm.
     A misfit alarm has no class and no interval, and its `baseline` and `estimate` are misfits.
+    For a limit alarm, `baseline` is the limit, and `limit` its text. `since` is when it began.
     """
 
-    kind: Literal["shift", "misfit"]
+    kind: Literal["shift", "misfit", "limit"]
     firing: bool
     class_name: str | None
     segment: str
@@ -40,6 +41,8 @@ class Alarm:
     estimate: float
     lower: float | None = None
     upper: float | None = None
+    limit: str | None = None
+    since: datetime | int | None = None
 
 
 Update: TypeAlias = Estimate | Alarm
@@ -58,13 +61,17 @@ class SegmentView:
     misfit_alarm: bool | None
     # The smallest move of each class that this traffic shows within one window.
     detectable: Mapping[str, float]
+    # The same in a window as full as this traffic's usually are, whatever the hour.
+    usually_detectable: Mapping[str, float] = field(default_factory=dict)
+    # By the limit's text.
+    limit_alarms: Mapping[str, bool] = field(default_factory=dict)
     # The window's sums, from which the page reads what has changed in a field.
     sums: Floats | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     @property
     def deaf(self) -> bool:
         """Whether even the class that is easiest to watch could move very far without an alarm."""
-        return min(self.detectable.values(), default=0) >= _DEAF_FROM
+        return min((self.usually_detectable or self.detectable).values(), default=0) >= _DEAF_FROM
 
 
 @dataclass(frozen=True)

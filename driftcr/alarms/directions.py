@@ -1,0 +1,103 @@
+"""The linear statistics of a sketch that alarms watch: the shares, and what no mix explains."""
+
+import numpy as np
+
+from driftcr.data.types import Floats
+from driftcr.model.reference import Reference
+
+# Residuals kept from the tuned block, and from the wide one. More add cost, and hear nothing new.
+_RESIDUALS = 24
+# Never read as if a class could not occur, or a feature could not vary.
+_FLOOR = 0.03
+# Changed features move a share by up to this many times the residual that they leave in the
+# classifier's probabilities. Chosen so that a field moved by one deviation pages as a misfit.
+_TUNED_STAKE = 10.0
+
+
+class Directions:
+    """`read` gives K shares, by the estimator's mix reading near `mix`, and then R residuals.
+
+    A change of mix moves the shares one for one, and leaves the residuals at 0. Residuals are in
+    deviations of one event. For each of them:
+
+    - `reach` is how far one odd event can lie;
+    - `leak` is how far a whole change of class may move it, as the class means are not exact;
+    - `stake` is how far its change may move a share: 0 for a field that tells nothing of the class.
+    """
+
+    def __init__(self, reference: Reference, mix: Floats) -> None:
+        solver, embedding, classes = reference.solver, reference.embedding, len(mix)
+        self.mix, mix = mix, (1 - _FLOOR) * mix + _FLOOR / classes
+        self.readout = readout = solver.readout(mix)
+        self.class_means = means = np.hstack([solver.moments.means, solver.checks.means])
+        self.shares, self.residuals = slice(classes), slice(classes, None)
+
+        def unexplained(features: Floats) -> Floats:
+            return features - readout.weights.T @ (means @ features)
+
+        eye, tuned = np.eye(embedding.width), embedding.blocks["tuned"]
+        axes = unexplained(eye[:, tuned])[tuned]
+        covariance = np.tensordot(mix, solver.moments.covariances, 1)
+        scale = np.sqrt(
+            np.trace(covariance) + mix @ ((means - mix @ means)[:, tuned] ** 2).sum(axis=1)
+        )
+        count = min(len(axes) - classes + 1, _RESIDUALS)
+        axes = axes @ _whitening(axes, covariance, count, (_FLOOR * scale) ** 2 + 1e-12)
+        tuned_reach = scale * np.linalg.norm(axes, axis=0)
+        tuned_variance = np.einsum("ktr,tr->kr", solver.moments.covariances @ axes, axes)
+
+        own = np.r_[embedding.blocks["probes"], embedding.blocks["missing"]]
+        variance = solver.checks.variances[:, own - embedding.checked.start]
+        spread = np.sqrt(mix @ variance)
+        contrast = np.ptp(means[:, own], axis=0) / spread
+
+        widest = np.argsort(-mix @ solver.residual_variance, kind="stable")[:_RESIDUALS]
+        wide = eye[:, embedding.checked] @ solver.checks.projection[:, widest]
+
+        residuals = np.hstack([eye[:, tuned] @ axes, unexplained(eye[:, own] / spread), wide])
+        self.matrix = np.hstack([readout.weights.T, residuals])
+        self.offset = np.concatenate([readout.offset, -mix @ means @ residuals])
+        parts = [tuned_variance, variance / spread**2, solver.residual_variance[:, widest]]
+        self.class_variance = np.maximum(np.hstack(parts), _FLOOR)
+        self.width = len(self.offset)
+
+        error = np.sqrt((self.class_variance / readout.class_rows[:, None]).max(axis=0))
+        waves = embedding.blocks["wide"]
+        wave = np.sqrt(
+            np.mean(
+                mix @ means[:, waves] ** 2
+                + mix @ solver.checks.variances[:, : waves.stop - waves.start]
+            )
+        )
+        self.reach = np.r_[tuned_reach, 1 / spread, 2 * wave * np.linalg.norm(wide, axis=0)]
+        self.leak = error + _FLOOR * np.pad(contrast, (len(tuned_reach), len(widest)))
+        chance = 2 * np.sqrt(2) * error[axes.shape[1] :][: len(own)]
+        owners = np.r_[np.tile(embedding.probes.owners, 2), np.arange(embedding.fields)]
+        telling = np.zeros(embedding.fields)
+        np.maximum.at(telling, owners, contrast - chance)
+        self.stake = np.r_[_TUNED_STAKE / (tuned_reach + 1e-9), telling[owners], 0 * widest].clip(
+            0, 1
+        )
+
+    def read(self, counts: Floats, sums: Floats) -> Floats:
+        return np.asarray(sums @ self.matrix / np.maximum(counts, 1)[..., None] + self.offset)
+
+    def variance(self, mix: Floats) -> Floats:
+        """Of one independent event, for the shares and then the residuals."""
+        residuals = mix @ self.class_variance / np.maximum(mix.sum(axis=-1, keepdims=True), _FLOOR)
+        return np.concatenate([self.readout.event_variance(mix), residuals], axis=-1) + 1e-12
+
+    def skew(self, mix: Floats) -> Floats:
+        """The third cumulant of one event's shares over their variance: about 1 if rare."""
+        readout, spread = self.readout, self.readout.class_variance
+        third = mix @ readout.class_third_moment + 3 * mix * (np.diag(spread) - mix @ spread)
+        return (third + mix * (1 - mix) * (1 - 2 * mix)) / (readout.event_variance(mix) + 1e-12)
+
+
+def _whitening(axes: Floats, covariance: Floats, count: int, floor: float) -> Floats:
+    """The `count` combinations of `axes` that vary most, scaled to about one deviation."""
+    sizes, vectors = np.linalg.eigh(axes.T @ covariance @ axes)
+    kept = slice(len(sizes) - max(count, 0), None)
+    # Stored sums depend on the signs, which LAPACK leaves open.
+    signs = np.sign(np.sqrt(1 + np.arange(len(sizes))) @ vectors[:, kept])
+    return np.asarray(vectors[:, kept] * signs / np.sqrt(sizes[kept] + floor))

@@ -1,0 +1,371 @@
+"""From closed panes to alarms: the warm-ups, the reviews, and which alarms are on.
+
+What is normal changes only at the end of a warm-up or at a review. The events alone decide when
+those fall, and all the panes between two of them are tested together.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from driftcr.alarms.normal import Normal
+from driftcr.alarms.rules import HOLD, AlarmRule, Evidence, LimitRule, MisfitRule, ShiftRule
+from driftcr.alarms.sums import BySegment, Gatherer, PrefixSums, Stored
+from driftcr.data.types import Floats, Ints, State
+from driftcr.model.reference import Reference
+from driftcr.stream.panes import run_starts
+from driftcr.stream.segments import Closed
+from driftcr.stream.settings import Settings
+from driftcr.stream.view import Alarm, SegmentView
+
+# A warm-up goes on until it has this many events in a segment, or if it would end in a silence.
+_FEWEST_EVENTS = 200
+# Reviews in the span of the history, for traffic that swings. Half as many lose 3 points of
+# incidents on real streams. Traffic that holds still gets the square root of it.
+_REVIEWS = 48
+
+Names = Sequence[str | None]
+
+
+class AlarmEngine(BySegment):
+    begun = Stored("begun", dtype=bool)
+    learning = Stored("learning", dtype=bool)
+    # Set by a rebaseline, after which stated shares no longer apply.
+    relearns = Stored("relearns", dtype=bool)
+    # The ages of the last review, and of the next or of the warm-up's end.
+    reviewed = Stored("reviewed", dtype=np.int64)
+    due = Stored("due", dtype=np.int64)
+    armed_pane = Stored("armed_pane", dtype=np.int64)
+    # Whether an alarm has been on since the last review, and whether one was on then.
+    alarmed = Stored("alarmed", dtype=bool)
+    unsettled = Stored("unsettled", dtype=bool)
+    # All events, and the sum over them of the size of their window.
+    traffic = Stored("traffic", "two")
+
+    def __init__(self, reference: Reference, settings: Settings) -> None:
+        super().__init__({"two": 2})
+        self._settings, self._classes = settings, reference.classes
+        settings.check_limits(reference.classes)
+        stated = settings.stated_shares(reference.classes)
+        self._stated = None if stated is None else np.array(stated)
+        if settings.baseline == "reference":
+            self._stated = reference.solver.shares
+        mix = reference.solver.shares if self._stated is None else self._stated
+        self.normal = normal = Normal(reference, settings, mix)
+        self._gatherer = Gatherer(max(settings.min_events // 2, 1), reference.embedding.width)
+        self.prefix = PrefixSums(settings.window_panes, normal.channels)
+        self._shift = ShiftRule(normal)
+        self._rules: list[AlarmRule] = [MisfitRule(normal), self._shift]
+        self._rules += [LimitRule(normal)] if settings.limits else []
+        self._parts: dict[str, BySegment] = {"normal": normal, "history": normal.history}
+        self._parts |= {"season": normal.season} if normal.season else {}
+        self._parts |= {"prefix": self.prefix, "gatherer": self._gatherer}
+        # By the segment's index, the rule's and the alarm's own within its rule.
+        self._firing: dict[tuple[int, int, int], Alarm] = {}
+
+    @property
+    def firing(self) -> tuple[Alarm, ...]:
+        """The alarms that are on, as they were when they began."""
+        return tuple(self._firing.values())
+
+    def step(self, rows: Closed, names: Names, counts: Ints, sums: Floats) -> list[Alarm]:
+        """Take in the next closed panes, and the windows that end with them.
+
+        Returns the alarms that began or ended, in time order.
+        """
+        self.grow(len(names))
+        if len(fresh := np.flatnonzero(~self.begun[rows.slots])):
+            new, first = np.unique(rows.slots[fresh], return_index=True)
+            self.begin(new, rows.ages[fresh[first]] - 1)
+        alarms: list[Alarm] = []
+        start = 0
+        while start < len(rows):
+            run = slice(start, start + self._until_due(rows.ages[start:], rows.panes[start:]))
+            alarms += self._test(rows.take(run), names, counts[run], sums[run])
+            age, pane, start = int(rows.ages[run][-1]), int(rows.panes[run][-1]), run.stop
+            self._attend(age, pane)
+            if start < len(rows):
+                self.pass_silence(age, pane, int(rows.panes[start]) - 1)
+        return alarms
+
+    def pass_silence(self, age: int, pane: int, until: int) -> None:
+        """No events came after this pane and up to `until`. End the warm-ups that ran out then."""
+        if until > pane and not self._settings.season:
+            over = self.learning & (self.due <= age + until - pane)
+            over &= self.normal.fresh_events >= max(_FEWEST_EVENTS, self._settings.min_events)
+            for due in np.unique(self.due[over]).tolist():
+                self._settle(
+                    np.flatnonzero(over & (self.due == due)), age, pane + max(due - age, 1)
+                )
+
+    def drop(self, indexes: Sequence[int], pane: int) -> list[Alarm]:
+        """Forget these segments. Returns their alarms, ended."""
+        self.grow(max(indexes) + 1)
+        for part in (self, *self._parts.values()):
+            part.forget(np.array(indexes))
+        return self._end([key for key in self._firing if key[0] in indexes], pane)
+
+    def rebaseline(
+        self, indexes: Sequence[int], class_name: str | None, age: int, pane: int
+    ) -> list[Alarm]:
+        """Learn these baselines anew, of one class or of all. Returns the alarms that this ends.
+
+        A limit is no baseline, so its alarm stays.
+        """
+        self.grow(max(indexes) + 1)
+        normal, segments = self.normal, np.array(indexes)
+        # Either of two classes is the other's mirror.
+        names = self._classes if class_name is None or len(self._classes) == 2 else [class_name]
+        ended = [
+            key
+            for key, alarm in self._firing.items()
+            if key[0] in indexes
+            and (
+                alarm.class_name in names
+                if alarm.kind == "shift"
+                else alarm.kind == "misfit" and class_name is None
+            )
+        ]
+        if class_name is None:
+            for part in (self, *self._parts.values()):
+                part.forget(segments)
+            self.relearns[segments] = True
+        else:
+            classes = np.array([self._classes.index(name) for name in names])
+            where = np.ix_(segments, classes)
+            normal.watched[where] = normal.kept[where] = normal.carried[where] = False
+            normal.held_until[where] = age + normal.history.memory
+            self.prefix.silence(segments, 1 + np.r_[classes, normal.steady.start + classes])
+            self.start_learning(segments[self.begun[segments]], age)
+        return self._end(ended, pane)
+
+    def begin(self, segments: Ints, age: int | Ints) -> None:
+        """These segments' first events come with the pane after this age."""
+        self.relearns[segments] |= self.relearns[0]
+        self.start_learning(segments, age)
+        self.normal.history.begin(segments, age + 1)
+        if self._stated is not None:
+            stated = segments[~self.relearns[segments]]
+            self.normal.assume(stated, self._stated)
+            if not self._settings.warm_up:
+                self.normal.watched[stated] = self.normal.kept[stated] = True
+
+    def start_learning(self, segments: Ints, age: int | Ints) -> None:
+        """Begin a warm-up with the pane after this age."""
+        self.begun[segments] = self.learning[segments] = True
+        self.due[segments] = age + self.normal.learning_panes
+        self.normal.fresh_events[segments] = self.normal.fresh_sums[segments] = 0
+
+    def baseline(self, index: int, pane: int) -> dict[str, float] | None:
+        if index >= len(self.begun) or not self.normal.watched[index].any():
+            relearns = self.relearns[0] or self.relearns[index : index + 1].any()
+            return None if self._stated is None or relearns else self._named(self._stated)
+        if pane < self.armed_pane[index] and not self.normal.doubt[index].any():
+            return None
+        shares = self._named(self.normal.usual_shares(np.array([index]), pane)[0])
+        return self._watched(index, shares)
+
+    def describe(
+        self, views: list[SegmentView], indexes: list[int], pane: int
+    ) -> list[SegmentView]:
+        """Add baselines and alarms to views that hold only the estimates."""
+        self.grow(max(indexes) + 1)
+        segments = np.array(indexes)
+        counts = np.array([max(view.window_events, 1.0) for view in views])
+        usual, latest = self.normal.usual_shares(segments, pane), self.prefix.latest(segments, pane)
+        # Traffic ebbs and flows, so deafness is judged by the window that the usual event is in.
+        busy = np.maximum(self.traffic[segments, 1] / (self.traffic[segments, 0] + 1e-9), 1)
+        size, panes = self._settings.min_events // 2, self._settings.window_panes
+
+        def detectable(shares: Floats, events: Floats) -> Floats:
+            chances = self._chances(segments, np.maximum(size * panes / events, 1))
+            return self._shift.detectable(segments, latest, shares, events, chances)
+
+        sizes = detectable(usual, counts), detectable(self.normal.shares[segments], busy)
+        return [
+            self._described(view, index, pane, now, mostly)
+            for view, index, now, mostly in zip(views, indexes, *sizes, strict=True)
+        ]
+
+    def grow(self, segments: int) -> None:
+        if segments > len(self.begun):
+            # Room to spare, since growing copies every array.
+            segments += segments // 8
+            super().grow(segments)
+            for part in self._parts.values():
+                part.grow(segments)
+
+    def to_state(self) -> State:
+        state = {name: part.to_state() for name, part in self._parts.items()}
+        return state | {"engine": super().to_state(), "mix": self.normal.directions.mix}
+
+    def restore(self, state: State) -> None:
+        self.normal.read_near(state["mix"])
+        super().restore(state["engine"])
+        for name, part in self._parts.items():
+            part.restore(state[name])
+
+    def resume_firing(self, alarms: Iterable[Alarm], indexes: dict[str, int]) -> list[Alarm]:
+        """Put stored alarms on again. Returns those whose segment, baseline or limit is gone."""
+        places = {
+            (rule.kind, *subject): (number, alarm)
+            for number, rule in enumerate(self._rules)
+            for alarm, subject in enumerate(rule.subjects)
+        }
+        self.grow(max(indexes.values()) + 1)
+        gone = []
+        for alarm in alarms:
+            place = places.get((alarm.kind, alarm.class_name, alarm.limit))
+            index = indexes.get(alarm.segment)
+            if place and index is not None and (alarm.limit or self.normal.watched[index].any()):
+                self._firing[index, *place] = alarm
+            else:
+                gone.append(alarm)
+        return gone
+
+    def _until_due(self, ages: Ints, panes: Ints) -> int:
+        """How many rows come before the next review or the end of a warm-up."""
+        due = self.due[self.begun].min()
+        last = min(int(np.searchsorted(ages, due)), len(ages) - 1)
+        if self.learning.any():
+            silent = np.diff(panes[: last + 1]) - 1
+            ends = (silent > 0) & (ages[:last] + silent >= self.due[self.learning].min())
+            last = int(ends.argmax()) if ends.any() else last
+        return int(np.searchsorted(ages, ages[last], side="right"))
+
+    def _attend(self, age: int, pane: int) -> None:
+        """End the warm-ups and hold the reviews that are due."""
+        if not (due := self.begun & (self.due <= age)).any():
+            return
+        if len(segments := np.flatnonzero(due & ~self.learning)):
+            calm = ~self.alarmed[segments]
+            self.normal.review(segments, age, age - self.reviewed[segments], calm)
+            self._schedule(segments, age)
+        fewest = np.full(len(due), max(self._settings.min_events, _FEWEST_EVENTS))
+        fewest[0] = self._settings.min_events
+        thin = self.normal.fresh_events + self._gatherer.waiting < fewest
+        thin |= self.normal.fresh_events == 0
+        every = max(self._settings.window_panes // 4, 1)
+        self.due[due & self.learning & thin] = (age // every + 1) * every
+        if len(segments := np.flatnonzero(due & self.learning & ~thin)):
+            self._settle(segments, age, pane)
+
+    def _settle(self, segments: Ints, age: int, pane: int) -> None:
+        self.armed_pane[segments[~self.normal.watched[segments].any(axis=1)]] = pane
+        # A misfit that outlives a change of reference must not become the normal.
+        self.normal.kept[segments, -1] |= self._on(0)[segments, 0] != 0
+        self.normal.settle(segments, age)
+        self.learning[segments] = False
+        self._schedule(segments, age)
+
+    def _schedule(self, segments: Ints, age: int) -> None:
+        """Reviews fall on multiples of a power of two, so that many segments share one."""
+        normal = self.normal
+        swings = normal.excess[segments, -1, normal.plain].any(axis=1) | self.alarmed[segments]
+        panes = normal.history.span(segments, age) / np.where(swings, _REVIEWS, _REVIEWS**0.5)
+        every = 1 << np.ceil(
+            np.log2(np.maximum(panes, max(self._settings.window_panes / 2, 4)))
+        ).astype(np.int64)
+        self.reviewed[segments], self.due[segments] = age, (age // every + 1) * every
+        on = (self._on(0).any(axis=1) | self._on(1).any(axis=1))[segments]
+        self.alarmed[segments] = self.unsettled[segments] = on
+
+    def _chances(self, segments: Ints, gaps: Ints | Floats) -> Floats:
+        """With segments, the whole stream has half of the budget, and they share the other half."""
+        others = int(self.normal.watched[1:].any(axis=1).sum())
+        parts = np.where(segments == 0, 1 + (others > 0), 2 * max(others, 1))
+        panes = np.clip(gaps, 1, self._settings.window_panes)
+        return np.asarray(panes * self._settings.pane / self._settings.false_alarm_every / parts)
+
+    def _test(self, rows: Closed, names: Names, counts: Ints, sums: Floats) -> list[Alarm]:
+        steps = self._gatherer.steps(rows)
+        if not len(steps):
+            return []
+        segments = steps.segments
+        for column, weights in enumerate((steps.counts, steps.counts * counts[steps.rows])):
+            self.traffic[:, column] += np.bincount(segments, weights, len(self.traffic))
+        deviations = self.normal.observe(steps, self.unsettled[segments])
+        stretches = self.prefix.add(segments, steps.panes, deviations)
+        evidence = Evidence(steps, stretches, self._chances(segments, steps.gaps), counts, sums)
+        changes = []
+        for number, rule in enumerate(self._rules):
+            on = self._on(number)[segments]
+            if found := rule.judge(evidence, on.any(axis=1)):
+                before, after = _latch(on, segments, found.verdicts)
+                for step, alarm in np.argwhere(before != after).tolist():
+                    sides = bool(before[step, alarm]), bool(after[step, alarm])
+                    key = int(segments[step]), number, alarm
+                    changes.append((int(steps.panes[step]), key, sides, found.figures(step, alarm)))
+        alarms = []
+        for pane, key, (was_on, is_on), figures in sorted(changes):
+            rule, time = self._rules[key[1]], self._settings.end_of(pane)
+            class_name, limit = rule.subjects[key[2]]
+            alarm = Alarm(rule.kind, True, class_name, str(names[key[0]]), time, *figures)
+            alarm = replace(alarm, limit=limit, since=time)
+            # Both, if the share has gone from one side of its baseline to the other.
+            if was_on:
+                alarms.append(replace(alarm, firing=False, since=self._firing.pop(key).since))
+            if is_on:
+                self._firing[key] = alarm
+                self.alarmed[key[0]] |= rule.kind != "limit"
+                alarms.append(alarm)
+        return alarms
+
+    def _on(self, number: int) -> Ints:
+        """One rule's alarms (segments, alarms): 1 or -1 for those that fired up or down, else 0."""
+        on = np.zeros((len(self.begun), len(self._rules[number].subjects)), np.int64)
+        for (index, rule, place), alarm in self._firing.items():
+            if rule == number:
+                up = alarm.estimate > alarm.baseline or alarm.estimate == 1
+                on[index, place] = 1 if up or alarm.kind != "shift" else -1
+        return on
+
+    def _end(self, keys: list[tuple[int, int, int]], pane: int) -> list[Alarm]:
+        time = self._settings.end_of(pane)
+        return [replace(self._firing.pop(key), firing=False, time=time) for key in keys]
+
+    def _described(
+        self, view: SegmentView, index: int, pane: int, now: Floats, mostly: Floats
+    ) -> SegmentView:
+        """A firing alarm holds through silence, but a quiet one is no longer known to be quiet."""
+        known, watched = view.estimate is not None, self.normal.watched[index]
+
+        def states(number: int, able: Iterable[bool]) -> dict[str, bool]:
+            subjects = enumerate(zip(self._rules[number].subjects, able, strict=True))
+            return {
+                limit or name or "": on
+                for place, ((name, limit), can) in subjects
+                if (on := (index, number, place) in self._firing) or (known and can)
+            }
+
+        limits = [True] * len(self._settings.limits)
+        return replace(
+            view,
+            baseline=self.baseline(index, pane),
+            warming_up=not watched.any(),
+            misfit_alarm=states(0, watched[-1:]).get(""),
+            shift_alarms=states(1, watched[:-1]),
+            limit_alarms=states(2, limits) if limits else {},
+            detectable=self._watched(index, self._named(now)) if known else {},
+            usually_detectable=self._watched(index, self._named(mostly)),
+        )
+
+    def _named(self, values: Floats) -> dict[str, float]:
+        return dict(zip(self._classes, values.tolist(), strict=True))
+
+    def _watched(self, index: int, values: dict[str, float]) -> dict[str, float]:
+        watched = self.normal.watched[index, :-1].tolist()
+        return {name: values[name] for name, on in zip(self._classes, watched, strict=True) if on}
+
+
+def _latch(on: Ints, segments: Ints, verdicts: Ints) -> tuple[Ints, Ints]:
+    """The state of each alarm before and after each step, given its state `on` before them all.
+
+    >>> _latch(np.zeros((4, 1), int), np.zeros(4, int), np.array([[2], [1], [2], [0]]))[1].ravel()
+    array([0, 1, 1, 0])
+    """
+    firsts, told = run_starts(segments)[:, None], verdicts != HOLD
+    last = np.maximum.accumulate(np.where(told | firsts, np.arange(len(on))[:, None], 0), axis=0)
+    after = np.take_along_axis(np.where(told, verdicts, on), last, axis=0)
+    return np.where(firsts, on, np.roll(after, 1, axis=0)), after

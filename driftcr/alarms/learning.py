@@ -1,0 +1,146 @@
+"""What a history of blocks says is normal: its middle, its spread, and what holds still in it.
+
+Arrays are (segments, blocks, statistics), and `counts` (segments, blocks). The spread is kept as
+an *excess*: the variance of a mean over that of as many independent events, less 1.
+"""
+
+import numpy as np
+
+from driftcr.data.types import Bools, Floats
+
+# The excess is kept for 1, 2, 4, ... blocks.
+LEVELS = 9
+# Deviations past which a block is an incident, and not the traffic's usual way.
+OUTLIER = 3.0
+# Standard errors by which an excess must show, so that independent events pay nothing for it.
+_SIGNIFICANT = 2.7
+# A length with fewer independent blocks than this leans on the shorter lengths.
+_FEW_BLOCKS = 6
+# Where nothing is measured, a doubling of length adds this much of what the last one added.
+_GROWTH_KEPT = 0.6
+# Runs of blocks that `steadying` leaves out in turn. Single blocks are too like their neighbours.
+_FOLDS = 8
+
+_MEDIAN_SQUARE = 0.455  # Of a standard normal variable.
+
+
+def median(values: Floats, valid: Bools) -> Floats:
+    """Over the valid blocks, or 0 where there are none."""
+    valid = np.broadcast_to(valid, values.shape)
+    ordered = np.sort(np.where(valid, values, np.inf), axis=1)
+    count = valid.sum(axis=1, keepdims=True)
+    low, high = (np.take_along_axis(ordered, at // 2, axis=1) for at in (count - 1, count))
+    return np.where(count > 0, (low + high) / 2, 0)
+
+
+def middle(values: Floats, counts: Floats, variance: Floats) -> tuple[Floats, Bools]:
+    """The mean of the blocks that lie near the median, and which those are."""
+    seen = counts[..., None] > 0
+    squares = (values - median(values, seen)) ** 2
+    usual = median(squares, seen) / _MEDIAN_SQUARE
+    sampling = variance[:, None] / np.maximum(counts, 1)[..., None]
+    near = squares <= OUTLIER**2 * np.maximum(usual, sampling)
+    weights = near * counts[..., None]
+    return (weights * values).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-9), near
+
+
+def incidents(deviations: Floats, limits: Floats, counts: Floats) -> Bools:
+    """The blocks beyond their limits, if nearly all lie on one side: noise goes both ways.
+
+    Once most blocks are beyond, none is marked. That is a new level, which differences ignore.
+    """
+    seen = counts[..., None] > 0
+    above, below = seen & (deviations > limits), seen & (deviations < -limits)
+    highs, lows = above.sum(axis=1, keepdims=True), below.sum(axis=1, keepdims=True)
+    marked = above & (highs > _FEW_BLOCKS * lows) | below & (lows > _FEW_BLOCKS * highs)
+    left = (seen & ~marked).sum(axis=1, keepdims=True)
+    return np.asarray(marked & (left * _FEW_BLOCKS >= seen.sum(axis=1, keepdims=True)))
+
+
+def excess(
+    deviations: Floats, counts: Floats, variance: Floats, left_out: Bools | None, fine: bool
+) -> Floats:
+    """The excess (segments, LEVELS, statistics) by batch means, never below a shorter length's.
+
+    Given `left_out`, the baseline is fixed and the traffic may have left it for good, so the
+    spread is that of differences between neighbours. With `fine`, the batches overlap.
+    """
+    sums, events = _prefix(deviations * counts[..., None]), _prefix(counts[..., None])
+    spoiled = None if left_out is None else _prefix(left_out)
+    shape = len(counts), deviations.shape[2]
+    found, ratio, growth = [], np.ones(shape), np.ones(shape)
+    for level in range(LEVELS + 1):
+        length, last = 1 << level, ratio
+        ratio = last * growth**_GROWTH_KEPT
+        if length * _FEW_BLOCKS <= counts.shape[1]:
+            stride = max(length // 4, 1) if fine else length
+            squares, valid = _batches(sums, events, spoiled, length, stride)
+            freedom = valid.sum(axis=1) * stride / length
+            measured = _clipped_mean(squares / variance[:, None], valid)
+            # Wilson and Hilferty's cube root makes a chi-square nearly normal.
+            shown = (np.cbrt(measured) - 1) * np.sqrt(3.5 * freedom) > _SIGNIFICANT
+            weight = freedom / (freedom + _FEW_BLOCKS * (last > 1) + 1e-9)
+            blended = np.maximum(ratio + weight * (measured - ratio), last)
+            ratio = np.where((freedom >= _FEW_BLOCKS / 2) & (shown | (last > 1)), blended, ratio)
+        growth = np.minimum(ratio / last, 2)
+        found.append(ratio - 1)
+    # A difference shows a slow swing only at twice the length.
+    return np.stack(found[:-1] if left_out is None else found[1:], axis=1)
+
+
+def steadying(shares: Floats, residuals: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """Weights (R, K) by which one segment's residuals predict the swings of its shares.
+
+    Residuals ignore the mix, so the shares less this prediction still move one for one with it:
+    they are least squares under the traffic's own covariance. Also returns each block's prediction
+    by weights that never saw it, since a fit to so few blocks flatters itself.
+    """
+    blocks, seen = len(counts), counts > 0
+    # Shrunk towards the covariance of sampling, which is 1 for each event.
+    ridge = seen.sum() / counts[seen].mean() * np.eye(residuals.shape[1] + 1)
+    ridge[-1, -1] = 1e-9
+    inputs = np.column_stack([residuals, np.ones(blocks)])
+    folds = np.arange(blocks) * _FOLDS // blocks
+    weights = base = np.minimum(counts / counts[seen].mean(), 1)
+    # Huber's weights, so that a past incident is not explained away.
+    for _ in range(2):
+        weighted = inputs.T * weights
+        errors = shares - inputs @ np.linalg.solve(weighted @ inputs + ridge, weighted @ shares)
+        usual = np.median(errors[seen] ** 2, axis=0) / _MEDIAN_SQUARE + 1e-12
+        weights = base / np.maximum((errors**2 / usual).mean(axis=1), 1)
+    weighted = inputs.T * (weights * (folds != np.arange(_FOLDS + 1)[:, None]))[:, None]
+    fits = np.linalg.solve(weighted @ inputs + ridge, weighted @ shares)
+    # Each fold has a constant of its own, which goes with its weights.
+    unseen = np.einsum("br,brk->bk", inputs, fits[folds]) - fits[-1, -1]
+    return fits[-1, :-1], unseen
+
+
+def _prefix(values: np.ndarray) -> Floats:
+    totals = np.zeros((len(values), values.shape[1] + 1, values.shape[2]))
+    np.cumsum(values, axis=1, out=totals[:, 1:])
+    return totals
+
+
+def _batches(
+    sums: Floats, events: Floats, spoiled: Floats | None, length: int, stride: int
+) -> tuple[Floats, Bools]:
+    """Squared means, or differences of means, of `length` blocks, scaled to one event's."""
+    first = (sums.shape[1] - 1) % stride
+
+    def over(totals: Floats, blocks: int) -> Floats:
+        return totals[:, first + blocks :: stride] - totals[:, first:-blocks:stride]
+
+    counts = over(events, length)
+    seen, counts = counts > 1e-6, np.maximum(counts, 1e-6)
+    means = over(sums, length) / counts
+    if spoiled is None:
+        return means**2 * counts, np.broadcast_to(seen, means.shape)
+    early, late = np.s_[:, : -(length // stride)], np.s_[:, length // stride :]
+    squares = (means[late] - means[early]) ** 2 / (1 / counts[late] + 1 / counts[early])
+    return squares, seen[late] & seen[early] & (over(spoiled, 2 * length) == 0)
+
+
+def _clipped_mean(squares: Floats, valid: Bools) -> Floats:
+    cap = OUTLIER**2 * np.maximum(median(squares, valid) / _MEDIAN_SQUARE, 1)
+    total = (np.minimum(squares, cap) * valid).sum(axis=1)
+    return np.asarray(total / np.maximum(valid.sum(axis=1), 1))

@@ -1,0 +1,318 @@
+"""What is normal for each segment: its baseline, and how far its traffic usually strays from it.
+
+The statistics are those of `Directions`, K shares and R residuals, and then the K *steadied*
+shares of `learning.steadying`. Arrays by "alarm" have an entry for each class, then the misfit's.
+"""
+
+import numpy as np
+
+from driftcr.alarms import learning
+from driftcr.alarms.directions import Directions
+from driftcr.alarms.learning import LEVELS, OUTLIER
+from driftcr.alarms.season import Season
+from driftcr.alarms.sums import BySegment, History, Steps, Stored
+from driftcr.data.types import Bools, Floats, Ints
+from driftcr.model.reference import Reference
+from driftcr.stream.panes import run_starts
+from driftcr.stream.settings import Settings
+
+# Steadying is used where it leaves at most this share of a window's variance.
+_WORTH_STEADYING = 0.8
+
+
+class Normal(BySegment):
+    """A segment *learns* in a warm-up, which `settle` ends. After that come the reviews."""
+
+    watched = Stored("watched", "alarms", dtype=bool)
+    # Baselines that the warm-up leaves alone: stated, carried over, or those of other classes.
+    kept = Stored("kept", "alarms", dtype=bool)
+    # The age until which a recent baseline stands still, as the history cannot yet replace it.
+    held_until = Stored("held_until", "alarms", dtype=np.int64)
+    # The baseline as `Directions` reads it, and as the estimator does, which users are shown.
+    level = Stored("level", "directions")
+    shares = Stored("shares", "classes")
+    misfit = Stored("misfit")
+    # The baseline's error: 1 / the events behind it, and a variance if it was not learned here.
+    inverse = Stored("inverse", "alarms")
+    doubt = Stored("doubt", "classes")
+    # How far the shares lay from the baseline when the reference was changed, if it was.
+    carried_move = Stored("carried_move", "classes")
+    carried = Stored("carried", "classes", dtype=bool)
+    steadying = Stored("steadying", "residuals", "classes")
+    steady_level = Stored("steady_level", "classes")
+    excess = Stored("excess", "levels", "statistics")
+    block_events = Stored("block_events")
+    window_events = Stored("window_events")
+    # Since the warm-up began or the last review.
+    fresh_events = Stored("fresh_events")
+    fresh_sums = Stored("fresh_sums", "width")
+
+    def __init__(self, reference: Reference, settings: Settings, mix: Floats) -> None:
+        self.reference, self.settings = reference, settings
+        self.directions = Directions(reference, mix)
+        self.classes = classes = len(mix)
+        width, self._features = self.directions.width, reference.embedding.width
+        self.plain, self.residuals = slice(classes), slice(classes, width)
+        self.steady = slice(width, width + classes)
+        self._alarm_of = np.minimum(np.arange(width), classes)
+        sizes = {"classes": classes, "alarms": classes + 1, "residuals": width - classes}
+        sizes |= {"directions": width, "statistics": width + classes, "levels": LEVELS}
+        super().__init__(sizes | {"width": self._features})
+        self.season = Season(settings, settings.season, classes) if settings.season else None
+        seasonal = (1 + classes) * bool(self.season)
+        self.history = History(settings.panes_in(settings.memory), 1 + self._features + seasonal)
+        # Nothing can be learned in no time.
+        self.learning_panes = settings.panes_in(settings.warm_up or settings.window)
+        # Of `observe`: the events, the statistics, and a season's error and slack.
+        self.channels = 1 + width + classes + seasonal
+
+    def read_near(self, mix: Floats) -> None:
+        """Choose the directions. Every stored level is read along them, so they seldom change."""
+        self.directions = Directions(self.reference, mix)
+
+    def observe(self, steps: Steps, in_alarm: Bools) -> Floats:
+        """Remember these steps. Returns their deviations from normal, times their events."""
+        segments, counts = steps.segments, steps.counts
+        starts = np.flatnonzero(run_starts(segments))
+        self.fresh_events[segments[starts]] += np.add.reduceat(counts, starts)
+        self.fresh_sums[segments[starts]] += np.add.reduceat(steps.sums, starts)
+        moves = self.directions.read(counts, steps.sums) - self.level[segments]
+        watched = self.watched[segments]
+        remembered, seasonal = [counts[:, None], steps.sums], []
+        if self.season:
+            offsets, slack, error = self.season.expected(segments, steps.panes, counts)
+            weights = ~watched.any(axis=1) | (self.settings.baseline == "recent") * ~in_alarm
+            self.season.learn(segments, steps.panes, weights * counts, moves[:, self.plain])
+            moves[:, self.plain] -= offsets
+            remembered.append(counts[:, None] * np.column_stack([error, offsets]))
+            seasonal = [error, slack]
+        self.history.add(segments, steps.ages, *remembered)
+        steady = self._steadied(segments, counts, moves) * watched[:, :-1]
+        moves[:, self.plain] *= watched[:, :-1]
+        values = np.column_stack([np.ones(len(counts)), moves, steady, *seasonal])
+        return np.asarray(values * (counts * watched.any(axis=1))[:, None])
+
+    def excess_at(self, segments: Ints, counts: Floats, statistics: slice) -> Floats:
+        """The excess (..., statistics) of means of so many events. The arguments broadcast."""
+        table = self.excess[:, :, statistics].reshape(len(self.excess) * LEVELS, -1)
+        blocks = counts / np.maximum(self.block_events[segments], 1)
+        place = np.log2(blocks.clip(1, 2 ** (LEVELS - 1) - 1e-6))
+        below = segments * LEVELS + place.astype(np.int64)
+        low = table[below]
+        return np.asarray(low + (table[below + 1] - low) * (2 ** (place % 1) - 1)[..., None])
+
+    def usual_shares(self, segments: Ints, pane: int) -> Floats:
+        """The baseline that goes with the window that ends with this pane."""
+        if self.season is None:
+            return np.asarray(self.shares[segments])
+        total = self.shares[segments].sum(axis=1, keepdims=True)
+        shares = (self.shares[segments] + self.season.over_window(segments, pane)).clip(0, 1)
+        return np.asarray(shares * total / (shares.sum(axis=1, keepdims=True) + 1e-12))
+
+    def assume(self, segments: Ints, shares: Floats, doubt: Floats | float = 0.0) -> None:
+        """Take these shares as the baseline, and the reference's classes as the normal features."""
+        readout = self.directions.readout
+        self.shares[segments] = self.level[segments, self.plain] = shares
+        self.doubt[segments] = readout.reference_variance(shares) + doubt
+        self.kept[segments, :-1] = True
+        self.inverse[segments, -1] = shares**2 @ (1 / readout.class_rows)
+        self.misfit[segments] = 1
+
+    def settle(self, segments: Ints, age: int) -> None:
+        """End the warm-up: what it saw is the baseline, unless one is kept."""
+        first = ~self.watched[segments].any(axis=1)
+        if segments[0] == 0 and not (self.watched.any() or self.kept.any() or self.season):
+            # A reference is often rebalanced, and the best reading for 50% is a poor one for 1%.
+            # A season has been read already, and must be read the same way for good.
+            mix = self.estimate(segments[:1], self.fresh_events[:1], self.fresh_sums[:1])[0][0]
+            self.read_near(mix)
+        events = self.fresh_events[segments]
+        seen = self.directions.read(events, self.fresh_sums[segments])
+        if self.season:
+            seen[:, self.plain] -= self._fresh_offsets(segments, age)
+        self._anchor(segments, seen)
+        self._learn(segments, ~self.kept[segments], events, self.fresh_sums[segments], seen)
+        self._widen_stated(segments)
+        self.watched[segments] = self.kept[segments] = True
+        self._measure(segments, age, first=first)
+        if self.season and len(new := segments[self.season.density[segments, 0] == 0]):
+            self._settle_season(new)
+            # The history holds the cycle itself, which from now on is expected.
+            self.history.begin(new, age + 1)
+            self.held_until[new] = age + self.learning_panes
+        self.fresh_events[segments] = self.fresh_sums[segments] = 0
+
+    def review(self, segments: Ints, age: int, panes: Ints, calm: Bools) -> None:
+        """Learn from the history. The last review was `panes` ago; `calm` says no alarm since."""
+        if self.settings.baseline == "recent" and self.season:
+            memory = max(self.history.memory, OUTLIER * self.learning_panes)
+            self.season.fade(segments, np.exp(-panes / memory))
+            self._settle_season(segments)
+        elif self.settings.baseline != "recent" and not self.season:
+            self._top_up(segments[calm], panes[calm])
+        enough = min(self.learning_panes, self.history.memory)
+        if len(known := segments[self.history.span(segments, age) >= enough]):
+            self._measure(known, age, first=np.zeros(len(known), bool))
+        self.fresh_events[segments] = self.fresh_sums[segments] = 0
+
+    def estimate(self, segments: Ints, events: Floats, sums: Floats) -> tuple[Floats, Floats]:
+        """The estimator's shares and misfit for these events, at the size of a window at most."""
+        window = self.window_events[segments]
+        counts = np.minimum(events, np.where(window >= 1, window, np.inf))
+        scaled = sums * (counts / events)[:, None]
+        solved = self.reference.solver.solve(counts, scaled, self.settings.tolerance)
+        return solved.ratios, solved.misfit
+
+    def _learn(
+        self, segments: Ints, which: Bools, events: Floats, sums: Floats, level: Floats
+    ) -> None:
+        """Make these events the baseline of `which` (segments, alarms)."""
+        shares, misfit = self.estimate(segments, events, sums)
+        for array, chosen, new in (
+            (self.level, which[:, self._alarm_of], level),
+            (self.shares, which[:, :-1], shares),
+            (self.doubt, which[:, :-1], 0),
+            (self.inverse, which, 1 / events[:, None]),
+            (self.misfit, which[:, -1], misfit),
+        ):
+            array[segments] = np.where(chosen, new, array[segments])
+
+    def _widen_stated(self, segments: Ints) -> None:
+        """Features that differ from the reference's add to the error of a baseline that it set."""
+        shares, size = self.shares[segments], self.level[segments, self.residuals] ** 2
+        size = size / self.directions.variance(shares)[:, self.residuals]
+        noise = shares @ self.directions.readout.class_variance
+        widened = np.maximum(self.doubt[segments], noise * size.mean(axis=1, keepdims=True))
+        self.doubt[segments] = widened * (self.doubt[segments] > 0)
+
+    def _anchor(self, segments: Ints, seen: Floats) -> None:
+        """Where a new reference reads the traffic a little differently, that is no move."""
+        level = self.level[segments, self.plain]
+        gap = seen[:, self.plain] - self.carried_move[segments] - level
+        near = self.carried[segments] & (gap**2 < OUTLIER**2 * self.doubt[segments])
+        self.level[segments, self.plain] = level + near * gap
+        self.inverse[segments, :-1] += near / self.fresh_events[segments, None]
+        self.doubt[segments] *= ~near
+        self.carried[segments] = False
+
+    def _top_up(self, segments: Ints, panes: Ints) -> None:
+        """A baseline learned from thin traffic takes in calm traffic, until it is thin no more."""
+        events, inverse = self.fresh_events[segments], self.inverse[segments]
+        thin = inverse * (events * self.learning_panes / panes)[:, None] > 2
+        thin[:, :-1] &= self.doubt[segments] == 0
+        if not (some := thin.any(axis=1)).any():
+            return
+        segments, events, thin = segments[some], events[some], thin[some]
+        weight = thin * events[:, None] * inverse[some] / (1 + events[:, None] * inverse[some])
+        seen = self.directions.read(events, self.fresh_sums[segments])
+        shares, _ = self.estimate(segments, events, self.fresh_sums[segments])
+        self.level[segments] += weight[:, self._alarm_of] * (seen - self.level[segments])
+        self.shares[segments] += weight[:, :-1] * (shares - self.shares[segments])
+        self.inverse[segments] *= 1 - weight
+
+    def _fresh_offsets(self, segments: Ints, age: int) -> Floats:
+        """The season's mean offset over a warm-up that ends now."""
+        blocks = self.history.blocks(segments, age)
+        back = np.arange(blocks.shape[1])[::-1] << self.history.doublings[segments, None]
+        totals = (blocks * (back < self.learning_panes)[..., None]).sum(axis=1)
+        return np.asarray(totals[:, -self.classes :] / np.maximum(totals[:, :1], 1))
+
+    def _settle_season(self, segments: Ints) -> None:
+        assert self.season is not None
+        for segment in segments.tolist():
+            variance = self.directions.readout.event_variance(self.shares[segment])
+            self.season.settle(segment, variance)
+
+    def _measure(self, segments: Ints, age: int, first: Bools) -> None:
+        """Move recent baselines to the history's middle, and measure every spread."""
+        blocks = self.history.blocks(segments, age)
+        some = blocks[..., 0].any(axis=1)
+        if not some.all():
+            segments, blocks, first = segments[some], blocks[some], first[some]
+        if not len(segments):
+            return
+        events, sums = blocks[..., 0].astype(np.float64), blocks[..., 1 : 1 + self._features]
+        values, counts = self.directions.read(events, sums), events
+        if self.season:
+            seasonal = blocks[..., 1 + self._features :] / np.maximum(events, 1)[..., None]
+            values[..., self.plain] -= seasonal[..., 1:]
+            counts = events / (1 + seasonal[..., 0])
+        total = events.sum(axis=1)
+        self.block_events[segments] = total / (events > 0).sum(axis=1)
+        window = self.settings.window_panes / self.history.span(segments, age)
+        self.window_events[segments] = total * window
+        moving = (self.settings.baseline == "recent") & (age >= self.held_until[segments])
+        if self.season:
+            moving &= self.season.density[segments, :1] > 0
+        if moving.any():
+            level, near = learning.middle(values, counts, self._variance(segments))
+            near = near[..., self.plain].mean(axis=2) * (events > 0)
+            near = (near >= near.max(axis=1, keepdims=True)).astype(np.float32)
+            usual = (near * events).sum(axis=1), (near[:, None] @ sums)[:, 0].astype(np.float64)
+            self._learn(segments, moving, *usual, level)
+        moves = values - self.level[segments, None]
+        for fixed in (False, True):
+            if (group := moving.all(axis=1) != fixed).any():
+                self._spread(segments[group], moves[group], counts[group], fixed, first[group])
+
+    def _variance(self, segments: Ints) -> Floats:
+        """Of one event, for every statistic. A class that was never seen may yet occur."""
+        floor = 1 / np.maximum(self.window_events[segments, None], 1)
+        return self.directions.variance(np.maximum(self.shares[segments], floor.clip(0, 0.5)))
+
+    def _spread(
+        self, segments: Ints, moves: Floats, counts: Floats, fixed: bool, first: Bools
+    ) -> None:
+        variance, left_out = self._variance(segments), None
+        if fixed:
+            known = 1 + self.excess[segments, 0, : moves.shape[2]]
+            # Twice an outlier's distance, since bursts of a rare class are one-sided too.
+            limits = 2 * OUTLIER * np.sqrt((variance * known)[:, None] / (counts[..., None] + 1e-9))
+            left_out = learning.incidents(moves, limits, counts) & ~first[:, None, None]
+
+        def excess(values: Floats, part: slice, rows: slice | Bools = slice(None)) -> Floats:
+            spoiled = None if left_out is None else left_out[rows, :, part]
+            fine = part == self.plain
+            return learning.excess(values, counts[rows], variance[rows, part], spoiled, fine)
+
+        for part in (self.plain, self.residuals):
+            self.excess[segments, :, part] = excess(moves[..., part], part)
+        self.excess[segments, :, self.steady] = self.excess[segments, :, self.plain]
+        self.steadying[segments] = self.steady_level[segments] = 0
+        window = self.window_events[segments]
+        plain = self.excess_at(segments, window, self.plain)
+        if not (swings := (plain > 0).any(axis=1) & self.watched[segments, -1]).any():
+            return
+        segments, shares, counted = segments[swings], moves[swings][..., self.plain], counts[swings]
+        usual = self._usual_residuals(segments[:, None], counted, moves[swings])
+        weights, unseen = map(
+            np.array, zip(*map(learning.steadying, shares, usual, counted), strict=True)
+        )
+        steady = shares - unseen
+        level = learning.middle(steady, counted, variance[swings, self.plain])[0] * (not fixed)
+        self.excess[segments, :, self.steady] = excess(steady - level[:, None], self.plain, swings)
+        steadied = self.excess_at(segments, window[swings], self.steady)
+        better = 1 + steadied < _WORTH_STEADYING * (1 + plain[swings])
+        tables = (self.excess[segments, :, part] for part in (self.steady, self.plain))
+        self.excess[segments, :, self.steady] = np.where(better[:, None], *tables)
+        self.steadying[segments], self.steady_level[segments] = (
+            weights * better[:, None],
+            level * better,
+        )
+
+    def _usual_residuals(self, segments: Ints, counts: Floats, moves: Floats) -> Floats:
+        """Residuals cut to their usual range: beyond it, their effect is not known."""
+        variance = self.directions.variance(self.shares[segments])[..., self.residuals]
+        counts = np.maximum(counts, self.block_events[segments])
+        excess = self.excess_at(segments, counts, self.residuals)
+        limits = OUTLIER * np.sqrt(variance * (1 + excess) / np.maximum(counts, 1)[..., None])
+        return np.asarray(moves[..., self.residuals].clip(-limits, limits))
+
+    def _steadied(self, segments: Ints, counts: Floats, moves: Floats) -> Floats:
+        steady = moves[:, self.plain] - self.steady_level[segments]
+        present = segments[run_starts(segments)]
+        for segment in present[self.steadying[present].any(axis=(1, 2))]:
+            own = slice(*np.searchsorted(segments, [segment, segment + 1]))
+            usual = self._usual_residuals(segments[own][:1], counts[own], moves[own])
+            steady[own] -= usual @ self.steadying[segment]
+        return np.asarray(steady)

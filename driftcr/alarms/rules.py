@@ -1,0 +1,366 @@
+"""The rules. Each looks at the same evidence, and says which of its alarms fire or clear.
+
+Shift and misfit are one test: over some recent stretch, a linear statistic has left its usual
+range. For a shift that is a share, and for a misfit a residual.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any, Literal
+
+import numpy as np
+
+from driftcr.alarms.learning import OUTLIER
+from driftcr.alarms.normal import Normal
+from driftcr.alarms.sums import Steps, Stretches
+from driftcr.data.types import Bools, Floats, Ints
+from driftcr.stream.settings import Limit
+
+# A step's overlapping stretches raise false alarms as often as this many independent tests would.
+# Set so that `benchmarks.alarms` spends about half of the budget.
+_LOOKS = 4.0
+_MISFIT_BUDGET = 0.05
+# A swing shorter than this share of a window must add up to as much as one of that length. Without
+# it, single odd panes caused four in five wrong pages on real streams.
+_BRIEF = 0.25
+# What bursts add to the skew, for each unit of a block's excess. Runs of one class give 1.5 and
+# real swings nothing; this keeps bursts of mean 100 within the budget.
+_BURST_SKEW = 0.5
+# An alarm clears when every stretch is back within this share of its margin.
+_CLEAR_WITHIN = 0.4
+# A change of a residual that is never worth a page, in deviations of one event.
+_NEGLIGIBLE = 0.1
+# The worst of a hundred real residuals swings this many times as far as their spread suggests.
+_RESIDUAL_TAILS = 2.0
+
+_NORMAL = NormalDist()
+_95_PERCENT, _NINE_IN_TEN = _NORMAL.inv_cdf(0.975), _NORMAL.inv_cdf(0.9)
+_LOG_CHANCES = np.linspace(-40, np.log(0.005), 200)
+_SCORES = [-_NORMAL.inv_cdf(chance) for chance in np.exp(_LOG_CHANCES)]
+
+HOLD, CLEAR = 2, 0
+# An alarm's baseline and estimate, and any interval.
+Figures = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`chances` is each step's part of the false-alarm budget; the windows are by closed row."""
+
+    steps: Steps
+    stretches: Stretches
+    chances: Floats
+    window_counts: Ints
+    window_sums: Floats
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """For each step and alarm: 1 or -1 to fire upwards or downwards, CLEAR or HOLD."""
+
+    verdicts: Ints
+    figures: Callable[[int, int], Figures]
+
+
+class AlarmRule(ABC):
+    kind: Literal["shift", "misfit", "limit"]
+    # The class, and the limit's text, of each of the rule's alarms.
+    subjects: list[tuple[str | None, str | None]]
+
+    def __init__(self, normal: Normal) -> None:
+        self._normal, self._settings = normal, normal.settings
+
+    @abstractmethod
+    def judge(self, evidence: Evidence, firing: Bools) -> Verdicts | None:
+        """The engine calls this for every run of steps, and latches what it returns.
+
+        `firing` marks the steps whose segment had one of the rule's alarms on before the run.
+        None means that all hold.
+        """
+
+
+class ShiftRule(AlarmRule):
+    """A share, plain or steadied, is further from its baseline than the tolerance and chance."""
+
+    kind = "shift"
+
+    def __init__(self, normal: Normal) -> None:
+        super().__init__(normal)
+        self.subjects = [(name, None) for name in normal.reference.classes]
+
+    def judge(self, evidence: Evidence, firing: Bools) -> Verdicts | None:
+        normal, steps = self._normal, evidence.steps
+        scores = self._scores(evidence.chances)
+        usual = normal.shares[steps.segments]
+        if normal.season:
+            offsets = normal.season.expected(steps.segments, steps.panes, steps.counts)[0]
+            usual = (usual + offsets).clip(0, 1)
+        stirred = self._stirred(steps.segments, evidence.stretches, usual, scores)
+        if not (chosen := firing | np.isin(steps.segments, steps.segments[stirred])).any():
+            return None
+        segments, stretches = steps.segments[chosen], evidence.stretches.take(chosen)
+        usual, scores, counts = usual[chosen], scores[chosen], stretches.counts
+        moved = np.stack([stretches.means(_channels(part)) for part in self._parts(segments)])
+        band, deviation, margin = self._margins(segments, stretches, usual, moved, scores)
+        enough = (counts >= self._settings.min_events)[..., None]
+        beyond = enough * (np.abs(moved) - band)
+        # Weights that were fitted to whole blocks say little of single panes.
+        coverage = _coverage(normal, segments[:, None], counts, stretches.panes)
+        beyond[1:] *= (coverage >= _BRIEF)[..., None]
+        strength = beyond / margin
+        suspect = np.nonzero((strength > 1).any(axis=(0, 3)))
+        bias = np.zeros(counts.shape)
+        bias[suspect] = _bias(normal, segments, stretches, suspect)
+        signed = np.sign(moved) * ((beyond - bias[..., None]) / margin).clip(0)
+        up, down = signed.max(axis=(0, 2)) > 1, signed.min(axis=(0, 2)) < -1
+        clear = (strength.max(axis=(0, 2)) < _CLEAR_WITHIN) & _telling(normal, segments, stretches)
+        verdicts = np.full((len(steps), normal.classes), HOLD)
+        verdicts[chosen] = np.select([up & ~down, down & ~up, clear], [1, -1, CLEAR], HOLD)
+        places = np.cumsum(chosen) - 1
+
+        def figures(step: int, alarm: int) -> Figures:
+            """Over the stretch that fired, or else the window."""
+            at, side = places[step], verdicts[step, alarm]
+            strongest = (side * signed[:, at, :, alarm]).argmax() if side else -1
+            reading, stretch = divmod(strongest % (len(moved) * counts.shape[1]), counts.shape[1])
+            baseline, where = float(usual[at, alarm]), (reading, at, stretch, alarm)
+            estimate = float(np.clip(baseline + moved[where], 0, 1))
+            half = _95_PERCENT * float(deviation[where])
+            return baseline, estimate, max(estimate - half, 0.0), min(estimate + half, 1.0)
+
+        return Verdicts(verdicts, figures)
+
+    def detectable(
+        self, segments: Ints, latest: Stretches, usual: Floats, counts: Floats, chances: Floats
+    ) -> Floats:
+        """The smallest move (segments, K) that windows of `counts` events show nine times in ten.
+
+        It includes the room that the `latest` stretches leave for changed features.
+        """
+        normal, scores = self._normal, self._scores(chances)
+        every = np.nonzero(latest.counts > -1)
+        bias = _bias(normal, segments, latest, every).reshape(latest.counts.shape)
+        bias = (bias * (latest.counts >= self._settings.min_events)).max(axis=1)[:, None, None]
+        panes = np.full((len(segments), 1), self._settings.window_panes)
+        # The longest stretch is on average this much of a window. A season's figures are its means.
+        counts = counts[:, None] * 7 / 8
+        after = latest.means(slice(None), np.s_[:, -1]) * counts
+        window = Stretches(counts, panes, np.zeros_like(panes), np.zeros_like(after), after)
+        # Towards one half the variance grows, so that is the harder direction.
+        side = np.where(usual < 0.5, 1.0, -1.0)[:, None]
+        size = np.full((len(self._parts(segments)), *side.shape), 1e-9)
+        for _ in range(3):
+            band, deviation, margin = self._margins(segments, window, usual, side * size, scores)
+            size = np.minimum(band + bias + margin + _NINE_IN_TEN * deviation, 1)
+        return np.asarray(size.min(axis=0)[:, 0])
+
+    def _scores(self, chances: Floats) -> Floats:
+        return _score((1 - _MISFIT_BUDGET) * chances / (2 * self._normal.classes * _LOOKS))
+
+    def _parts(self, segments: Ints) -> list[slice]:
+        normal = self._normal
+        steadied = normal.steadying[np.unique(segments)].any()
+        return [normal.plain, normal.steady] if steadied else [normal.plain]
+
+    def _stirred(
+        self, segments: Ints, stretches: Stretches, usual: Floats, scores: Floats
+    ) -> Bools:
+        """A cheap test that every step that can fire passes: most steps end here."""
+        variance = self._normal.directions.readout.event_variance(usual)
+        floor = (_CLEAR_WITHIN + 1) / 2 * scores[:, None] * np.sqrt(variance)
+        root = np.sqrt(stretches.counts * (stretches.counts >= self._settings.min_events))
+        band, stirred = self._settings.tolerance.width(usual), np.zeros(len(segments), bool)
+        for part in self._parts(segments):
+            beyond = (np.abs(stretches.means(_channels(part))) - band[:, None]) * root[..., None]
+            stirred |= (beyond > floor[:, None]).reshape(len(segments), -1).any(axis=1)
+        return stirred
+
+    def _margins(
+        self, segments: Ints, stretches: Stretches, usual: Floats, moved: Floats, scores: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """For moves (readings, steps, H, K): the tolerance, their deviation, and chance's reach."""
+        normal, directions = self._normal, self._normal.directions
+        counts, usual = np.maximum(stretches.counts, 1)[..., None], usual[:, None]
+        band, inverse = self._settings.tolerance.width(usual), normal.inverse[segments, None, :-1]
+        # If nothing has changed, these events and the baseline's together give the mix best.
+        mix = (usual + moved[0] * counts * inverse / (1 + counts * inverse)).clip(0, 1)
+        # The share may lie anywhere in the band.
+        variance = directions.readout.event_variance(mix) + band * np.abs(1 - 2 * mix) + 1e-12
+        own = 1 / counts
+        if normal.season:
+            seasonal = stretches.means(slice(normal.steady.stop + 1, None))
+            own, band = own * (1 + seasonal[..., :1]), band + seasonal[..., 1:]
+        parts, events = self._parts(segments), 1 / np.maximum(inverse.max(axis=2), 1e-15)
+        excess = np.stack([_excess(normal, segments, stretches, part) for part in parts])
+        settled = np.stack([normal.excess_at(segments[:, None], events, part) for part in parts])
+        sampling = variance * ((1 + excess) * own + (1 + settled) * inverse * (not normal.season))
+        deviation = np.sqrt(sampling + normal.doubt[segments, None])
+        # Cornish and Fisher's term for a long tail. The baseline's own skew works the other way.
+        lean = np.sign(moved) * (1 / counts - inverse) * sampling / deviation**2
+        bursts = np.stack([normal.excess[segments, :1, part] for part in parts])
+        tail = (lean * (directions.skew(mix) + _BURST_SKEW * bursts * (1 - 2 * mix))).clip(0)
+        score = scores[:, None, None]
+        return band, deviation, score * deviation + (score**2 - 1) / 6 * tail
+
+
+class MisfitRule(AlarmRule):
+    """A residual is further from its normal than chance, and any change of mix, can take it."""
+
+    kind = "misfit"
+
+    def __init__(self, normal: Normal) -> None:
+        super().__init__(normal)
+        self.subjects = [(None, None)]
+
+    def judge(self, evidence: Evidence, firing: Bools) -> Verdicts | None:
+        normal, steps, stretches = self._normal, evidence.steps, evidence.stretches
+        # There are many residuals, and their delay matters less, so few lengths are tested.
+        lengths = stretches.counts.shape[1]
+        tested = np.zeros(stretches.counts.shape, bool)
+        tested[:, [*range(0, lengths, 5), lengths - 1]] = True
+        tested[:, :-1] &= stretches.counts[:, :-1] < stretches.counts[:, -1:]
+        tested &= stretches.counts >= self._settings.min_events
+        pairs, residuals = np.nonzero(tested), len(normal.directions.reach)
+        scores = _score(_MISFIT_BUDGET * evidence.chances / (2 * residuals))[pairs[0]]
+        sizes = np.abs(stretches.means(_channels(normal.residuals), pairs))
+        least = _NEGLIGIBLE + scores / np.sqrt(stretches.counts[pairs]) / 2
+        stirred = (sizes.max(axis=1, initial=0) > least) | firing[pairs[0]]
+        if not stirred.any():
+            return None
+        kept = np.isin(steps.segments[pairs[0]], steps.segments[pairs[0][stirred]])
+        pairs, scores = (pairs[0][kept], pairs[1][kept]), scores[kept]
+        limits = _range(normal, steps.segments, stretches, pairs, scores, _RESIDUAL_TAILS)
+        strength = np.zeros(tested.shape)
+        strength[pairs] = ((sizes[kept] - _NEGLIGIBLE) / limits).max(axis=1)
+        worst = strength.max(axis=1, keepdims=True)
+        fire = (worst > 1) & normal.watched[steps.segments, -1:]
+        clear = (worst < (1 + _CLEAR_WITHIN) / 2) & _telling(normal, steps.segments, stretches)
+
+        def figures(step: int, _: int) -> Figures:
+            """A change in one field among many hardly shows in the window's misfit."""
+            row = steps.rows[step : step + 1]
+            window = evidence.window_counts[row], evidence.window_sums[row]
+            now = normal.reference.solver.solve(*window, self._settings.tolerance).misfit[0]
+            usual = normal.misfit[steps.segments[step]]
+            return float(usual), float(max(now, usual * (1 + fire[step, 0] * worst[step, 0] ** 2)))
+
+        return Verdicts(np.select([fire, clear], [1, CLEAR], HOLD), figures)
+
+
+class LimitRule(AlarmRule):
+    """The window's estimate is past a stated limit, by more than its interval and chance."""
+
+    kind = "limit"
+
+    def __init__(self, normal: Normal) -> None:
+        super().__init__(normal)
+        limits: tuple[Limit, ...] = self._settings.limits
+        self.subjects = [(limit.class_name, str(limit)) for limit in limits]
+        self._classes = [normal.reference.classes.index(limit.class_name) for limit in limits]
+        self._shares = np.array([limit.share for limit in limits])
+        self._sides = np.array([1 if limit.above else -1 for limit in limits])
+
+    def judge(self, evidence: Evidence, firing: Bools) -> Verdicts | None:
+        normal, steps = self._normal, evidence.steps
+        if not (known := evidence.window_counts[steps.rows] >= self._settings.min_events).any():
+            return None
+        counts, sums = (
+            part[steps.rows[known]] for part in (evidence.window_counts, evidence.window_sums)
+        )
+        solved = normal.reference.solver.solve(counts, sums, self._settings.tolerance)
+        ratios, lower, upper = (
+            part[:, self._classes] for part in (solved.ratios, solved.lower, solved.upper)
+        )
+        # The interval holds 95% of single windows. Looking at every pane needs more.
+        noise = (solved.ratios @ normal.directions.readout.class_variance)[:, self._classes]
+        excess = normal.excess_at(steps.segments[known], np.ones(len(counts)), normal.plain)
+        variance = (noise + self._shares * (1 - self._shares)) * (1 + excess[:, self._classes])
+        looks = len(self._shares) * min(1, 2 * _LOOKS / self._settings.window_panes)
+        more = _score(evidence.chances[known] / looks) ** 2 - _95_PERCENT**2
+        reach = np.where(self._sides > 0, ratios - lower, upper - ratios)
+        past = self._sides * (ratios - self._shares)
+        fire = past > np.sqrt(reach**2 + variance * (more / counts)[:, None])
+        usual = normal.window_events[steps.segments[known]]
+        clear = (past <= 0) & (counts >= _BRIEF * usual)[:, None]
+        verdicts = np.full((len(steps), len(self._shares)), HOLD)
+        verdicts[known] = np.select([fire, clear], [1, CLEAR], HOLD)
+        places = np.cumsum(known) - 1
+
+        def figures(step: int, alarm: int) -> Figures:
+            at = places[step], alarm
+            return tuple(map(float, (self._shares[alarm], ratios[at], lower[at], upper[at])))
+
+        return Verdicts(verdicts, figures)
+
+
+def _score(chances: Floats) -> Floats:
+    """The standard scores that are passed with these chances."""
+    return np.asarray(np.interp(np.log(chances), _LOG_CHANCES, _SCORES))
+
+
+def _channels(statistics: slice) -> slice:
+    return slice((statistics.start or 0) + 1, statistics.stop + 1)
+
+
+def _coverage(normal: Normal, segments: Ints, counts: Floats, panes: Ints) -> Floats:
+    """How much of a window a stretch is, by its time or by its events."""
+    by_events = counts / np.maximum(normal.window_events[segments], 1)
+    return np.asarray(np.maximum(panes / normal.settings.window_panes, by_events))
+
+
+def _excess(
+    normal: Normal, segments: Ints, stretches: Stretches, statistics: slice, which: Any = None
+) -> Floats:
+    """The excess of every stretch, or of the pairs (steps, stretches) in `which`."""
+    segments, which = (segments[:, None], ...) if which is None else (segments[which[0]], which)
+    counts = stretches.counts[which]
+    brevity = np.maximum(_BRIEF / _coverage(normal, segments, counts, stretches.panes[which]), 1)
+    return np.asarray(normal.excess_at(segments, counts, statistics) * brevity[..., None])
+
+
+def _telling(normal: Normal, segments: Ints, stretches: Stretches) -> Bools:
+    """Whether an alarm may clear: traffic that has thinned out is no evidence that all is well."""
+    counts, panes = stretches.counts[:, -1], stretches.panes[:, -1]
+    plenty = normal.settings.min_events**2 * (
+        1 + normal.excess[segments, 0, normal.plain].max(axis=1)
+    )
+    enough = np.maximum(
+        np.minimum(_BRIEF * normal.window_events[segments], plenty), normal.settings.min_events
+    )
+    return np.asarray((counts >= enough) & (_coverage(normal, segments, counts, panes) >= 0.5))[
+        :, None
+    ]
+
+
+def _range(
+    normal: Normal,
+    segments: Ints,
+    stretches: Stretches,
+    pairs: tuple[Ints, ...],
+    scores: Floats,
+    tails: float,
+) -> Floats:
+    """How far the residuals (pairs, R) of these stretches may lie with the features unchanged."""
+    directions, owners = normal.directions, segments[pairs[0]]
+    counts, scores = np.maximum(stretches.counts[pairs], 1)[:, None], scores[:, None]
+    moved = stretches.means(_channels(normal.plain), pairs)
+    mix = (normal.shares[owners] + moved).clip(1e-9, 1)
+    variance = mix @ directions.class_variance / mix.sum(axis=1, keepdims=True)
+    variance *= 1 + tails**2 * _excess(normal, segments, stretches, normal.residuals, pairs)
+    chance = scores * np.sqrt(variance * (1 / counts + normal.inverse[owners, -1:]))
+    odd_events = (scores**2 - 1) / 6 * directions.reach / counts
+    # Each class has a steady residual of its own, so a new mix has a new one.
+    leak = OUTLIER * (directions.leak + np.abs(normal.level[owners, normal.residuals]))
+    return np.asarray(
+        chance + odd_events + leak * np.abs(moved).max(axis=1, keepdims=True).clip(0, 1)
+    )
+
+
+def _bias(normal: Normal, segments: Ints, stretches: Stretches, pairs: tuple[Ints, ...]) -> Floats:
+    """How far changed features may have moved the shares, from the first suspicion of a change."""
+    sizes = np.abs(stretches.means(_channels(normal.residuals), pairs))
+    usual = _range(normal, segments, stretches, pairs, np.full(len(sizes), OUTLIER), 1.0)
+    bias = ((sizes - usual) * normal.directions.stake).max(axis=1, initial=0)
+    return np.asarray(bias * normal.watched[segments[pairs[0]], -1])

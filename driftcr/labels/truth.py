@@ -1,0 +1,124 @@
+"""What the labels alone say of a finished stream: its shares, and when they were far from usual."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from driftcr.data.types import Floats, Ints
+from driftcr.stream.settings import Settings
+
+# Deviations beyond the tolerance that make a true shift. Chance gives one in some 10,000 windows.
+_FAR = 4.5
+# Thin traffic is judged over as many windows as it takes to hold this many labels.
+_PLENTY = 100
+_MEDIAN_DEVIATION = 0.6745  # Of a standard normal variable.
+
+
+@dataclass(frozen=True)
+class Shift:
+    """The first and last pane of a true shift, and the class's shares where it was largest."""
+
+    class_index: int
+    first: int
+    last: int
+    usual: float
+    share: float
+
+
+@dataclass(frozen=True)
+class Truth:
+    """One segment's labelled events (panes, K), for the `panes` that had events, in order."""
+
+    panes: Ints
+    labels: Floats
+    settings: Settings
+    stated: Floats | None
+
+    def shares(self, ends: Ints, length: int) -> tuple[Floats, Floats]:
+        """The shares, and the labelled events, of the `length` panes up to each of `ends`."""
+        last, before = np.searchsorted(self.panes, [ends, ends - length], side="right")
+        labels = self._totals[last] - self._totals[before]
+        counts = labels.sum(axis=1)
+        return labels / np.maximum(counts, 1)[:, None], counts
+
+    def usual(self, ends: Ints) -> tuple[Floats, Floats]:
+        """What the baseline option calls normal at these panes, and the labels that it rests on."""
+        settings = self.settings
+        if self.stated is not None:
+            return np.tile(self.stated, (len(ends), 1)), np.full(len(ends), np.inf)
+        if settings.baseline == "learn" and not settings.season:
+            shares, counts = self.shares(
+                np.full(len(ends), self.armed), self.armed - self.panes[0] + 1
+            )
+            if counts[:1].sum() >= settings.min_events:
+                return shares, counts
+        step = max(round(settings.season / settings.pane), 1) if settings.season else self.length
+        found = np.array([self._median_before(end, step) for end in ends.tolist()])
+        found = found.reshape(len(ends), self.labels.shape[1] + 1)
+        return found[:, :-1], found[:, -1]
+
+    def shifts(self) -> list[Shift]:
+        """The times after the warm-up at which a share was far from usual."""
+        quarter = max(self.length // 4, 1)
+        ends = np.unique((self.panes[self.panes > self.armed] // quarter + 1) * quarter - 1)
+        shares, counts = self.shares(ends, self.length)
+        ends, shares, counts = (
+            a[counts >= self.settings.min_events] for a in (ends, shares, counts)
+        )
+        usual, behind = self.usual(ends)
+        noise = np.maximum(shares * (1 - shares), usual * (1 - usual))
+        noise *= (1 / counts + 1 / np.maximum(behind, 1e-9))[:, None]
+        deviation = np.maximum(np.sqrt(noise), self._swing(ends, shares - usual)) + 1e-12
+        sizes = (np.abs(shares - usual) - self.settings.tolerance.width(usual)) / deviation / _FAR
+        found = []
+        for k in np.flatnonzero((sizes > 1).any(axis=0)).tolist():
+            # A shift lasts while the share stays half as far out.
+            sides = np.sign(shares[:, k] - usual[:, k]) * (sizes[:, k] > 0.5)
+            for run in np.split(np.arange(len(ends)), np.flatnonzero(np.diff(sides)) + 1):
+                if sizes[peak := run[sizes[run, k].argmax()], k] > 1:
+                    first, last = (int(min(ends[at], self.panes[-1])) for at in run[[0, -1]])
+                    found.append(
+                        Shift(k, first, last, float(usual[peak, k]), float(shares[peak, k]))
+                    )
+        return found
+
+    @cached_property
+    def armed(self) -> int:
+        """The warm-up's last pane."""
+        settings = self.settings
+        warm_up = settings.warm_up or settings.window * (self.stated is None)
+        return int(self.panes[0]) + settings.panes_in(warm_up) - 1
+
+    @cached_property
+    def length(self) -> int:
+        """The panes over which a true shift is judged: a window, or more in thin traffic."""
+        length, span = self.settings.window_panes, self.panes[-1] - self.panes[0]
+        while 8 * length < span and np.median(self.shares(self.panes, length)[1]) < _PLENTY:
+            length *= 2
+        return length
+
+    @cached_property
+    def _totals(self) -> Floats:
+        return np.vstack([np.zeros(self.labels.shape[1]), np.cumsum(self.labels, axis=0)])
+
+    def _median_before(self, end: int, step: int) -> Floats:
+        """The median shares of earlier windows, `step` apart, and then their labelled events."""
+        oldest, newest = end - self.settings.panes_in(self.settings.memory), end - step
+        if self.settings.baseline == "learn" and self.settings.season:
+            oldest, newest = (
+                int(self.panes[0]),
+                newest - (max(newest - self.armed, 0) + step - 1) // step * step,
+            )
+        shares, counts = self.shares(np.arange(newest, min(oldest, newest) - 1, -step), self.length)
+        if not (known := counts >= self.settings.min_events).any():
+            return np.zeros(shares.shape[1] + 1)
+        return np.append(np.median(shares[known], axis=0), counts[known].sum())
+
+    def _swing(self, ends: Ints, moves: Floats) -> Floats:
+        """The usual deviation of a window, from the steps between neighbours: shifts are few."""
+        before = np.searchsorted(ends, ends - self.length, side="right") - 1
+        steps = np.abs(moves - moves[before])[before >= 0]
+        if len(steps) < 4 * _FAR:
+            return np.zeros(moves.shape[1])
+        return np.asarray(np.median(steps, axis=0) / _MEDIAN_DEVIATION / np.sqrt(2))
