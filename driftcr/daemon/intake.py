@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from driftcr.daemon.examples import Examples
 from driftcr.daemon.rejects import FirstLook
 from driftcr.data.rows import Events, Reject
 from driftcr.data.types import State
@@ -101,7 +102,9 @@ class EventIntake:
         decoder: Decoder,
         settings: Settings,
         on_events: Callable[[Events], Events] | None = None,
+        examples: Examples | None = None,
     ) -> None:
+        self.examples = examples
         self._decoder = decoder
         self._first_look = FirstLook(decoder)
         self._settings = settings
@@ -126,6 +129,8 @@ class EventIntake:
             self._on_arrival_time = chunk.timestamps_us is None
         if self._on_events is not None and len(events.rows):
             events = self._on_events(events)
+        if self.examples is not None:
+            self.examples.offer(chunk, events, tracker)
         tracker.add(events, partition=chunk.partition if self._settings.timed else 0, now_us=now_us)
 
     def reading(self, activity: Activity, now_us: int | None) -> Reading | None:

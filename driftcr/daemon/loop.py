@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from driftcr.daemon.clock import Clock
-from driftcr.daemon.intake import Activity, Intake, Upstream
+from driftcr.daemon.intake import Activity, EventIntake, Intake, Upstream
 from driftcr.daemon.late_labels import LateLabels
 from driftcr.daemon.rejects import RejectTally
 from driftcr.data.rows import Reject
@@ -15,7 +15,7 @@ from driftcr.io.source import Chunk, Source
 from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
-from driftcr.stream.view import Update
+from driftcr.stream.view import Alarm, Update
 
 log = logging.getLogger(__name__)
 
@@ -172,6 +172,11 @@ class Loop:
     @property
     def upstream(self) -> Upstream | None:
         return self._intake.upstream()
+
+    def examples_of(self, alarm: Alarm) -> list[str]:
+        """Typical events of an alarm that the last turn raised, if any are kept."""
+        examples = self._intake.examples if isinstance(self._intake, EventIntake) else None
+        return examples.of(alarm, self.tracker) if examples and alarm.firing else []
 
     def to_state(self) -> State:
         """Sums and the positions that they reach. They agree only while no feed is blocked."""

@@ -1,0 +1,136 @@
+"""`--examples`: which events are typical of an alarm. Only their ids or places are ever shown."""
+
+from collections import Counter, deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from driftcr.data.rows import Events, Rows
+from driftcr.data.types import Floats, Ints
+from driftcr.data.values import read_name
+from driftcr.errors import InputError
+from driftcr.io.source import Chunk
+from driftcr.model.reference import Reference
+from driftcr.stream.tracker import Tracker
+from driftcr.stream.view import NO_SEGMENT, OVERFLOW, WHOLE_STREAM, Alarm
+
+# An alarm comes when its pane closes, so events wait in memory: a sample of each pane, in bounds.
+_PER_PANE, _MOST_EVENTS, _MOST_NUMBERS, _MOST_BATCHES = 2_000, 50_000, 2_000_000, 2_000
+# The newest events among which examples are chosen. A class of 1% has twenty among them.
+_CANDIDATES = 2_000
+# These bound what the history keeps of an alarm.
+_MOST_EXAMPLES, _LONGEST_ID = 100, 200
+
+
+class _Batch(NamedTuple):
+    rows: Rows
+    panes: Ints
+    segments: Sequence[str]
+    ids: Sequence[object]
+    # What a place is, such as "partition 2, offset".
+    where: str
+    places: Ints
+
+    def name(self, row: int) -> str:
+        return (read_name(self.ids[row]) or "")[:_LONGEST_ID] or f"{self.where} {self.places[row]}"
+
+
+class Examples:
+    """`offer` events before the tracker adds them, and ask for an alarm's as soon as it fires."""
+
+    def __init__(self, count: int, *, kafka: bool) -> None:
+        if count > _MOST_EXAMPLES:
+            raise InputError(f"--examples is at most {_MOST_EXAMPLES}, not {count:,}.")
+        self._count = count
+        self._kafka = kafka
+        self._batches: deque[_Batch] = deque()
+        self._held: Counter[int] = Counter()
+        self._reference: Reference | None = None
+
+    def offer(self, chunk: Chunk, events: Events, tracker: Tracker) -> None:
+        if tracker.reference is not self._reference:
+            self._reference, self._batches, self._held = tracker.reference, deque(), Counter()
+        panes = tracker.times_of(events) // tracker.settings.pane
+        kept = self._sample(panes)
+        if not kept:
+            return
+        where = f"{chunk.file}, line" if chunk.file else "line"
+        self._batches.append(
+            _Batch(
+                events.rows.take(np.array(kept)),
+                panes[kept],
+                [(events.segments and events.segments[row]) or NO_SEGMENT for row in kept],
+                [events.ids[row] if events.ids else None for row in kept],
+                f"partition {chunk.partition}, offset" if self._kafka else where,
+                np.asarray(chunk.places)[events.kept[kept]],
+            )
+        )
+        room = min(_MOST_EVENTS, _MOST_NUMBERS // tracker.reference.schema.width)
+        excess = self._held.total() - room
+        while len(self._batches) > 1 and (excess > 0 or len(self._batches) > _MOST_BATCHES):
+            oldest = self._batches.popleft()
+            self._held -= Counter(oldest.panes.tolist())
+            excess -= len(oldest.panes)
+
+    def of(self, alarm: Alarm, tracker: Tracker) -> list[str]:
+        """Events of the class that rose; or for a misfit, those that stray as the window does."""
+        candidates = self._candidates(alarm, tracker)
+        if not candidates or tracker.reference is not self._reference:
+            return []
+        rows = Rows(
+            np.array([batch.rows.values[row] for batch, row in candidates]),
+            np.array([batch.rows.missing[row] for batch, row in candidates]),
+        )
+        scores = _scores(alarm, tracker, rows)
+        best = np.argsort(-scores, kind="stable")
+        # Typical, not extreme: spread over all that come near the best.
+        near = (scores[best[: self._count]].min() + np.median(scores)) / 2
+        pool = max(int((scores >= near).sum()) // 2, min(self._count, len(best)))
+        chosen = best[np.unique(np.linspace(0, pool - 1, self._count).round().astype(int))]
+        return [batch.name(row) for batch, row in (candidates[at] for at in chosen)]
+
+    def _sample(self, panes: Ints) -> list[int]:
+        order, kept = np.argsort(panes, kind="stable"), []
+        for rows in np.split(order, np.flatnonzero(np.diff(panes[order])) + 1):
+            pane = int(panes[rows[0]])
+            if (room := _PER_PANE - self._held[pane]) > 0:
+                taken = rows[:: -(-len(rows) // room)]
+                self._held[pane] += len(taken)
+                kept += taken.tolist()
+        return kept
+
+    def _candidates(self, alarm: Alarm, tracker: Tracker) -> list[tuple[_Batch, int]]:
+        """The segment's newest events in the alarm's window."""
+        last, found = tracker.settings.pane_ending(alarm.time), []
+        followed = {view.name for view in tracker.view().segments}
+        for batch in reversed(self._batches):
+            ages = last - batch.panes
+            for row in np.flatnonzero(
+                (ages >= 0) & (ages < tracker.settings.window_panes)
+            ).tolist():
+                segment = batch.segments[row] if batch.segments[row] in followed else OVERFLOW
+                if alarm.segment in (WHOLE_STREAM, segment):
+                    found.append((int(ages[row]), batch, row))
+        found.sort(key=lambda entry: entry[0])
+        return [(batch, row) for _, batch, row in found[:_CANDIDATES]]
+
+
+def _scores(alarm: Alarm, tracker: Tracker, rows: Rows) -> Floats:
+    reference, count = tracker.reference, len(rows)
+    solver, blocks = reference.solver, reference.embedding.blocks
+    features = reference.embedding.sum_groups(rows, np.arange(count), count)
+    usual = tracker.baseline_in(alarm.segment, tracker.settings.pane_ending(alarm.time))
+    mix = np.array([usual[name] for name in reference.classes]) if usual else solver.shares
+    if alarm.class_name is None:
+        fields = features[:, blocks["probes"].start : blocks["missing"].stop]
+        gaps = fields - mix @ solver.checks.means[:, -solver.watched :]
+        variance = mix @ solver.checks.variances[:, -solver.watched :] + 1 / count
+        return np.asarray(gaps @ (gaps.mean(axis=0) / variance))
+    readings = solver.readout(mix).shares(np.ones(count), features)
+    column = reference.classes.index(alarm.class_name)
+    if alarm.estimate < alarm.baseline:
+        gains = readings.mean(axis=0) - mix
+        gains[column] = -np.inf
+        column = int(gains.argmax())
+    return readings[:, column]
