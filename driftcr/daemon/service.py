@@ -185,6 +185,9 @@ class Daemon:
         self._recorder.record(self._loop.tracker, alarms, self._clock.wall_s())
         for alarm in alarms:
             fields = {"monitor": self._name} | as_object(alarm)
+            if examples := self._loop.examples_of(alarm):
+                self.history.record_examples(alarm, examples)
+                fields["examples"] = examples
             level, change = (
                 (logging.WARNING, "fired") if alarm.firing else (logging.INFO, "cleared")
             )
