@@ -17,12 +17,12 @@ from tests.support.gaussians import covers, draw, fitted, values
 
 @cache
 def with_every_scorer():
-    """A blend that prefers dear scorers has all four kinds."""
+    """A blend that prefers dear scorers has all three kinds."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("driftcr.fitting.learn.task._PRICE", -3e-4)
         patch.setattr(crossfit, "_BUDGET", np.inf)
         reference = driftcr.fit(*draw([60, 60, 60], np.random.default_rng(0)), ordered=True)
-    assert len(reference.embedding.tuned.views[0].scorers) == 4
+    assert len(reference.embedding.tuned.views[0].scorers) == 3
     return reference
 
 
@@ -66,6 +66,10 @@ def arrays_in(node, path=()):
 )
 def test_every_stored_array_is_checked(damage):
     state = write_reference(with_every_scorer())
+    view = state["embedding"]["tuned"]["views"][0]
+    shapes = {"centres": (5, 6), "sharpness": (6,), "outer": (len(view["bias"]), 2, 5)}
+    view["scorers"]["bumps"] = {key: np.ones(shape, np.float32) for key, shape in shapes.items()}
+    assert "kernel_ridge" in read_reference(state).embedding.tuned.views[0].scorers
     paths = [path for path in arrays_in(state) if path[0] != "schema"]
     assert len(paths) > 30
     for *parents, key in paths:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from driftcr.data.types import Floats, Floats32, Ints
-from driftcr.fitting.learn.kernel_ridge import learn_kernel_ridge
 from driftcr.fitting.learn.linear import learn_linear
 from driftcr.fitting.learn.network import learn_network
 from driftcr.fitting.learn.task import Task, balanced_sample
@@ -16,9 +15,9 @@ from driftcr.fitting.learn.trees import learn_trees
 from driftcr.fitting.wander import wander_directions
 from driftcr.model.classifier import Learned, Posteriors, Scorer, scaled, softmax, with_ones
 
+# Without the trees, the error of benchmarks/accuracy.py is 2% higher; without the network, 5%.
 _LEARNERS: dict[str, Callable[[Task, np.random.Generator], Scorer]] = {
     "linear": learn_linear,
-    "kernel_ridge": learn_kernel_ridge,
     "trees": learn_trees,
     "network": learn_network,
 }
