@@ -82,6 +82,9 @@ def build_content(
     classes = [(number, share.name) for number, share in charted]
     spells = past.spells_of(scene.name)
     data = chart_data(points, classes, spells, scene.newest, timed=snapshot.settings.timed)
+    for number, name in classes if len(points) else ():
+        own = [limit.share for limit in snapshot.settings.limits if limit.class_name == name]
+        data["charts"][f"class-{number}"]["thresholds"] = own
     names = [snapshot.name] if scene.whole else [wording.segment_title(scene.name), snapshot.name]
     return Content(" \N{MIDDLE DOT} ".join([status[0].title, *names]), html, data)
 

@@ -10,12 +10,11 @@ from driftcr.serve.series import Time, tick
 from driftcr.stream.resume import alarm_from, alarm_state, time_from, time_state
 from driftcr.stream.view import Alarm
 
-AlarmKey = tuple[str, str, str | None, float | None]
+AlarmKey = tuple[str, str, str | None, str | None]
 
 
 def alarm_key(alarm: Alarm) -> AlarmKey:
-    limit = alarm.baseline if alarm.kind not in ("shift", "misfit") else None
-    return alarm.segment, alarm.kind, alarm.class_name, limit
+    return alarm.segment, alarm.kind, alarm.class_name, alarm.limit
 
 
 @dataclass(frozen=True)

@@ -89,10 +89,10 @@ def _class_story(scene: Scene, spells: list[Spell]) -> Status:
         _measured(scene, share),
     ]
     # Of two classes, the other's move goes without saying.
-    if len(spells) > 1 and len(scene.shares) > 2:
+    if len(spells) > 1 and (len(scene.shares) > 2 or began.kind != "shift"):
         others = [_share(scene, other) for other in spells if other is not spell]
         others.sort(key=prominence, reverse=True)
-        listed = [f"{quoted(o.name)} {percent(o.baseline)} to {percent(o.ratio)}" for o in others]
+        listed = [f"{quoted(other.name)} at {percent(other.ratio)}" for other in others]
         more = [f"{len(others) - 2:,} more"] if len(others) > 2 else []
         facts.append(Fact("Also", ", ".join(listed[:2] + more)))
     return Status("alarm", title, detail, (*facts, *_examples(spell)), scene.name)
@@ -136,7 +136,8 @@ def _trend(spell: Spell, share: Share) -> str:
     furthest = f"It reached {percent(normal + sign * peak)}"
     if far < (1 - _NOTABLE) * peak:
         if near <= _SETTLED * peak:
-            return f"Back to normal, so the alarm should clear soon. {furthest}."
+            where = "to normal" if began.limit is None else "at the limit or within it"
+            return f"Back {where}, so the alarm should clear soon. {furthest}."
         return f"Coming back. {furthest}."
     onset = max(sign * ((end or 0) - normal) for end in (began.lower, began.upper))
     if near > (1 + _NOTABLE) * onset:

@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from driftcr.serve.status import live_status, replay_status
+from driftcr.stream.view import Alarm
 from tests.support.snapshots import (
+    NOW,
     NOW_S,
     SHIFTED,
     empty_segment,
@@ -64,6 +68,15 @@ def test_a_shift_is_told_with_its_numbers_and_its_segment():
         "Trust": "Trusted: the events fit the reference.",
         "Range": "19.0% to 21.0% (95% interval) in the last 15 min.",
     }
+
+
+def test_a_limit_is_told_beside_the_share():
+    shown = snapshot(segment(ratios=SHIFTED, usual=SHIFTED))
+    past = Alarm("limit", True, "fraud", "__all__", NOW, 0.1, 0.2, 0.19, 0.21, "fraud>0.1")
+    shown = replace(shown, stream=replace(shown.stream, firing=(past,)))
+    [story] = live_status(scene(shown), NOW_S)
+    assert story.detail == "“fraud” is at 20.0%, and its limit is 10.0%."
+    assert story.facts[1].text == "Not coming back."
 
 
 def test_a_shift_that_is_not_trusted_says_so():

@@ -101,7 +101,10 @@ const FIGURES = {
       { ...line([], null, "newest", { color: color("text"), width: 3 }), mode: "lines", hoverinfo: "skip", ...chart.newest },
     ].filter((trace) => trace.y?.some((value) => value !== null));
     const yaxis = { tickformat: ".2~%", hoverformat: ".2%", range: chart.limits };
-    return [traces, timeLayout(times, chart.alarms, yaxis, element)];
+    const figure = timeLayout(times, chart.alarms, yaxis, element);
+    const dotted = { color: color("alarm"), width: 1.5, dash: "2px,3px" };
+    figure.shapes.push(...chart.thresholds.map((y) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: dotted })));
+    return [traces, figure];
   },
 
   misfit(chart, times, element) {

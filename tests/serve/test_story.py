@@ -1,0 +1,186 @@
+"""What a real daemon's page says of planted incidents. Time is the test's to move."""
+
+import html
+import json
+import re
+from contextlib import closing
+
+import pytest
+
+from driftcr.daemon.checkpoints import Checkpoints
+from driftcr.daemon.clock import Clock
+from driftcr.daemon.examples import Examples
+from driftcr.daemon.intake import EventIntake
+from driftcr.daemon.loop import Loop
+from driftcr.daemon.service import Daemon
+from driftcr.io.decode import Decoder
+from driftcr.io.tail import follow
+from driftcr.serve.scene import Scene
+from driftcr.serve.site import Site
+from driftcr.serve.status import live_status
+from driftcr.storage.state_folder import StateFolder
+from driftcr.stream.settings import Settings
+from tests.support.incident import Shops
+from tests.support.traffic import as_lines
+
+TIMED = {"time": "at", "segment": "shop", "pane": "10s", "window": "5m", "warm_up": "10m"}
+
+
+class MovedClock(Clock):
+    def __init__(self, now_s):
+        self.now_s = now_s
+
+    def wall_s(self):
+        return self.now_s
+
+    steady_s = wall_s
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return Shops(minutes_ago=0).reference()
+
+
+class Watch:
+    """A daemon on a file, which can be restarted. Its clock keeps up with the events."""
+
+    def __init__(self, reference, folder, options):
+        self.shops = Shops(shops=("eu", "us", "asia"), minutes_ago=0)
+        self.clock = MovedClock(self.shops.at_s)
+        self._reference, self._options = reference, options
+        self._file, self._state = folder / "events.jsonl", StateFolder(folder)
+        self._file.touch()
+        self._start()
+
+    def _start(self):
+        settings, examples = Settings.resolve(**self._options), Examples(3, kafka=False)
+        named = {key: self._options.get(key) for key in ("time", "segment")}
+        decoder = Decoder(self._reference.schema, id="id", **named)
+        self._source = follow(str(self._file), to_end=False, columns=self._reference.schema.inputs)
+        intake = EventIntake(decoder, settings, examples=examples)
+        loop = Loop(self._reference, settings, self._source, lambda _: intake, self.clock)
+        saves = Checkpoints(self._state, 1e9, self.clock)
+        self.daemon = Daemon("pay", loop, saves, self.clock, lambda: self._reference)
+
+    def close(self):
+        self._source.close()
+
+    def restart(self):
+        self.daemon.finish(at_end=False)
+        self.close()
+        self._start()
+        self.wait(0)
+
+    def write(self, *args, **options):
+        events = self.shops.write(*args, **options)
+        with self._file.open("a") as file:
+            file.write(as_lines(events))
+        total = self.daemon.snapshot().stream.events + len(events)
+        self.clock.now_s = max(self.clock.now_s, self.shops.at_s)
+        while self.daemon.snapshot().stream.events < total:
+            self.wait(0)
+        self.wait(1)
+
+    def wait(self, seconds):
+        for step in seconds, 0.5, 0.5:
+            self.clock.now_s += step
+            self.daemon.turn()
+
+    def story(self):
+        """The headline and the facts of the first story."""
+        snapshot, now_s = self.daemon.snapshot(), self.clock.now_s
+        scene = Scene(snapshot, self.daemon.history.past(), snapshot.whole, now_s)
+        story = next(status for status in live_status(scene, now_s) if status.facts)
+        facts = {label: f"{segment or ''} {text}".strip() for label, text, segment in story.facts}
+        return story.detail, facts
+
+    def page(self, **query):
+        routes = Site(lambda: {"pay": self.daemon}, str, fleet=False).routes()
+        return json.loads(routes["/page/overall.json"](query).body)
+
+    def text(self, section):
+        found = re.search(rf'<section id="{section}".*?</section>', self.page()["html"], re.S)[0]
+        return " ".join(html.unescape(re.sub("<[^>]*>", "", found)).split())
+
+
+@pytest.fixture
+def watch(request, reference, tmp_path):
+    with closing(Watch(reference, tmp_path, getattr(request, "param", TIMED))) as watching:
+        watching.write(1200)
+        yield watching
+
+
+def shares(text):
+    return [float(number) / 100 for number in re.findall(r"([\d.]+)%", text)]
+
+
+def test_the_newest_share_leads_and_outlasts_a_silence_and_a_restart(watch):
+    watch.write(90, 0.52)
+    headline, facts = watch.story()
+    assert headline.startswith("“fraud” went from")
+    assert shares(headline) == pytest.approx([0.05, 0.52], abs=0.04)
+    assert shares(facts["Range"])[-1] == pytest.approx(0.19, abs=0.03)
+    assert facts["Trend"].startswith("Not coming back")
+    assert (facts["Trust"][:7], facts["From"]) == ("Trusted", "No segment stands out.")
+    assert [name.split("-")[0] for name in facts["Examples"].split(", ")] == ["fraud"] * 3
+    watch.wait(3600)
+    assert watch.daemon.snapshot().whole.estimate is None
+    for _ in range(2):
+        later, facts_later = watch.story()
+        assert (later, facts_later["Examples"]) == (headline, facts["Examples"])
+        assert re.search(r"\d\d:\d\d:\d\d UTC, 6\d min ago", facts_later["Since"])
+        watch.restart()
+
+
+def test_a_move_is_followed_on_its_way_back_and_listed_after_a_restart(watch):
+    watch.write(200, 0.6, of=["us"])
+    where = watch.story()[1]["From"]
+    assert re.fullmatch(r"us (9\d|100)% of the move, by its own mix\.", where)
+    watch.write(60, 0.25, of=["us"])
+    assert watch.story()[1]["Trend"].startswith("Coming back")
+    watch.restart()
+    watch.write(120)
+    assert watch.story()[1]["Trend"].startswith("Back to normal")
+    watch.write(900)
+    watch.restart()
+    alarms = watch.text("alarms")
+    assert "0 firing" in alarms
+    assert re.search(r"ended Shift of fraud whole stream .*? From us, by its own mix", alarms)
+    # A point a pane, but one for all those that are still open.
+    assert len(watch.page()["data"]["times"]) >= (1200 + 200 + 60 + 120 + 900) / 10 - 3
+    assert max(watch.page(segment="us")["data"]["charts"]["class-1"]["ratio"]) > 0.35
+    assert max(watch.page(segment="eu")["data"]["charts"]["class-1"]["ratio"][5:]) < 0.1
+
+
+def test_a_segment_that_only_grew_accounts_by_its_traffic(reference, tmp_path):
+    with closing(Watch(reference, tmp_path, TIMED)) as watch:
+        watch.write(1500, 0.5, of=["us"])
+        watch.write(300, 0.5, of=["us"], busy="us")
+        where = re.search(
+            r"us \d+% of the move, by its traffic \((.*?)\)", watch.text("status").replace(":", "")
+        )
+        assert shares(where[1]) == pytest.approx([1 / 3, 2 / 3], abs=0.03)
+
+
+def test_a_broken_field_is_told_in_its_units_during_and_after(watch):
+    watch.write(120, change=lambda event: {"amount": 10 * event["amount"], "id": "broken"})
+    headline, facts = watch.story()
+    told = re.fullmatch(r"“amount”: was about (\S+), now about (\S+)\.", headline)
+    assert [float(number) for number in told.groups()] == pytest.approx([5, 50], rel=0.2)
+    assert facts["Examples"] == "broken, broken, broken"
+    watch.wait(3600)
+    assert watch.story()[0] == headline
+    watch.write(300, change=lambda event: {"amount": 10 * event["amount"]})
+    watch.write(60)
+    assert watch.story()[1]["Trend"].startswith("Coming back")
+    watch.write(900)
+    assert re.search(
+        r"ended Misfit whole .*? amount: was about \S+, now about [45]\d", watch.text("alarms")
+    )
+
+
+@pytest.mark.parametrize("watch", [{"pane": 200, "window": 4000, "warm_up": 8000}], indirect=True)
+def test_a_row_clock_also_gives_the_time_of_day(watch):
+    watch.write(60, 0.5)
+    since = r".*\d\d:\d\d:\d\d UTC, \d+ s ago \(event 24,\d00\)"
+    assert re.fullmatch(since, watch.story()[1]["Since"])
