@@ -7,6 +7,7 @@ from driftcr.cli.command import check_output, command, required
 from driftcr.cli.describe import say_reference
 from driftcr.cli.terminal import progress_bar, say, warn
 from driftcr.config.options import Config
+from driftcr.errors import InputError, quote
 from driftcr.fitting.fit import fit as fit_reference
 
 
@@ -24,14 +25,17 @@ def fit(config: Config, data: Sequence[str]) -> None:
     output = required(config.output, "output")
     check_output(output, inputs=map(Path, find_parts(data)))
     ignore = [name for name in config.ignore if name not in (label, config.time, config.group)]
+    extras = [name for name in (config.prediction, config.amount) if name is not None]
+    if taken := [name for name in extras if name in (label, config.time)]:
+        raise InputError(f"{quote(taken[0])} cannot also be the prediction or the amount.")
     with progress_bar("Reading") as show:
         labelled = read_labelled(
             *data,
             label=label,
             time=config.time,
             time_format=config.time_format,
-            ignore=ignore,
-            named=[*config.keep, *config.categorical, *filter(None, [config.group])],
+            ignore=[name for name in ignore if name not in extras],
+            named=[*extras, *config.keep, *config.categorical, *filter(None, [config.group])],
             reading=build_reading(config),
             on_progress=show,
             **file_options(config),
@@ -48,6 +52,8 @@ def fit(config: Config, data: Sequence[str]) -> None:
             ignore=ignore,
             categorical=config.categorical,
             keep=config.keep,
+            prediction=config.prediction,
+            amount=config.amount,
             group=config.group,
             on_progress=show,
         )

@@ -83,6 +83,10 @@ class Config(MonitorOptions):
     ignore: tuple[str, ...] = _columns("Columns to leave out.")
     categorical: tuple[str, ...] = _columns("Columns to read as categories, even if numeric.")
     keep: tuple[str, ...] = _columns("Columns to use, though they look like identifiers or times.")
+    prediction: str | None = _option(
+        "fit", "COL", "Your classifier's predicted class, to estimate its precision and recall."
+    )
+    amount: str | None = _option("fit", "COL", "A number to total by class, such as money.")
     group: str | None = _option("fit", "COL", "Rows with one value in this column belong together.")
     method: str = _choice("fit", "auto|median|cv|mkl", "How to choose the features.")
     seed: int = _option("fit", "N", "Seeds the random features. Default: 0.", parsers.count, 0)

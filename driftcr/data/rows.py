@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from driftcr.data.types import Bools, Floats32, Ints
+from driftcr.data.types import Bools, Floats, Floats32, Ints
 
 
 @dataclass(frozen=True)
@@ -15,13 +15,17 @@ class Rows:
     missing: Bools
     # The tuned features (events, T), where they are needed twice and so are kept.
     tuned: Floats32 | None = None
+    # If the reference reads them: see `extras`.
+    predictions: Ints | None = None
+    amounts: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, which: Ints | Bools | slice) -> "Rows":
-        tuned = None if self.tuned is None else self.tuned[which]
-        return Rows(self.values[which], self.missing[which], tuned)
+        optional: tuple[Any, ...] = self.tuned, self.predictions, self.amounts
+        taken: list[Any] = [None if part is None else part[which] for part in optional]
+        return Rows(self.values[which], self.missing[which], *taken)
 
 
 class Reject(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 
 from driftcr.data.classes import listed
 from driftcr.data.columns import Column
+from driftcr.data.extras import Extras
 from driftcr.data.fields import MISSING_CODE, UNUSABLE_CODE, Field, Scaling
 from driftcr.data.limits import MAX_COLUMNS, MAX_FIELDS, MAX_WIDTH
 from driftcr.data.rows import Events, Reject, Rows
@@ -28,7 +29,10 @@ _MIN_BLOCK_ROWS = 512
 class Schema:
     """`inputs` names every column that the fit was given, in order, those left out included."""
 
-    def __init__(self, fields: Sequence[Field], inputs: Sequence[str]) -> None:
+    def __init__(
+        self, fields: Sequence[Field], inputs: Sequence[str], extras: Extras | None = None
+    ) -> None:
+        self.extras = extras or Extras()
         placed: list[Field] = []
         self.width = 0
         for field in fields:
@@ -68,15 +72,31 @@ class Schema:
             for row in np.flatnonzero(rows.missing.all(axis=1)).tolist():
                 if row not in rejects and all(is_absent(column[row]) for column in columns):
                     rejects[row] = Reject(row, "no_fields", self._expected())
+        if self.extras.roles:
+            rows = self.extras.added_to(rows, self._bind_extras(table))
         if not rejects:
             return Events(rows, np.arange(count))
         kept = np.delete(np.arange(count), list(rejects))
         return Events(rows.take(kept), kept, sorted(rejects.values()))
 
+    def _by_position(self, table: Table) -> bool:
+        named = (f.name.isdigit() and f.name in table.columns for f in self.fields)
+        return table.positional and not all(named)
+
+    def _bind_extras(self, table: Table) -> dict[str, Column]:
+        if len(table) and self._by_position(table):
+            pairs = zip(self.inputs, table.columns.values(), strict=True)
+            if len(table.columns) != len(self.inputs):
+                pairs = zip([field.name for field in self.fields], self._bind(table), strict=True)
+            table = Table(dict(pairs), len(table))
+        found = {
+            name: table.find(name) if role == "amount" else table.as_written(name)
+            for name, role in self.extras.roles.items()
+        }
+        return {name: table.absent() if cells is None else cells for name, cells in found.items()}
+
     def _bind(self, table: Table) -> list[Column]:
-        if table.positional and not all(
-            f.name.isdigit() and f.name in table.columns for f in self.fields
-        ):
+        if self._by_position(table):
             return self._bind_by_position(list(table.columns.values()))
         # Where the fit saw both "a" and "A", neither may stand in for the other.
         found = (table.find(f.name, exact=self._spellings[fold(f.name)] > 1) for f in self.fields)
@@ -131,7 +151,7 @@ class Schema:
             "inputs": list(self.inputs),
             "fields": [field.to_state() for field in self.fields],
             "scaling": np.array([scaling.centre, scaling.scale, scaling.gain]),
-        }
+        } | ({"extras": self.extras.to_state()} if self.extras.roles else {})
 
     @classmethod
     def from_state(cls, state: State) -> "Schema":
@@ -149,7 +169,9 @@ class Schema:
             names = {field.name for field in fields}
             if numbers.size or len(names) < len(fields) or not names <= set(inputs):
                 raise ValueError("its parts do not agree")
-            return cls(fields, inputs)
+            return cls(
+                fields, inputs, Extras.from_state(state["extras"]) if "extras" in state else None
+            )
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"The reference's list of fields is damaged: {error}.") from error
 

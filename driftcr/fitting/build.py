@@ -12,6 +12,7 @@ from driftcr.data.schema import Schema
 from driftcr.data.types import Floats, Floats32, Ints
 from driftcr.fitting.backtest import Stretches, run_backtest, stretch_means
 from driftcr.fitting.checks import measure_checks
+from driftcr.fitting.extras import fit_figures, memorised_warnings
 from driftcr.fitting.folds import assign_folds, assign_time_folds, checked_rows, measured_rows
 from driftcr.fitting.kernels import KernelChoice, choose_kernels
 from driftcr.fitting.learn.crossfit import fold_count, learn_block
@@ -90,6 +91,15 @@ def build_reference(
             stretches = Stretches(data.counts, checks.drifts(checked, data.counts))
             backtest = run_backtest(solver, stretches, checked, features, labels, data.blocks[used])
             solver = replace(stretches.taught(solver), backtest=backtest)
+        if data.schema.extras.roles:
+            rows = data.rows.take(used)
+            model = fit_figures(solver, rows, features, labels)
+            embedding = replace(embedding, attribution=model.attribution)
+            solver = replace(solver, embedding=embedding, figure_model=model)
+            if (name := data.schema.extras.prediction) and rows.predictions is not None:
+                notices = notices + memorised_warnings(
+                    name, solver, rows.predictions, features, labels
+                )
     origin = Origin(
         method,
         data.ordered,

@@ -22,6 +22,8 @@ def fit(
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
     keep: Sequence[str] = (),
+    prediction: str | None = None,
+    amount: str | None = None,
     group: str | None = None,
     on_progress: Callable[[float], None] | None = None,
 ) -> Reference:
@@ -31,6 +33,8 @@ def fit(
     are in time order. The fields named in `ignore` are left out, those in `categorical` are read as
     categories, and those in `keep` are used even if they look like identifiers. Rows with one
     value in the column `group` belong together, and live events come from other groups.
+    `prediction` names the column with your own classifier's predicted class, for estimates of its
+    accuracy, precision and recall. `amount` names a number to total by class.
     `on_progress` is called with the fraction done. Read `describe()["warnings"]` before relying on
     the result.
 
@@ -48,7 +52,16 @@ def fit(
 
     _check_options(method, seed)
     schema, rows, labels, classes, notices, identities, stated = without_blends(
-        read_training(X, y, ignore=ignore, categorical=categorical, keep=keep, group=group)
+        read_training(
+            X,
+            y,
+            ignore=ignore,
+            categorical=categorical,
+            keep=keep,
+            group=group,
+            prediction=prediction,
+            amount=amount,
+        )
     )
     groups, about_groups, firm = (
         find_families(rows.values, labels, identities)

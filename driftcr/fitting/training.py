@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -14,6 +15,7 @@ from driftcr.data.schema import Schema
 from driftcr.data.table import Table, as_table
 from driftcr.data.types import Ints
 from driftcr.errors import InputError, quote, suggest
+from driftcr.fitting.extras import find_extras, not_fields
 from driftcr.fitting.infer import as_names, infer_schema, left_out
 from driftcr.fitting.related.identities import identity_links, value_codes
 
@@ -45,6 +47,8 @@ def read_training(
     categorical: Iterable[str] = (),
     keep: Iterable[str] = (),
     group: str | None = None,
+    prediction: str | None = None,
+    amount: str | None = None,
 ) -> Training:
     """Leaves out, with a notice, rows with no label and those that a stream would reject."""
     table, given = as_table(X), _one_spelling(class_names(y))
@@ -58,6 +62,9 @@ def read_training(
     ignore = as_names(ignore)
     owners = None if group is None else _group_codes(table, str(group))
     ignore += [] if group is None else [str(group)]
+    extras, about_extras = find_extras(table, classes, prediction, amount)
+    keep = as_names(keep)
+    ignore = not_fields(extras, ignore, keep)
     schema, about_fields = infer_schema(
         table,
         names,
@@ -65,11 +72,15 @@ def read_training(
         categorical=[*as_names(categorical), *coded_columns(X)],
         keep=keep,
     )
+    schema, about_fields = Schema(schema.fields, schema.inputs, extras), about_fields + about_extras
     events = schema.encode(table)
     if events.rejects:
         notices.append(_about_rejects(events, len(names)))
         names = [names[at] for at in events.kept.tolist()]
-        classes = find_classes(names)
+        if (left := find_classes(names)) != classes and extras.prediction is not None:
+            schema = Schema(schema.fields, schema.inputs, replace(extras, classes=left))
+            events = schema.encode(table)
+        classes = left
     numbers = {name: k for k, name in enumerate(classes)}
     labels = np.fromiter(map(numbers.__getitem__, names), np.int64, len(names))
     if owners is not None:

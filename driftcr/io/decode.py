@@ -35,6 +35,7 @@ REJECT_REASONS = (
 )
 # A few events may lack a field, or have only new values in it, by chance.
 _ENOUGH_EVENTS = 200
+_USABLE = {"prediction": "one of the classes", "amount": "a number"}
 
 
 class Decoder:
@@ -59,7 +60,7 @@ class Decoder:
         used = {field.name for field in schema.fields}
         self._records = Records(
             reading,
-            list(named),
+            [*named, *(name for name in schema.extras.roles if name not in used)],
             roles=[(field.name, _role(field)) for field in schema.fields],
             positions=[schema.inputs, [name for name in schema.inputs if name in used]],
         )
@@ -118,7 +119,7 @@ def _joined(pieces: Sequence[Events]) -> Events:
         if parts[0] is None or isinstance(parts[0], np.ndarray):
             return None if parts[0] is None else np.concatenate(parts)
         if isinstance(parts[0], Rows):
-            return Rows(join([p.values for p in parts]), join([p.missing for p in parts]))
+            return Rows(*(join([getattr(part, f.name) for part in parts]) for f in fields(Rows)))
         return sum(parts) if isinstance(parts[0], int) else list(chain.from_iterable(parts))
 
     return Events(*(join([getattr(piece, f.name) for piece in pieces]) for f in fields(Events)))
@@ -143,6 +144,8 @@ class _Sightings:
         self._names: Sequence[str] | None = None
         self._advice: str | None = None
         self._likelier_format: str | None = None
+        # The prediction and the amount, until an event has had a usable one.
+        self._unread = dict(schema.extras.roles)
 
     def add(self, batch: Batch, events: Events) -> None:
         table, rows = batch.table, events.rows
@@ -150,6 +153,8 @@ class _Sightings:
         if undecided and events.times_us is not None and len(rows):
             self._likelier_format = likelier_format(events.times_us)
         self._events += len(rows)
+        extras = self._schema.extras
+        self._unread = {n: role for n, role in self._unread.items() if not extras.has(role, rows)}
         self.skipped += batch.skipped
         self._strange = [
             f for f in self._strange if not rows.values[:, f.start : f.start + len(f.levels)].any()
@@ -179,6 +184,12 @@ class _Sightings:
             f"{listed(field.levels, 3)}. Is it written in another way?"
             for field in self._strange
             if self._events >= _ENOUGH_EVENTS and field.levels and field.name not in lacking
+        ]
+        doubts += [
+            f"No event has {_USABLE[role]} in {quote(name)}, the reference's {role}."
+            + suggest(name, [n for n in self._names or () if n != name])
+            for name, role in self._unread.items()
+            if self._events and not self._lenient
         ]
         doubts += [
             f"No record has the field {quote(condition.field)} of --where."

@@ -15,9 +15,11 @@ from driftcr.data.values import match_classes
 from driftcr.errors import InputError, quote, suggest
 from driftcr.labels import selection
 from driftcr.labels.blend import HISTORY, USUAL_LAG, Blend, Windows
+from driftcr.labels.hindsight import learn_hindsight
 from driftcr.labels.live_audit import LabelsView, SegmentAudit, audit_segment
 from driftcr.labels.readings import Readings
 from driftcr.labels.series import Evidence, Series
+from driftcr.model.figures import Hindsight
 from driftcr.model.reference import Reference
 from driftcr.model.solver import Solutions
 from driftcr.stream.panes import group, number_segments
@@ -72,6 +74,7 @@ class Lesson:
     selective: int
     unfinished: int
     blend: Blend | None
+    hindsight: Hindsight | None
     # Made when it is first asked for.
     audit: SegmentAudit | None = None
 
@@ -172,12 +175,15 @@ class Learner:
         unaided = [solved.events, solved.posterior, solved.mix]
         unaided += [solved.ratios, solved.lower, solved.upper]
         ratios, lower, upper = solved.ratios.copy(), solved.lower.copy(), solved.upper.copy()
+        hindsight = Hindsight.none(*ratios.shape) if solved.figure_model else None
         for key, rows in together.items():
             if (lesson := self._lesson(key)) and lesson.blend:
                 windows = Windows(*(column[rows] for column in unaided))
                 staleness = self._staleness(key[1], lesson)
                 ratios[rows], lower[rows], upper[rows] = lesson.blend.correct(windows, staleness)
-        return replace(solved, ratios=ratios, lower=lower, upper=upper)
+                if hindsight and lesson.hindsight:
+                    hindsight.put(rows, lesson.hindsight, staleness)
+        return replace(solved, ratios=ratios, lower=lower, upper=upper, hindsight=hindsight)
 
     @property
     def far_ahead(self) -> bool:
@@ -360,12 +366,14 @@ class Learner:
         evidence = evidence.take(~unfinished)
         selective = selection.selective(evidence)
         evidence = evidence.take(~selective)
-        blend = None
+        blend = hindsight = None
         if evidence.labels.sum() >= _FEWEST_LABELS:
             lag = period - int(evidence.periods[-1])
             recent = evidence.take(slice(-HISTORY * max(lag // USUAL_LAG, 1), None))
             blend = Blend(recent, lag, self._reference.solver.shares, self.readings.class_means)
-        return Lesson(evidence, int(selective.sum()), int(unfinished.sum()), blend)
+            if model := self._reference.solver.figure_model:
+                hindsight = learn_hindsight(model, recent, self.readings.blocks["attribution"], lag)
+        return Lesson(evidence, int(selective.sum()), int(unfinished.sum()), blend, hindsight)
 
     def _evidence(self, name: str, newest: int) -> Evidence | None:
         windows, labels = self._windows.get(name), self._labels.get(name)

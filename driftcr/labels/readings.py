@@ -31,14 +31,19 @@ class Readings:
 
     def __init__(self, reference: Reference) -> None:
         self._solver, self._embedding = reference.solver, reference.embedding
-        self.width = len(reference.classes)
-        self.blocks = {"posterior": slice(0, self.width)}
+        classes, attribution = len(reference.classes), self._embedding.attribution
+        self.width = classes + (attribution.width if attribution else 0)
+        self.blocks = {"posterior": slice(0, classes), "attribution": slice(classes, self.width)}
         # Each class's mean posterior in the reference (K, K).
         self.class_means = self._solver.posterior(self._solver.moments.means)
 
     def of_sums(self, counts: Ints | Floats, sums: Floats) -> Floats:
         """The mean readings (G, R) of sketches."""
-        return self._solver.posterior(sums[:, self._embedding.blocks["tuned"]] / counts[:, None])
+        tuned, attributed = (
+            sums[:, self._embedding.blocks[name]] / counts[:, None]
+            for name in ("tuned", "attribution")
+        )
+        return np.concatenate([self._solver.posterior(tuned), attributed], axis=1)
 
     def by_id(self, events: Events, times: Ints) -> EventReadings:
         """Of those events that have an id."""
@@ -51,4 +56,8 @@ class Readings:
     def of_rows(self, rows: Rows) -> Floats32:
         tuned = self._embedding.with_tuned(rows).tuned
         assert tuned is not None
-        return self._solver.posterior(tuned.astype(np.float64)).astype(np.float32)
+        precise = tuned.astype(np.float64)
+        blocks = [self._solver.posterior(precise)]
+        if attribution := self._embedding.attribution:
+            blocks.append(attribution.features(precise, rows))
+        return np.concatenate(blocks, axis=1, dtype=np.float32)

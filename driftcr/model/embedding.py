@@ -1,7 +1,7 @@
 """The feature vector of an event, and sums of such vectors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 
@@ -10,6 +10,7 @@ import numpy as np
 from driftcr.data.fields import Field
 from driftcr.data.rows import Rows
 from driftcr.data.types import Bools, Floats, Floats32, Ints
+from driftcr.model.attribution import Attribution
 from driftcr.model.classifier import Learned
 from driftcr.model.fourier import FourierFeatures, ProjectedFourier
 
@@ -98,12 +99,14 @@ class Probes:
 
 @dataclass(frozen=True)
 class Embedding:
-    """Named blocks: tuned for the shares; wide and probes to check them; missing flags."""
+    """Named blocks: tuned for the shares; wide and probes to check them; missing flags;
+    and, with a prediction or an amount, their attribution to the classes."""
 
     tuned: Learned | ProjectedFourier
     wide: FourierFeatures
     probes: Probes
     fields: int
+    attribution: Attribution | None = None
 
     @cached_property
     def blocks(self) -> dict[str, slice]:
@@ -113,6 +116,7 @@ class Embedding:
             "wide": self.wide.width,
             "probes": self.probes.width,
             "missing": self.fields,
+            "attribution": self.attribution.width if self.attribution else 0,
         }
         ends = accumulate(widths.values())
         return {
@@ -141,7 +145,13 @@ class Embedding:
         for start in range(0, len(rows), BLOCK_EVENTS):
             block = slice(start, start + BLOCK_EVENTS)
             which = block if order is None else order[block]
-            _add_runs(sums, *self._features(rows.take(which)), groups[which])
+            some = rows.take(which)
+            tuned, checks = self._features(some)
+            _add_runs(sums[:, : self.checked.stop], tuned, checks, groups[which])
+            if self.attribution:
+                features = self.attribution.features(tuned.T, some)
+                names, starts = np.unique(groups[which], return_index=True)
+                sums[names, self.blocks["attribution"]] += np.add.reduceat(features, starts)
         return sums
 
     def with_tuned(self, rows: Rows) -> Rows:
@@ -152,7 +162,7 @@ class Embedding:
         for start in range(0, len(rows), BLOCK_EVENTS):
             block = slice(start, start + BLOCK_EVENTS)
             tuned[:, block] = self.tuned.features(np.ascontiguousarray(rows.values[block].T))
-        return Rows(rows.values, rows.missing, tuned.T)
+        return replace(rows, tuned=tuned.T)
 
     def check_features(self, rows: Rows) -> Floats32:
         """The checked blocks, one column an event."""

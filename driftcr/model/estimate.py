@@ -1,7 +1,7 @@
 """The answer for one window of events."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 # Wider than this, an interval takes in nearly any share that a user would have guessed.
@@ -13,6 +13,11 @@ class Estimate:
     """Class shares of a window's events, with 95% intervals and how far to believe them.
 
     `rejected` counts the window's events that were left out, as unreadable or as late.
+    `counts` are the shares in events, so not whole numbers.
+
+    With a reference that has a prediction or an amount, `accuracy`, `precision`, `recall`, `f1`
+    and `amounts` have intervals too. They are None if no event of the window had the column, and
+    `without_prediction` and `without_amount` count the events that lacked it.
     """
 
     ratios: dict[str, float]
@@ -26,6 +31,26 @@ class Estimate:
     time: datetime | int | None = None
     segment: str | None = None
     rejected: int = 0
+    counts: dict[str, float] = field(default_factory=dict)
+    counts_lower: dict[str, float] = field(default_factory=dict)
+    counts_upper: dict[str, float] = field(default_factory=dict)
+    accuracy: float | None = None
+    accuracy_lower: float | None = None
+    accuracy_upper: float | None = None
+    precision: dict[str, float] | None = None
+    precision_lower: dict[str, float] | None = None
+    precision_upper: dict[str, float] | None = None
+    recall: dict[str, float] | None = None
+    recall_lower: dict[str, float] | None = None
+    recall_upper: dict[str, float] | None = None
+    f1: dict[str, float] | None = None
+    f1_lower: dict[str, float] | None = None
+    f1_upper: dict[str, float] | None = None
+    amounts: dict[str, float] | None = None
+    amounts_lower: dict[str, float] | None = None
+    amounts_upper: dict[str, float] | None = None
+    without_prediction: int | None = None
+    without_amount: int | None = None
 
     @property
     def too_wide(self) -> list[str]:

@@ -128,6 +128,8 @@ class Reference:
             "fingerprint": self.fingerprint,
             "ordered": self.origin.ordered,
             "fields": {field.name: field.describe() for field in self.schema.fields},
+            "prediction": self.schema.extras.prediction,
+            "amount": self.schema.extras.amount,
             "classes": dict(zip(self.classes, self.origin.class_rows.tolist(), strict=True)),
             "expected_error": expected_errors(self.solver),
             "backtest": describe_backtest(self.solver),

@@ -1,6 +1,6 @@
 """From sums of features to shares, intervals and how far to believe them, for many windows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -10,8 +10,10 @@ from driftcr.data.types import Bools, Floats, Ints
 from driftcr.model.drift import Backtest, DriftModel
 from driftcr.model.embedding import Embedding
 from driftcr.model.estimate import Estimate
+from driftcr.model.figures import FigureModel, Figures, Hindsight
 from driftcr.model.misfit import Checks
 from driftcr.model.mix import ClassMoments, bounds, share_intervals
+from driftcr.model.performance import Range
 from driftcr.model.readout import Readout
 from driftcr.model.tolerance import Tolerance
 
@@ -37,14 +39,37 @@ class Solutions:
     unknown: Floats
     trusted: Bools
     field_shift: Floats
+    drift: Floats
+    # With a prediction or an amount: the windows' means of the attribution, and what reads them.
+    attributed: Floats | None = None
+    figure_model: FigureModel | None = None
+    hindsight: Hindsight | None = None
+
+    @cached_property
+    def figures(self) -> Figures | None:
+        """Worked out last, since they rest on the shares as late labels have left them."""
+        if self.figure_model is None or self.attributed is None:
+            return None
+        shares = Range(self.ratios, self.lower, self.upper)
+        return self.figure_model.read(
+            self.events, self.attributed, shares, self.drift, self.hindsight
+        )
+
+    @cached_property
+    def _counts(self) -> list[Floats]:
+        return [each * self.events[:, None] for each in (self.ratios, self.lower, self.upper)]
 
     def estimate(
         self, i: int, time: datetime | int | None = None, segment: str | None = None
     ) -> Estimate:
+        def by_class(values: Floats) -> dict[str, float]:
+            return dict(zip(self.classes, values[i].tolist(), strict=True))
+
+        counts, fewest, most = map(by_class, self._counts)
         return Estimate(
-            ratios=dict(zip(self.classes, self.ratios[i].tolist(), strict=True)),
-            lower=dict(zip(self.classes, self.lower[i].tolist(), strict=True)),
-            upper=dict(zip(self.classes, self.upper[i].tolist(), strict=True)),
+            ratios=by_class(self.ratios),
+            lower=by_class(self.lower),
+            upper=by_class(self.upper),
             events=int(self.events[i]),
             misfit=float(self.misfit[i]),
             unknown=float(self.unknown[i]),
@@ -53,6 +78,10 @@ class Solutions:
             time=time,
             segment=segment,
             rejected=round(self.rejected[i]),
+            counts=counts,
+            counts_lower=fewest,
+            counts_upper=most,
+            **(self.figures.of(i, self.classes) if self.figures else {}),
         )
 
 
@@ -75,6 +104,7 @@ class Solver:
     embedding: Embedding
     moves: Floats | None = None
     backtest: Backtest | None = None
+    figure_model: FigureModel | None = None
 
     def solve(
         self,
@@ -93,7 +123,11 @@ class Solver:
         batches = (slice(i, i + step) for i in range(0, max(len(counts), 1), step))
         parts = [self._solve(counts[at], sums[at], left_out[at], tolerance) for at in batches]
         columns = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        return Solutions(self.classes, self.fields, counts, left_out, *columns)
+        solved = Solutions(self.classes, self.fields, counts, left_out, *columns)
+        if self.figure_model is None:
+            return solved
+        attributed = sums[:, self.embedding.blocks["attribution"]] / counts[:, None]
+        return replace(solved, attributed=attributed, figure_model=self.figure_model)
 
     def readout(self, mix: Floats) -> Readout:
         """The mix reading, with the weights that have the least noise near `mix`."""
@@ -185,7 +219,7 @@ class Solver:
 
     def _solve(
         self, counts: Floats, sums: Floats, rejected: Floats, tolerance: Tolerance
-    ) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats, Floats, Bools, Floats]:
+    ) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats, Floats, Bools, Floats, Floats]:
         """The columns of `Solutions`, from `ratios` on."""
         tuned, checked = self._means(counts, sums)
         read = self.moments.read(counts, tuned)
@@ -214,4 +248,5 @@ class Solver:
             misfit.unknown,
             np.asarray((doubt <= allowed).all(axis=1)),
             self.by_field(misfit.shifts),
+            np.maximum(misfit.drift, self.moments.drift),
         )

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,12 @@ from driftcr.storage.atomic import write_atomically
 from driftcr.storage.checked import array, damaged, entry, texts
 from driftcr.storage.container import DamagedError, Format, pack, unpack, version_of
 from driftcr.storage.embedding_state import embedding_from_format_1, read_embedding, write_embedding
+from driftcr.storage.figures_state import (
+    read_attribution,
+    read_figures,
+    write_attribution,
+    write_figures,
+)
 
 REFERENCE_FORMAT = Format("reference", b"REFR", version=2)
 _MAX_BYTES = 1 << 30
@@ -104,7 +111,7 @@ def _from_format_1(old: State) -> State:
 
 def write_reference(reference: Reference) -> State:
     origin, solver = reference.origin, reference.solver
-    return {
+    state: State = {
         "classes": list(reference.classes),
         "schema": reference.schema.to_state(),
         "origin": {
@@ -127,6 +134,10 @@ def write_reference(reference: Reference) -> State:
         },
         "format_1_fingerprint": reference.format_1_fingerprint,
     }
+    if solver.figure_model:
+        state["embedding"]["attribution"] = write_attribution(solver.figure_model.attribution)
+        state["solver"]["figures"] = write_figures(solver.figure_model)
+    return state
 
 
 def read_reference(state: State) -> Reference:
@@ -141,6 +152,12 @@ def read_reference(state: State) -> Reference:
         entry(state, "embedding", dict), schema.width, len(fields), count, origin.method == "auto"
     )
     part, checked = entry(state, "solver", dict), embedding.checked
+    figure_model = None
+    if schema.extras.roles:
+        stored = entry(state["embedding"], "attribution", dict)
+        attribution = read_attribution(stored, schema.extras, count, embedding.tuned.width)
+        embedding = replace(embedding, attribution=attribution)
+        figure_model = read_figures(entry(part, "figures", dict), attribution)
     solver = Solver(
         classes,
         fields,
@@ -152,6 +169,7 @@ def read_reference(state: State) -> Reference:
         embedding,
         array(part, "moves", (count,), low=0, high=1) if origin.ordered else None,
         None if part["backtest"] is None else _read_backtest(entry(part, "backtest", dict), count),
+        figure_model,
     )
     from_format_1 = state["format_1_fingerprint"] is not None
     released = entry(state, "format_1_fingerprint", str) if from_format_1 else None

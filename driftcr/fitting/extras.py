@@ -1,0 +1,206 @@
+"""Fitting what `--prediction` and `--amount` need, and checking those two columns."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from driftcr.data.classes import listed
+from driftcr.data.columns import Column, class_names, to_numbers
+from driftcr.data.extras import NO_PREDICTION, Extras, predicted
+from driftcr.data.rows import Rows
+from driftcr.data.table import Table, fold
+from driftcr.data.types import Floats, Floats32, Ints
+from driftcr.errors import InputError, quote, suggest
+from driftcr.fitting.learn.task import balanced_sample
+from driftcr.model.attribution import Attribution, Calibration
+from driftcr.model.embedding import BLOCK_EVENTS
+from driftcr.model.figures import FigureModel
+from driftcr.model.solver import Solver
+
+_CALIBRATION_NUMBERS, _CALIBRATION_STEPS = 200_000, 60
+# Precisions of normal priors. A pair of prediction and class has few rows, so it is held tightest.
+_SHARPNESS_PRIOR, _PAIR_PRIOR, _LOOSE_PRIOR = 4.0, 1.0, 0.1
+# The largest amounts count as the next one, so that no single row sets a class's mean.
+_CAPPED_ROWS = 3
+# Predictions look learned by heart if they make this part of our own errors or less, surely.
+_SUSPECT_ERRORS, _SURELY = 0.7, 3.0
+
+
+def find_extras(
+    table: Table, classes: tuple[str, ...], prediction: str | None, amount: str | None
+) -> tuple[Extras, list[str]]:
+    """The columns as the table spells them, and what the user should know about them."""
+    if prediction is None and amount is None:
+        return Extras(), []
+    notices = []
+    if prediction is not None:
+        prediction = _column_name(table, prediction, "prediction")
+        notices += _about_predictions(table.require(prediction, "prediction"), prediction, classes)
+    if amount is not None:
+        amount = _column_name(table, amount, "amount")
+        notices += _about_amounts(_cells(table, amount), amount)
+    if prediction == amount:
+        raise InputError(f"{quote(str(amount))} cannot be both the prediction and the amount.")
+    return Extras(prediction, amount, classes if prediction else ()), notices
+
+
+def _column_name(table: Table, name: object, role: str) -> str:
+    if not isinstance(name, str | int):
+        raise InputError(f"{role} must be the name of a column of X, not {type(name).__name__}.")
+    name = str(name)
+    if table.find(name) is None:
+        raise InputError(f"There is no {role} column {quote(name)}.{suggest(name, table.names)}")
+    return (
+        name
+        if name in table.names
+        else next((n for n in table.names if fold(n) == fold(name)), name)
+    )
+
+
+def _cells(table: Table, name: str) -> Column:
+    column = table.find(name)
+    assert column is not None
+    return column
+
+
+def not_fields(extras: Extras, ignore: list[str], keep: list[str]) -> list[str]:
+    """What to ignore. A new version of the classifier must not move the shares, so unless it is
+    kept, its prediction is no field."""
+    name = extras.prediction
+    if name is None or any(f"{fold(name)}.".startswith(f"{fold(n)}.") for n in ignore + keep):
+        return ignore
+    return [*ignore, name]
+
+
+def _about_predictions(column: Column, name: str, classes: tuple[str, ...]) -> list[str]:
+    codes = predicted(column, classes)
+    given, unknown = codes != NO_PREDICTION, codes == len(classes)
+    if not given.any():
+        raise InputError(f"No labelled row has a prediction in {quote(name)}.")
+    strangers = Counter(np.array(class_names(column), object)[unknown].tolist())
+    examples = listed([value for value, _ in strangers.most_common(3)])
+    if unknown.sum() > given.sum() / 2 or len(strangers) > 10 * len(classes):
+        raise InputError(
+            f"The predictions in {quote(name)}, such as {examples}, are not the classes "
+            f"{listed(classes)}. Give the predicted class as the label spells it, not a score."
+        )
+    notices = []
+    if unknown.any():
+        notices.append(
+            f"{unknown.sum():,} of the predictions in {quote(name)} name no class, such as "
+            f"{examples}. They count as wrong."
+        )
+    if not given.all():
+        notices.append(
+            f"{(~given).sum():,} of {len(given):,} rows have no prediction in {quote(name)}. "
+            "Such events are left out of accuracy, precision and recall."
+        )
+    return notices
+
+
+def _about_amounts(column: Column, name: str) -> list[str]:
+    numbers = to_numbers(column)
+    sound, unusable = np.isfinite(numbers), np.isinf(numbers)
+    example = f", such as {quote(str(column[int(unusable.argmax())]))}" if unusable.any() else ""
+    if sound.sum() <= unusable.sum():
+        held = f"values that are not numbers{example}" if example else "no values"
+        raise InputError(f"The amount {quote(name)} holds {held}.")
+    if sound.all():
+        return []
+    return [
+        f"{(~sound).sum():,} of {len(sound):,} rows have no number in {quote(name)}{example}. "
+        "Such events add nothing to the totals."
+    ]
+
+
+def fit_figures(solver: Solver, rows: Rows, tuned: Floats32, labels: Ints) -> FigureModel:
+    """From rows and their held-out `tuned` features. Large classes may have been thinned."""
+    classes = len(solver.classes)
+    offset = solver.posterior(np.zeros(tuned.shape[1]))
+    weights = (solver.posterior(np.eye(tuned.shape[1])) - offset).T
+    untouched = Calibration(1.0, np.zeros((1, classes)), np.zeros((2, classes)))
+    unit = None
+    if rows.amounts is not None:
+        sizes = np.sort(np.abs(rows.amounts[np.nan_to_num(rows.amounts) != 0]))
+        unit = float(np.clip(np.median(sizes), 1e-100, 1e100)) if len(sizes) else 1.0
+        if len(sizes) > _CAPPED_ROWS:
+            cap = sizes[-_CAPPED_ROWS - 1]
+            rows = replace(rows, amounts=np.clip(rows.amounts, -cap, cap))
+    attribution = Attribution(solver.shares, weights, offset, untouched, None, unit)
+    attribution = _calibrated(attribution, rows, tuned, labels)
+    sums = np.zeros((classes, attribution.width))
+    for start in range(0, len(labels), BLOCK_EVENTS):
+        block = slice(start, start + BLOCK_EVENTS)
+        features = attribution.features(tuned[block].astype(np.float64), rows.take(block))
+        sums += np.eye(classes)[labels[block]].T @ features
+    return FigureModel(attribution, sums / np.bincount(labels)[:, None], solver.moments.rows)
+
+
+def _calibrated(attribution: Attribution, rows: Rows, tuned: Floats32, labels: Ints) -> Attribution:
+    classes = len(attribution.shares)
+    order = np.random.default_rng(0).permutation(len(labels))
+    some = order[balanced_sample(labels[order], max(_CALIBRATION_NUMBERS // classes, 50 * classes))]
+    rows, labels = rows.take(some), labels[some]
+    logs, sizes = attribution.log_posteriors(tuned[some].astype(float)), attribution.sizes(rows)
+    weights = (attribution.shares * len(labels) / np.bincount(labels))[labels]
+    plain = _calibration(logs, np.zeros_like(labels), 1, sizes, labels, weights)
+    if rows.predictions is None:
+        return replace(attribution, plain=plain)
+    known = (rows.predictions >= 0) & (rows.predictions < classes)
+    cases = rows.predictions[known]
+    informed = _calibration(
+        logs[known], cases, classes, sizes[known], labels[known], weights[known]
+    )
+    return replace(attribution, plain=plain, informed=informed)
+
+
+def _calibration(
+    logs: Floats, cases: Ints, count: int, sizes: Floats, labels: Ints, weights: Floats
+) -> Calibration:
+    """Logistic regression, for `count` cases. One bonus is shared by all predicted classes."""
+    classes, every = logs.shape[1], np.arange(len(labels))
+    own = np.eye(count, classes) * (count > 1)
+    places = (cases[:, None] * classes + np.arange(classes)).ravel()
+    priors = np.repeat(
+        [_SHARPNESS_PRIOR, _LOOSE_PRIOR, _PAIR_PRIOR], [1, 1 + 3 * classes, count * classes]
+    )
+
+    def model(theta: Floats) -> Calibration:
+        slopes, biases, pairs = np.split(theta[2:], [2 * classes, 3 * classes])
+        table = biases + pairs.reshape(count, classes) + theta[1] * own
+        return Calibration(1 + float(theta[0]), table, slopes.reshape(2, classes))
+
+    def loss(theta: Floats) -> tuple[float, Floats]:
+        errors = model(theta).chances(logs, cases, sizes)
+        value = priors @ theta**2 / 2 - weights @ np.log(errors[every, labels])
+        errors[every, labels] -= 1
+        errors *= weights[:, None]
+        pairs = np.bincount(places, errors.ravel(), count * classes)
+        shared = [(errors * logs).sum(), pairs @ own.ravel()]
+        slope = np.concatenate([shared, (sizes.T @ errors).ravel(), errors.sum(axis=0), pairs])
+        return float(value), slope + priors * theta
+
+    steps = {"maxiter": _CALIBRATION_STEPS}
+    return model(minimize(loss, 0 * priors, jac=True, method="L-BFGS-B", options=steps).x)
+
+
+def memorised_warnings(
+    name: str, solver: Solver, predictions: Ints, tuned: Floats32, labels: Ints
+) -> list[str]:
+    """Predictions on a model's own training rows beat any that can be made of unseen rows."""
+    weights = (solver.shares / np.bincount(labels))[labels] * (predictions != NO_PREDICTION)
+    weights /= max(weights.sum(), 1e-300)
+    theirs, ours = predictions != labels, solver.posterior(tuned.astype(float)).argmax(1) != labels
+    their_error, our_error = weights @ theirs, weights @ ours
+    # McNemar's test: only the rows on which the two differ tell them apart.
+    sure = our_error - their_error > _SURELY * np.sqrt(weights**2 @ (theirs != ours))
+    if not (sure and their_error < _SUSPECT_ERRORS * our_error):
+        return []
+    return [
+        f"The predictions in {quote(name)} look as if made on their model's own training rows: "
+        f"{1 - their_error:.1%} are right, where the fields allow about {1 - our_error:.1%} on "
+        "unseen rows. If so, accuracy, precision and recall will be too high. Use held-out or "
+        "cross-validated predictions. If the model knows more than these fields, all is well."
+    ]

@@ -1,0 +1,117 @@
+"""What late labels say of the classifier's figures and the amounts, beyond the shares.
+
+The shares are corrected by the blend. What is left to learn is how far the odds ratios and the mean
+amounts were off when the shares were right, and how far that itself was off a label's delay later.
+"""
+
+import numpy as np
+
+from driftcr.data.types import Floats, Ints
+from driftcr.labels.blend import USUAL_LAG, fading_sums
+from driftcr.labels.series import Evidence
+from driftcr.model.figures import FigureModel, Hindsight
+from driftcr.model.performance import TINY, cells, hits, log_odds, odds_variance
+
+# In labelled periods. On the real streams, any half-life from 2 to 20 has the same error.
+_HALF_LIFE, _ERRORS_HALF_LIFE, _PERIODS = 4.0, 16.0, 60
+# Labels added to both sides of each ratio, which pull it towards no correction.
+_PRIOR_LABELS = 2.0
+# The periods of labels at which their errors count as much as the reference's doubts.
+_EVEN_PERIODS = 2.0
+
+
+def learn_hindsight(model: FigureModel, evidence: Evidence, block: slice, lag: int) -> Hindsight:
+    """For one window that comes `lag` periods after the evidence, whose readings have `block`."""
+    past = _Past(model, evidence.take(slice(-_PERIODS - lag, None)), block, lag)
+    found = Hindsight.none(1, evidence.classes)
+    if model.attribution.informed is not None:
+        found.shifts[0, 0], found.variances[0, 0] = past.odds()
+    if model.attribution.unit is not None:
+        found.shifts[0, 1:], found.variances[0, 1] = past.lifts()
+    found.trust[:] = len(evidence) / (len(evidence) + _EVEN_PERIODS)
+    found.known[:] = past.known_share()
+    return found
+
+
+class _Past:
+    """Arrays have a row for each period (T), unless said otherwise."""
+
+    def __init__(self, model: FigureModel, evidence: Evidence, block: slice, lag: int) -> None:
+        self._model, self._evidence = model, evidence
+        self._unit = max(lag / USUAL_LAG, 1.0)
+        self._labels = evidence.labels[:, None]
+        self._means = evidence.reading[:, block]
+        self._all = model.attribution.split(self._means)
+        sums = evidence.sums[:, :, block] / evidence.labelled[:, None, None]
+        # The labelled events' mean features, each class's part of them apart (T, K + 1, K).
+        self._labelled = model.attribution.split(sums)
+        mix = np.maximum(evidence.truth, TINY)
+        self._mix = mix / mix.sum(axis=1, keepdims=True)
+        # How many periods had their labels when each was estimated.
+        self._then: Ints = np.searchsorted(evidence.periods, evidence.periods - lag, side="right")
+
+    def known_share(self) -> float:
+        counts = self._pooled(self._evidence.counts / self._evidence.labelled[:, None])[-1]
+        return float(1 - counts[-1] / counts.sum())
+
+    def odds(self) -> tuple[Floats, Floats]:
+        """The shift (K,) of the log odds ratios, and its variance."""
+        table, k = self._model.confusion(self._means), self._evidence.classes
+        covered = np.maximum(table.covered, TINY)
+        true = np.clip(self._true("covered") / covered, 0, 1)
+        own = np.einsum("tkk->tk", self._labelled["predicted"][:, :k])
+        found = cells(self._true("hit", own) / covered, true, table.predicted, 1)
+        said = cells(hits(true, table.predicted, table.odds(self._mix)), true, table.predicted)
+        # Cells that are 0 on average must not gain from being clipped, so pool before that.
+        found[0] = self._true("hit", own) / covered
+        found[1:] = said[1:] + (found[0] - said[0]) * np.array([-1, -1, 1])[:, None, None]
+        found, said = found * table.covered, said * table.covered
+        pooled = [
+            np.maximum(self._pooled(t.swapaxes(0, 1)), 0).swapaxes(0, 1) for t in (found, said)
+        ]
+        shifts = log_odds(pooled[0] + _PRIOR_LABELS) - log_odds(pooled[1] + _PRIOR_LABELS)
+
+        expected = hits(true, table.predicted, table.odds(self._mix) + shifts[self._then])
+        counts = cells(expected, true, table.predicted) * table.covered * self._labels
+        actual = np.maximum(found, 0) * self._labels
+        errors = log_odds(actual + 0.5) - log_odds(counts + 0.5)
+        noise = odds_variance((counts + actual) / 2)
+        beyond = self._typical(errors**2 - noise, 1 / (noise + 1))
+        return shifts[-1], beyond + odds_variance(pooled[0][:, -1] + _PRIOR_LABELS)
+
+    def lifts(self) -> tuple[Floats, Floats]:
+        """The shifts (2, K) of the log mean gains and losses, and their variance (K,)."""
+        totals = self._model.totals(self._means)
+        # A period counts by its labels, however large its amounts are.
+        whole, some = np.maximum(totals.whole, TINY), totals.whole > TINY
+        found = np.clip(np.stack([self._true("gain"), self._true("loss")]) / whole, -1, 2) * some
+        said = totals.portions(self._mix) * some
+        pooled = [np.maximum(self._pooled(p.swapaxes(0, 1)), 0) for p in (found, said)]
+        shifts = np.log((pooled[0] + _PRIOR_LABELS) / (pooled[1] + _PRIOR_LABELS))
+
+        expected = totals.portions(self._mix, shifts[self._then].swapaxes(0, 1))
+        parts = whole / whole.sum(axis=0)
+        errors = ((found - expected * some) * parts).sum(axis=0)
+        noise = self._all["square"] / whole.sum(axis=0) ** 2 / self._labels
+        scale = np.square((expected * (1 - expected) * parts).sum(axis=0)) + TINY
+        beyond = self._typical((errors**2 - noise) / scale, scale)
+        own = self._typical(noise / scale, scale) / min(len(errors), _HALF_LIFE)
+        return shifts[-1], beyond + own
+
+    def _true(self, part: str, own: Floats | None = None) -> Floats:
+        """What all events add to each class's `part`, plus its mean error on the labelled ones."""
+        labelled = self._labelled[part]
+        own = labelled[:, : self._evidence.classes].sum(axis=2) if own is None else own
+        return np.asarray(self._all[part] + own - labelled.sum(axis=1))
+
+    def _pooled(self, shares: Floats) -> Floats:
+        """Fading counts of labels, before each period and after the last (T + 1, ...)."""
+        labels = self._labels.reshape(-1, *[1] * (shares.ndim - 1))
+        return fading_sums(shares * labels, _HALF_LIFE * self._unit)
+
+    def _typical(self, values: Floats, weights: Floats) -> Floats:
+        total, weight = (
+            fading_sums(each, _ERRORS_HALF_LIFE * self._unit)[-1]
+            for each in (values * weights, weights)
+        )
+        return np.asarray(np.maximum(total / weight, 0))

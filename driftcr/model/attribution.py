@@ -1,0 +1,120 @@
+"""The block of the embedding that shares out each event's prediction and amount among the classes.
+
+An event counts towards a class by its chance of being of it. Sums of these features are a soft
+confusion table and soft totals, which `performance` and `amounts` fit to the estimated shares.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from driftcr.data.extras import NO_PREDICTION
+from driftcr.data.rows import Rows
+from driftcr.data.types import Floats, Ints
+
+# Of each class's share: keeps the logarithm of a posterior that was clipped at 0 within reason.
+_FLOOR = 0.02
+# In usual amounts. Beyond the first, one event can rule a total, and its square would leave
+# rounding errors in a sliding sum. Beyond the second, so would the amount, which counts as missing.
+LARGE, LARGEST = 1e3, 1e12
+# An event with less chance than this of being of a class, or of not being, is outside 95%.
+_UNLIKELY = 0.025
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """logits = `sharpness` * log posterior + `biases`[the event's case] + its sizes @ `slopes`."""
+
+    sharpness: float
+    biases: Floats
+    slopes: Floats
+
+    def chances(self, logs: Floats, cases: Ints, sizes: Floats) -> Floats:
+        """(events, K), from log posteriors of that shape."""
+        odds = self.sharpness * logs + self.biases[cases] + sizes @ self.slopes
+        odds = np.exp(np.maximum(odds - odds.max(axis=1, keepdims=True), -30))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """`weights` (K, T) and `offset` make posteriors of the tuned features, at the mix `shares`.
+
+    `informed` calibrates them where a class was predicted, and `plain` for all other events.
+    `unit` is a usual amount. Each of those two is None if its column is not read.
+    """
+
+    shares: Floats
+    weights: Floats
+    offset: Floats
+    plain: Calibration
+    informed: Calibration | None
+    unit: float | None
+
+    @cached_property
+    def parts(self) -> dict[str, slice]:
+        """Where each feature lies in the block: K numbers, one for each class."""
+        names = ["chance"]
+        if self.informed is not None:
+            names += ["covered", "predicted", "hit"]
+        if self.unit is not None:
+            names += ["gain", "loss", "square", "swing", "present"]
+        k = len(self.shares)
+        return {name: slice(at * k, at * k + k) for at, name in enumerate(names)}
+
+    @property
+    def width(self) -> int:
+        return len(self.parts) * len(self.shares)
+
+    def split(self, means: Floats) -> dict[str, Floats]:
+        """The parts (..., K) of means (..., width) of this block."""
+        return {name: np.maximum(means[..., part], 0) for name, part in self.parts.items()}
+
+    def features(self, tuned: Floats, rows: Rows) -> Floats:
+        """(events, width), from the events' `tuned` features (events, T)."""
+        logs, sizes = self.log_posteriors(tuned), self.sizes(rows)
+        chances = self.plain.chances(logs, np.zeros(len(rows), np.int64), sizes)
+        parts = []
+        if self.informed is not None and rows.predictions is not None:
+            said = rows.predictions[:, None] == np.arange(len(self.shares))
+            known = said.any(axis=1)
+            cases = rows.predictions[known]
+            chances[known] = self.informed.chances(logs[known], cases, sizes[known])
+            covered = (rows.predictions != NO_PREDICTION)[:, None]
+            parts += [chances * covered, said, chances * said]
+        if self.unit is not None:
+            parts += _amount_features(self.in_units(rows)[:, None], chances)
+        return np.concatenate([chances, *parts], axis=1)
+
+    def log_posteriors(self, tuned: Floats) -> Floats:
+        return np.asarray(
+            np.log(np.clip(tuned @ self.weights.T + self.offset, 0, 1) + _FLOOR * self.shares)
+        )
+
+    def in_units(self, rows: Rows) -> Floats:
+        """The amounts; NaN where they are missing."""
+        if self.unit is None or rows.amounts is None:
+            return np.full(len(rows), np.nan)
+        return (
+            np.where(np.abs(rows.amounts) <= LARGEST * self.unit, rows.amounts, np.nan) / self.unit
+        )
+
+    def sizes(self, rows: Rows) -> Floats:
+        """How far the amounts are above and below zero (events, 2), on a logarithmic scale."""
+        return np.log1p(np.clip(np.outer(np.nan_to_num(self.in_units(rows)), [1, -1]), 0, LARGE))
+
+
+def _amount_features(amounts: Floats, chances: Floats) -> list[Floats]:
+    """What is above and below zero, its variance, and how far large amounts can swing a total."""
+    present = ~np.isnan(amounts)
+    amounts = np.where(present, amounts, 0)
+    large = np.where(np.abs(amounts) > LARGE, np.abs(amounts), 0)
+    likelier = np.maximum(chances, 1 - chances)
+    return [
+        np.maximum(amounts, 0) * chances,
+        np.maximum(-amounts, 0) * chances,
+        np.square(amounts * (large == 0)) * chances * (1 - chances),
+        large * np.where(likelier < 1 - _UNLIKELY, likelier, 1 - likelier),
+        present * chances,
+    ]

@@ -1,0 +1,167 @@
+"""A classifier's accuracy, precision, recall and F1, from a window's soft confusion table.
+
+Each class has a table of two by two: is it the class, and was it predicted? One margin is the
+estimated share, and the other was counted. That leaves one number, the odds ratio:
+
+    odds = soft odds of the window * true odds / soft odds of the reference's classes at this mix
+
+The last two mend what a change of mix does to the chances, so the result is right under a pure
+change of mix. Where the mix stays, they cancel, and it is right if the fields move and their
+meaning holds. The cost grows with the classes, not with their pairs.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from driftcr.data.types import Floats
+from driftcr.model.mix import Z_95
+
+Parts = Mapping[str, Floats]
+TINY = 1e-9
+_MOST_LOG_ODDS = 30
+_SIGNS = np.array([1, -1, -1, 1])
+
+
+class Range(NamedTuple):
+    """Estimates, and the ends of their 95% intervals."""
+
+    value: Floats
+    lower: Floats
+    upper: Floats
+
+
+def cells(hit: Floats, true: Floats, predicted: Floats, total: Floats | float = 1) -> Floats:
+    """True positives, false negatives, false positives and true negatives (4, ...)."""
+    return np.maximum([hit, true - hit, predicted - hit, total - true - predicted + hit], 0)
+
+
+def log_odds(table: Floats) -> Floats:
+    return np.asarray(np.tensordot(_SIGNS, np.log(table), 1))
+
+
+def odds_variance(counts: Floats) -> Floats:
+    """Woolf's variance of the log odds ratio of a table of counts."""
+    return np.asarray((1 / (counts + 0.5)).sum(axis=0))
+
+
+def hits(true: Floats, predicted: Floats, odds: Floats) -> Floats:
+    """The share of true positives in the table with these margins and this log odds ratio.
+
+    >>> hits(np.array([0.5, 0.5]), np.array([0.2, 0.2]), np.array([0.0, 25.0])).round(3).tolist()
+    [0.1, 0.2]
+    """
+    ratio = np.exp(np.clip(odds, -_MOST_LOG_ODDS, _MOST_LOG_ODDS))
+    # Plackett's root, in a form that loses no digits at either extreme.
+    slack, gap = 1 - true - predicted, true - predicted
+    middle = slack + ratio * (true + predicted)
+    across = true * (1 - true) + predicted * (1 - predicted)
+    root = np.sqrt(np.maximum(slack**2 + 2 * ratio * across + (ratio * gap) ** 2, 0))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found = np.where(
+            middle > 0,
+            2 * ratio * true * predicted / (middle + root),
+            (root - middle) / (2 - 2 * ratio),
+        )
+    return np.asarray(np.clip(found, np.maximum(-slack, 0), np.minimum(true, predicted)))
+
+
+class Confusion:
+    """The tables of G windows, among the events that have a prediction.
+
+    `window` has their mean features (G, K), and `by_class` those of the reference's classes (K, K),
+    of which there were `rows` (K,).
+    """
+
+    def __init__(self, window: Parts, by_class: Parts, rows: Floats) -> None:
+        self._window, self._by_class, self._rows = window, by_class, rows
+        self.covered = window["covered"].sum(axis=1, keepdims=True)
+        self.predicted = np.minimum(window["predicted"] / np.maximum(self.covered, TINY), 1)
+
+    def odds(self, mix: Floats) -> Floats:
+        """The log odds ratios (G, K), if the windows have this mix."""
+        mix = mix + TINY
+        expected = {name: mix @ self._by_class[name] for name in ("covered", "predicted", "hit")}
+        true, soft = self._true_table(mix), _soft_table(expected)
+        # Half a row in each cell, so that one which the reference never filled says nothing.
+        halves = 0.5 / np.stack([self._rows, self._rows.sum() - self._rows])[:, None]
+        true, soft = (
+            table + np.repeat(halves * (table[::2] + table[1::2]), 2, axis=0) + TINY**2
+            for table in (true, soft)
+        )
+        return log_odds(_soft_table(self._window) + TINY**2) + log_odds(true) - log_odds(soft)
+
+    @property
+    def reference_variance(self) -> Floats:
+        """Of the odds (1, K), for having been measured on so few rows."""
+        return odds_variance(self._true_table(self._rows[None]))
+
+    def among_covered(self, shares: Floats, mix: Floats) -> Floats:
+        """Shares of all events as shares of those with a prediction."""
+        rates = (self._window["covered"] + TINY**2) / (self._window["chance"] + TINY**2)
+        return np.asarray(
+            np.clip(shares * rates / (mix * rates).sum(axis=1, keepdims=True), TINY, 1 - TINY)
+        )
+
+    def figures(
+        self, events: Floats, shares: Range, odds: Floats, variance: Floats
+    ) -> dict[str, Range]:
+        """`shares` are among the covered, and `variance` is that of `odds` in endless windows.
+
+        The intervals add two doubts in quadrature: of the shares, and of the odds.
+        """
+        true, predicted = shares.value, self.predicted
+        found = hits(true, predicted, odds)
+        counts = cells(found, true, predicted) * events[:, None] * self.covered
+        reach = Z_95 * np.sqrt(variance + odds_variance(counts))
+        # The cases (doubt, side, G, K).
+        trues = np.array([[shares.lower, shares.upper], [true, true]])
+        cases = hits(trues, predicted, np.array([[odds, odds], [odds - reach, odds + reach]]))
+        said = predicted > TINY
+        precision = _range(*(each / np.maximum(predicted, TINY) for each in (found, cases)))
+        return {
+            "accuracy": _accuracy(found, cases - found, trues[0] - true, true),
+            "precision": Range(
+                precision[0] * said, precision[1] * said, np.where(said, precision[2], 1)
+            ),
+            "recall": _range(found / true, cases / trues),
+            "f1": _range(2 * found / (true + predicted), 2 * cases / (trues + predicted)),
+        }
+
+    def _true_table(self, mix: Floats) -> Floats:
+        predicted, true = self._by_class["predicted"], mix * self._by_class["covered"].sum(axis=1)
+        total = true.sum(axis=1, keepdims=True)
+        return cells(mix * np.diag(predicted), true, mix @ predicted, total)
+
+
+def _soft_table(parts: Parts) -> Floats:
+    total = parts["covered"].sum(axis=1, keepdims=True)
+    return cells(parts["hit"], parts["covered"], parts["predicted"], total)
+
+
+def sides(moves: Floats) -> tuple[Floats, Floats]:
+    """The squared reach down and up of independent doubts, from `moves` (doubt, side, ...)."""
+    down, up = np.minimum(moves.min(axis=1), 0), np.maximum(moves.max(axis=1), 0)
+    return np.square(down).sum(axis=0), np.square(up).sum(axis=0)
+
+
+def _range(value: Floats, cases: Floats) -> Range:
+    return _within_one(value, *sides(cases - value))
+
+
+def _within_one(value: Floats, down: Floats, up: Floats) -> Range:
+    ends = value, value - np.sqrt(down), value + np.sqrt(up)
+    return Range(*(np.clip(end, 0, 1) for end in ends))
+
+
+def _accuracy(found: Floats, moves: Floats, share_moves: Floats, true: Floats) -> Range:
+    """A class's share grows at the others' cost, and a hit less is an error in two tables."""
+    classes = true.shape[1]
+    # What the other classes' hits do when their shares fall, or rise, in proportion.
+    slopes = np.divide(moves[0], share_moves, np.zeros_like(moves[0]), where=share_moves != 0)
+    weighted = slopes[::-1] * true
+    others = (weighted.sum(axis=2, keepdims=True) - weighted) / (1 - true)
+    by_share = (moves[0] - share_moves * others) * np.sqrt((classes - 1) / classes)
+    down, up = sides(np.stack([by_share, moves[1] * np.sqrt(2)]))
+    return _within_one(found.sum(axis=1), down.sum(axis=1), up.sum(axis=1))
