@@ -1,6 +1,7 @@
 """Random partitions, clocks, pauses and restarts: what is lost, and how far results trail."""
 
 import argparse
+from collections import defaultdict
 
 import numpy as np
 
@@ -12,18 +13,20 @@ def main() -> None:
     parser.add_argument("--schedules", type=int, default=1000, help="for each reader")
     parser.add_argument("--verbose", action="store_true", help="list the schedules that fall short")
     options = parser.parse_args()
-    print("| Reader | Schedules | Lost a punctual event | Extra trail: median, 99%, worst |")
-    print("|---|--:|--:|--:|")
+    print("| Reader | The stream is | Schedules | Lose an event | Extra trail: median, 99%, most |")
+    print("|---|---|--:|--:|--:|")
     for number, reader in enumerate(READERS):
-        seeds = range(number * options.schedules, (number + 1) * options.schedules)
-        schedules = [Schedule.draw(seed) for seed in seeds]
-        outcomes = [play(schedule, reader) for schedule in schedules]
-        for schedule, outcome in zip(schedules, outcomes, strict=True):
-            if options.verbose and (outcome.lost or outcome.excess_s > 10):
+        groups = defaultdict(list)
+        for seed in range(number * options.schedules, (number + 1) * options.schedules):
+            outcome = play(schedule := Schedule.draw(seed), reader)
+            groups["hours off" if "hours" in schedule.dating else "on time"].append(outcome)
+            if options.verbose and (outcome.lost or outcome.excess_s > 15):
                 print(outcome, schedule, flush=True)
-        trails = np.percentile([outcome.excess_s for outcome in outcomes], [50, 99, 100])
-        lost = sum(outcome.lost > 0 for outcome in outcomes)
-        print(f"| {reader} | {len(seeds):,} | {lost} | {', '.join(f'{s:.0f} s' for s in trails)} |")
+        for kind, outcomes in sorted(groups.items(), reverse=True):
+            trails = np.percentile([outcome.excess_s for outcome in outcomes], [50, 99, 100])
+            lost = sum(outcome.lost > 0 for outcome in outcomes)
+            seconds = ", ".join(f"{trail:.0f} s" for trail in trails)
+            print(f"| {reader} | {kind} | {len(outcomes):,} | {lost} | {seconds} |", flush=True)
 
 
 if __name__ == "__main__":

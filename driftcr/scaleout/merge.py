@@ -55,14 +55,17 @@ class Heartbeats:
         # The workers' time, and the partitions that were out of reach since the last `reading`.
         self.now_us = 0
         self._unreadable: set[int] = set()
+        self._overdue: dict[int, bool] = {}
 
     def hear(self, header: Header, sink_partition: int, written_us: int, now_us: int) -> None:
         self._read_at_us[header.partition] = now_us
         self.now_us = max(self.now_us, written_us)
         last, age_us = self._last.get(header.partition), header.caught_up_age_us
-        # A worker that missed its heartbeats may have been cut off, along with the producers.
-        if header.unreadable or (last and written_us > last.written_us + last.valid_us):
+        # A worker that misses its heartbeats was cut off, unless it does so every time.
+        overdue = last is not None and written_us > last.written_us + last.valid_us
+        if header.unreadable or (overdue and not self._overdue.get(header.partition)):
             self._unreadable.add(header.partition)
+        self._overdue[header.partition] = overdue
         self._last[header.partition] = Heartbeat(
             header.topic_id,
             header.partitions,

@@ -223,17 +223,21 @@ class Arrivals:
     def _judge(self) -> None:
         if not (ordered := sorted(offset for offset, _ in self._sample)):
             return
-        median = ordered[len(ordered) // 2]
-        if abs(median) > self._punctual and len(ordered) < _FEWEST_ARRIVALS:
+        count = len(ordered)
+        median = ordered[count // 2]
+        # A few batches of slow clocks do not make a punctual stream a late one.
+        if self.on_time and median < 0:
+            median = min(ordered[2 * count // 3], 0)
+        near = bisect_right(ordered, median + _RETRY_US) - bisect_right(ordered, median - _RETRY_US)
+        lasted = self._sample[-1][1] - self._sample[0][1] >= 4 * _RETRY_US
+        still = lasted and 2 * near > count >= _ARRIVALS_PER_BATCH
+        if abs(median) > self._punctual and count < _FEWEST_ARRIVALS and not still:
             self.offset = None
         elif -self._punctual <= median <= WRONG_BY_US:
             # No event comes from the future, so here even a tenth outweigh the rest.
-            self.offset = max(ordered[len(ordered) // 10], 0)
+            self.offset = max(ordered[count // 10], 0)
         else:
             self.offset = median
-        near = bisect_right(ordered, median + _RETRY_US) - bisect_right(ordered, median - _RETRY_US)
-        lasted = self._sample[-1][1] - self._sample[0][1] >= 4 * _RETRY_US
-        still = self.offset is not None and lasted and 2 * near > len(ordered)
         self.steady = self.on_time or still
 
 
@@ -257,6 +261,8 @@ class Watermark:
         self._steady_until = NEVER
         self._backlog_only = True
         # By partition: wall-clock times, and how far the last `advance` could have gone for it.
+        # `_caught_up_at` is the last `_level_at` that came after the partition's hold had ended.
+        self._level_at: dict[int, int] = {}
         self._caught_up_at: dict[int, int] = {}
         self._heard_at: dict[int, int] = {}
         self._held_until: dict[int, int] = {}
@@ -288,7 +294,7 @@ class Watermark:
         else:
             self._note(reading)
             present = self._note_passing(reading.now_us)
-            self._bounds = {p: self._bound(p, reading, present, crowded) for p in self.partitions}
+            self._bounds = self._find_bounds(reading, present, crowded)
         self.time = max(self.time, min(self._bounds.values(), default=NEVER))
         del self._passed[: max(bisect_right(self._passed, self.time, key=lambda p: p[1]) - 1, 0)]
         return self.time
@@ -363,9 +369,13 @@ class Watermark:
         if self._arrivals.steady and not self._bounds:
             # An outage may have ended just before this start.
             self._held_until = dict.fromkeys(self.partitions, now_us + _RETRY_US)
-        # Producers could not write either, and what they kept is about to come.
-        until = now_us + max(self._patience, _RETRY_US)
-        self._held_until |= dict.fromkeys(reading.unreadable, until)
+        # Producers could not write either, and what they kept is about to come. After a moment's
+        # trouble the grace covers that, so a shaky connection does not hold panes for good.
+        for partition in reading.unreadable:
+            outage = now_us - self._level_at.get(partition, NEVER)
+            hold = min(2 * outage - self._settings.grace, max(self._patience, _RETRY_US))
+            self._held_until[partition] = max(self._held_until.get(partition, NEVER), now_us + hold)
+        self._level_at.update(reading.caught_up)
         for partition, time in reading.caught_up.items():
             self._heard_at.setdefault(partition, time)
             if time >= self._held_until.get(partition, NEVER):
@@ -397,25 +407,36 @@ class Watermark:
         events = np.cumsum([seen for _, seen in clocks])
         return clocks[int(np.searchsorted(events, events[-1] / 2))][0]
 
-    def _bound(self, partition: int, reading: Reading, present: int, crowded: bool) -> int:
-        """The time before which this partition will bring no more events."""
-        grace, now_us = self._settings.grace, reading.now_us
-        # It has brought what the stream had reached a while before it was last read to its end.
-        caught_up_at = self._caught_up_at.get(partition, NEVER)
+    def _find_bounds(self, reading: Reading, present: int, crowded: bool) -> dict[int, int]:
+        """For each partition, the time before which it will bring no more events."""
+        grace, now_us, steady = self._settings.grace, reading.now_us, self._steady(reading.now_us)
+        shared = {
+            time: self._shared_bound(time, present, steady)
+            for time in {NEVER, *self._caught_up_at.values()}
+        }
+        bounds = {}
+        for partition in self.partitions:
+            caught_up_at = self._caught_up_at.get(partition, NEVER)
+            bounds[partition] = shared[caught_up_at]
+            caught_up = partition in reading.caught_up
+            if self._held_until.get(partition, NEVER) > now_us:
+                continue
+            own = self._clocks[partition].time if partition in self._clocks else NEVER
+            if crowded and caught_up and caught_up_at - self._heard_at[partition] >= self._patience:
+                own = max(own, present - self._margin * (not steady))
+            # Its own clock may be a wrong one, where the others or the wall clock can know better.
+            if steady or not (caught_up or len(self.partitions) == 1):
+                own -= self._margin
+            if own - grace > bounds[partition]:
+                bounds[partition] = own - grace
+        return bounds
+
+    def _shared_bound(self, caught_up_at: int, present: int, steady: bool) -> int:
+        """A partition has brought what the stream had reached a while before it was caught up."""
+        if steady:
+            present = min(present, caught_up_at + (self._arrivals.offset or 0))
         at = bisect_right(self._passed, (caught_up_at - self._patience, -NEVER))
-        bound = min(self._passed[at - 1][1], present - grace) if at else NEVER
-        if steady := self._steady(now_us):
-            bound = min(bound, caught_up_at - grace + (self._arrivals.offset or 0))
-        if self._held_until.get(partition, NEVER) > now_us:
-            return bound
-        caught_up = partition in reading.caught_up
-        own = self._clocks[partition].time if partition in self._clocks else NEVER
-        if crowded and caught_up and caught_up_at - self._heard_at[partition] >= self._patience:
-            own = max(own, present - self._margin * (not steady))
-        # Its own clock may be a wrong one, where the others or the wall clock can know better.
-        if steady or not (caught_up or len(self.partitions) == 1):
-            own -= self._margin
-        return max(bound, own - grace)
+        return min(self._passed[at - 1][1], present - self._settings.grace) if at else NEVER
 
 
 def reach(settings: Settings) -> int:

@@ -91,6 +91,11 @@ def test_panes_wait_for_a_partition_that_is_not_known_to_be_caught_up(merger, wo
     assert merger.closed_events == 450
 
 
+def test_a_worker_that_is_always_overdue_does_not_hold_panes_open(merger):
+    hear_live(merger, range(10, 200, 10), caught_up_age_us=0, valid_us=SECOND)
+    assert merger.closed_events == 850
+
+
 def test_offsets_that_are_sketched_again_are_not_counted_again(merger, caplog):
     merger.hear([1, 2], end=100, rejected={"malformed": 2})
     merger.restart()

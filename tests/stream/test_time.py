@@ -201,6 +201,14 @@ def test_what_producers_kept_through_an_outage_is_not_late(reference, rng):
     assert subject.dropped["late"] == 0
 
 
+def test_a_shaky_connection_does_not_hold_panes_open(reference, rng):
+    subject = tracker(reference, **OPTIONS)
+    for start in range(0, 200, 10):
+        live(subject, rng, range(start, start + 8))
+        live(subject, rng, range(start + 8, start + 10), unreadable=[0])
+    assert subject.lag_us < 35e6
+
+
 def test_the_first_backlog_after_a_producers_stall_does_not_make_the_next_late(reference, rng):
     subject = tracker(reference, time="at", **OPTIONS)
     live(subject, rng, range(100), partitions=(0, 1))

@@ -1,4 +1,4 @@
-"""Random clusters, clocks and faults, played to the watermark second by second with no broker."""
+"""Random clusters, clocks and faults, played to the watermark turn by turn with no broker."""
 
 import json
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from tests.support.sketches import header
 
 SECOND, START_S, SECONDS = 1_000_000, 1_767_225_600, 600
 READERS = ("daemon", "merger", "file")
-FLUSH_S, FETCH_EVENTS = 5, 500
+TURN_S, FLUSH_S, FETCH_EVENTS = 2, 5, 500
 # A silent broker is noticed after this long, and its producers retry within this long.
 NOTICED_S, RETRY_S = 3, 3
 
@@ -48,10 +48,10 @@ class Schedule:
             start = int(rng.integers(0, 400))
             return range(start, start + one_of(0, 20, 55, 100))
 
-        producers, per_second = one_of(5, 10, 50), one_of(0.5, 2, 2, 20, 100)
+        producers, per_second = one_of(5, 10, 50), one_of(0.5, 2, 2, 5, 20, 50)
         return cls(
             seed,
-            one_of(1, 1, 2, 3, 8, 24, 96, 200),
+            one_of(1, 1, 2, 3, 3, 6, 6, 12, 12, 24, 48, 200),
             per_second,
             one_of("even", "by producer", "one busy"),
             producers,
@@ -140,7 +140,7 @@ class _Cluster:
                 if second == schedule.stop.start:
                     self._restart()
                 continue
-            if not self.merged or second % FLUSH_S == 0:
+            if second % (FLUSH_S if self.merged else TURN_S) == 0:
                 self._turn(second)
                 if not any(spell.start <= second < spell.stop + settled for spell in faults):
                     self._measure()
@@ -161,7 +161,8 @@ class _Cluster:
             unread = self.offsets < self.ends[second]
             unread[list(frozen)] = False
             waiting = self.rng.permutation(np.flatnonzero(unread)).tolist()
-            read = waiting[: max(1, len(waiting) // 2)]
+            backlog = (self.ends[second] - self.offsets).sum() > 10 * self.schedule.per_second
+            read = waiting[: max(1, len(waiting) // 2) if backlog else None]
             batches = {p: self._fetch(p, second) for p in read}
             behind = set(np.flatnonzero(self.offsets < self.ends[second]).tolist())
             level = {p: now for p in self.partitions if p not in behind}
