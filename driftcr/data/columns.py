@@ -12,7 +12,6 @@ from itertools import starmap
 from typing import Any, TypeAlias
 
 import msgspec
-import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
@@ -30,6 +29,8 @@ _JSON_VECTOR = msgspec.json.Decoder(list[float])
 
 def frame_columns(X: Any) -> list[tuple[Any, Column]] | None:
     """The names and columns of a data frame, or None if it is not one."""
+    import narwhals as nw
+
     pairs: Iterable[tuple[Any, Any]]
     arrow = nw.dependencies.get_pyarrow()
     if nw.dependencies.is_pandas_like_dataframe(X):
@@ -46,6 +47,8 @@ def frame_columns(X: Any) -> list[tuple[Any, Column]] | None:
 
 def coded_columns(X: Any) -> list[str]:
     """The columns of a pandas frame whose type says that their numbers are categories."""
+    import narwhals as nw
+
     if not nw.dependencies.is_pandas_like_dataframe(X):
         return []
     kinds = ((name, getattr(kind, "categories", None)) for name, kind in X.dtypes.items())
@@ -62,6 +65,9 @@ def series_column(values: Any) -> Column:
         return values
     if isinstance(values, np.ndarray):
         return list(values.tolist()) if np.ma.isMaskedArray(values) else np.asarray(values)
+    # Imported late, since a daemon never comes this far.
+    import narwhals as nw
+
     if nw.dependencies.is_pandas_like_series(values) and not isinstance(values.dtype, np.dtype):
         # Nullable integers would pass through floats, and lose the digits of long codes.
         return np.asarray(values.to_numpy(dtype=object, na_value=None))

@@ -21,13 +21,14 @@ from driftcr.data.table import Table, events_table, fold, take_cells
 from driftcr.data.types import Bools, Ints
 from driftcr.data.values import ABSENT, is_absent, is_null, kind_of
 from driftcr.errors import quote
-from driftcr.io.payloads.general import parse_each, parse_one
+from driftcr.io.payloads.general import parse_one
 from driftcr.io.payloads.json_events import (
     Content,
     JsonEvents,
     Opened,
     Role,
     TooManyEventsError,
+    parse_all,
     parse_json,
     parse_value,
 )
@@ -67,14 +68,11 @@ class Envelopes:
                 wanted[level].append((path, role))
         # Each reads JSON from its level down, since any level may turn out to be text.
         self._parsers: list[Callable[[Sequence[Any]], Table]] = [
-            _parse_whole
+            parse_all
             if roles is None or (lenient and steps)
             else JsonEvents(wanted[at:], steps[at:])
             for at in range(len(wanted))
         ]
-
-    def flat(self, records: Sequence[Any] | Table) -> Table:
-        return records if isinstance(records, Table) else self._parsers[0](records)
 
     def open(
         self, records: Sequence[Any] | Table, names: Sequence[str], *, batched: bool
@@ -95,7 +93,7 @@ class Envelopes:
         most, origins = max(len(records), MAX_BATCH_EVENTS), np.arange(len(records))
         items: Sequence[Any] | None = None
         if isinstance(records, Table) or not batched:
-            table = self.flat(records)
+            table = records if isinstance(records, Table) else self._parsers[0](records)
             if self._steps and not isinstance(records, Table):
                 odd = (records[reject.position] or b"" for reject in table.rejects)
                 if any(record.lstrip()[:1] == b"[" for record in odd):
@@ -165,10 +163,6 @@ class Envelopes:
         if self._positions or width > MAX_FIELDS:
             return self._positions.get(width)
         return [f"x{at}" for at in range(width)]
-
-
-def _parse_whole(records: Sequence[Any]) -> Table:
-    return parse_each(records, parse_json)
 
 
 def _opened(outer: Table, content: Content, where: str) -> tuple[Table, Ints | None]:

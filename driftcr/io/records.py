@@ -19,8 +19,10 @@ from driftcr.io.envelopes import Envelopes, Layers, kafka_part
 from driftcr.io.payloads.general import SKIP, Parser, RegistryLogin, parse_one, user_parser
 from driftcr.io.payloads.json_events import (
     AS_IT_CAME,
+    JsonEvents,
     Role,
     TooManyEventsError,
+    parse_all,
     parse_value,
     unframed,
 )
@@ -126,6 +128,7 @@ class Records:
         self._roles = None if roles is None else [*roles, *((n, AS_IT_CAME) for n in named)]
         self._path = [step for step in (reading.unwrap or "").split(".") if step]
         self._plain = not (reading.unwrap or reading.where or self._kafka_names or self._parse)
+        self._flat = parse_all if self._roles is None else JsonEvents([self._roles])
         self._envelopes: dict[tuple[str, ...], Envelopes] = {}
         self._records: Sequence[Any] | Table = ()
         self._file: str | None = None
@@ -138,14 +141,15 @@ class Records:
             self._file = chunk.file
             self._steps = self._first_look()
         steps = tuple(self._path) if self._steps is None else self._steps
+        if self._plain and not (steps or chunk.folder_fields):
+            table = records if isinstance(records, Table) else self._flat(records)
+            yield Batch(table, np.arange(len(table)), 0)
+            return
         if steps not in self._envelopes:
             self._envelopes[steps] = Envelopes(
                 steps, self._roles, self._positions, self._reading.lenient
             )
         envelopes = self._envelopes[steps]
-        if self._plain and not (steps or chunk.folder_fields):
-            yield Batch(envelopes.flat(records), np.arange(len(records)), 0)
-            return
         spans = [slice(0, len(records))]
         while spans:
             span = spans.pop()

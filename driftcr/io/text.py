@@ -2,8 +2,6 @@
 
 import math
 
-from charset_normalizer import from_bytes
-
 # Given more to choose from, or left to rank these, the library misreads ordinary files.
 _LIKELY = ["utf_32", "utf_16", "utf_8", "cp1252"]
 
@@ -14,6 +12,8 @@ def encoding_of(data: bytes) -> str:
     >>> encoding_of("é".encode()), encoding_of("é".encode("cp1252"))
     ('utf_8', 'cp1252')
     """
+    from charset_normalizer import from_bytes
+
     matches = from_bytes(data, cp_isolation=_LIKELY, threshold=math.inf, preemptive_behaviour=False)
     return min((match.encoding for match in matches), key=_LIKELY.index, default=_LIKELY[-1])
 

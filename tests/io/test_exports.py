@@ -254,3 +254,9 @@ def test_a_table_may_hold_the_envelope_or_have_lost_it(call, reference_file, sav
     options = ["--json", "--unwrap", "after", "--where", "op=c"]
     flat = call("estimate", reference_file, save(as_lines(events)), "--json").stdout
     assert call("estimate", reference_file, save(content), *options).stdout == flat
+
+
+def test_a_sheets_numbers_have_no_thousands_mark(save):
+    numbers = [987, *(n + 0.125 for n in range(1, 13))]
+    path = save(workbook([["x", "y"], *([number, "a"] for number in numbers)]))
+    assert list(read_labelled(path, label="y").table.find("x")) == numbers

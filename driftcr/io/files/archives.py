@@ -89,7 +89,7 @@ def _sheet(raw: RawFile, expected: Collection[str], notices: list[str]) -> Itera
     text.write("\ufeff")
     writer = csv.writer(text, delimiter="\t")
     for row in islice(sheet.iter_rows(values_only=True), _SHEET_ROWS):
-        cells = ["" if c is None else str(c).lower() if type(c) is bool else c for c in row]
+        cells = list(map(_cell_text, row))
         while cells and cells[-1] == "":
             cells.pop()
         if (width := max(width, len(cells))) > MAX_COLUMNS:
@@ -100,3 +100,11 @@ def _sheet(raw: RawFile, expected: Collection[str], notices: list[str]) -> Itera
             text.seek(0)
             text.truncate()
     yield text.getvalue().encode(errors="replace")
+
+
+def _cell_text(cell: Any) -> str:
+    text = "" if cell is None else str(cell)
+    # A CSV file's 1.234 may be a thousand, and a sheet's cannot.
+    if type(cell) is float and text[-4:-3] == "." and "e" not in text:
+        return f"{text}0"
+    return text.lower() if type(cell) is bool else text

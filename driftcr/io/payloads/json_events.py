@@ -55,6 +55,10 @@ _MAX_UNREAD_KEYS = 500
 _LARGEST_INTEGER = 10**300
 
 
+def parse_all(records: Sequence[bytes | None]) -> Table:
+    return parse_each(records, parse_json)
+
+
 def parse_json(payload: bytes) -> dict[str, Any]:
     """One event."""
     event = parse_value(payload)
@@ -117,7 +121,7 @@ def _parse_leniently(payload: bytes) -> Any:
 
 
 class JsonEvents:
-    """Gives the same values as `parse_each(records, parse_json)` for the wanted names, but faster.
+    """Gives the same values as `parse_all` for the wanted names, but faster.
 
     It decodes by the shape that the stream has shown so far. An event that does not fit is parsed
     the general way, and the shape learns from it. Envelopes at `steps` are read in the same pass,
@@ -139,7 +143,7 @@ class JsonEvents:
                 self._shape.learn(strangers)
                 if self._decoder.type is not self._shape.struct:
                     self._decoder = msgspec.json.Decoder(self._shape.struct)
-        return parse_each(records, parse_json)
+        return parse_all(records)
 
     def _decode(self, records: Sequence[bytes | None], strangers: list[Mapping[str, Any]]) -> Table:
         """Adds to `strangers` the events that had to be parsed the general way."""
