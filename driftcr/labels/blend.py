@@ -5,7 +5,8 @@ that were as old then as the newest are now. The weights minimise the squared er
 intervals are the errors that the blend would have made. So a result depends on which labels there
 are, and not on the order in which they came.
 
-The constants were chosen on real streams, by `benchmarks/labels`.
+The constants were chosen on real streams, by `benchmarks/labels/streams.py`, and checked on
+the same streams backwards.
 """
 
 from dataclasses import dataclass
@@ -22,7 +23,12 @@ _SHORT, _RECENT, _LONG = 1.0, 4.0, 24.0
 _WEIGHTS_HALF_LIFE = 32.0
 _PLAYED, _ERRORS, _FEWEST_ERRORS = 120, 60, 20
 HISTORY = 2 * _PLAYED
-# In windows' worth of error, the pull of the weights towards being equal.
+_ERRORS_HALF_LIFE = 16.0
+# The plain quantile covered 93%: errors come in runs, and are known late. Few are less sure still.
+_WIDENING, _FEW_ERRORS = 1.1, 3
+# One past incident would hold the quantile up for long, so it ends at twice any recent error.
+_PAST_RECENT, _RECENT_ERRORS = 2.0, 16
+# In windows' worth of error, the pull of the weights: half to the estimate, and half to all alike.
 _RIDGE = 0.3
 # In labels, the pull of a class's recent mean towards the reference's.
 _PRIOR_LABELS = 20.0
@@ -97,32 +103,21 @@ class Blend:
         self._guesses = Guesses(evidence, shares, means, unit)
         stride = max(min(round(unit), len(evidence) // _ERRORS), 1)
         rows = np.arange(len(evidence))[::-stride][:_PLAYED][::-1]
-        past = evidence.take(rows)
-        known = _known_by(evidence.periods, lag)[rows]
+        past, known = evidence.take(rows), _known_by(evidence.periods, lag)[rows]
         guesses = self._guesses.at(known, past.posterior, past.mix, past.estimate)
         weights = _weights(guesses - past.truth[:, None])
         self._weights = weights[-1]
 
-        # A blend that had no labels yet says little about one that has.
+        # The very first period, which had no labels, counts only while there is little else.
         recent = slice(-int(np.clip((known > 0).sum(), _FEWEST_ERRORS, _ERRORS)), None)
-        weights = weights[_known_by(past.periods, lag)]
-        said, spread = (values[recent] for values in _blended(guesses, weights))
-        past = past.take(recent)
+        weights = weights[_known_by(past.periods, lag)][recent]
+        past, guesses = past.take(recent), guesses[recent]
+        said, spread = _blended(guesses, weights)
+        self._errors = _Errors(past, said, spread)
+        self._offsets = (guesses - said[:, None])[-USUAL_LAG:].mean(axis=0)
         off_by = (past.estimate - past.truth)[-USUAL_LAG:].mean(axis=0)
         gaps = np.vstack([past.estimate - said, off_by])
         self._gaps = gaps.min(axis=0), gaps.max(axis=0)
-        self._spread = spread.mean(axis=0) + 1e-6
-        errors = np.abs(said - past.truth)
-        # Errors are larger where the guesses disagree, so they are measured against that.
-        self._error = np.quantile(errors / (spread + self._spread), 0.95, axis=0)
-        self._error *= 1 + 3 / len(past)
-        # With few labels, part of an error is the labels' own. How much is known only roughly.
-        squared, noise = np.mean(errors**2, axis=0) + 1e-12, past.noise.mean(axis=0)
-        own = 1 - noise / squared
-        self._own = np.sqrt(np.clip([own, own + noise / squared * np.sqrt(8 / len(past))], 0, 1))
-        self._events = float(np.median(past.events))
-        self._event_variance = evidence.event_variance
-        self._young = len(past) < 3
 
     def correct(self, windows: Windows, staleness: float) -> tuple[Floats, Floats, Floats]:
         """Shares, with their lower and upper bounds. `staleness` nears 1 once labels stop."""
@@ -131,19 +126,46 @@ class Blend:
         shares, spread = _blended(guesses, self._weights[None])
         # Calm times teach the blend to lean on the labels' mix. That must not mute a real move.
         gap, margin = windows.estimate - shares, (windows.upper - windows.lower) / 2
-        shares = _as_shares(
-            shares + gap - np.clip(gap, self._gaps[0] - margin, self._gaps[1] + margin)
-        )
+        muted = np.clip(gap, self._gaps[0] - margin, self._gaps[1] + margin)
+        shares = _as_shares(windows.estimate - muted)
 
-        least, most = self._own[:, None] * self._error * (spread + self._spread)
-        unaided = np.stack([shares - windows.lower, windows.upper - shares])
-        sides = np.clip(unaided, least, most)
-        thinner = np.maximum(1 / windows.events - 1 / self._events, 0)[:, None]
-        sides = np.sqrt(sides**2 + _SCORE**2 * thinner * self._event_variance)
-        if self._young:
-            sides = np.maximum(sides, np.maximum(unaided, margin))
-        sides += staleness * np.maximum(np.maximum(unaided, margin) - sides, sides)
-        return shares, np.maximum(shares - sides[0], 0), np.minimum(shares + sides[1], 1)
+        news = _blended(guesses - self._offsets, self._weights[None])[1]
+        unaided = np.maximum(shares - windows.lower, windows.upper - shares)
+        reach = self._errors.reach(windows.events, spread, news, unaided)
+        reach += staleness * np.maximum(unaided - reach, reach)
+        return shares, np.maximum(shares - reach, 0), np.minimum(shares + reach, 1)
+
+
+class _Errors:
+    """How far off the blend would have been, having `said` this from guesses of this `spread`."""
+
+    def __init__(self, past: Evidence, said: Floats, spread: Floats) -> None:
+        errors = np.abs(said - past.truth)
+        say = np.exp2(np.arange(len(past)) / _ERRORS_HALF_LIFE)
+        say /= say.sum()
+        # Errors are larger where the guesses disagree, so they are measured against that too.
+        self._spread = say @ spread + 1e-6
+        both = np.stack([errors, errors / (spread + self._spread)], axis=1)
+        bounds = np.quantile(both, 0.95, axis=0, weights=say, method="inverted_cdf")
+        bounds[0] = np.minimum(bounds[0], _PAST_RECENT * errors[-_RECENT_ERRORS:].max(axis=0))
+        self._plain, self._relative = bounds * _WIDENING * (1 + _FEW_ERRORS / len(past))
+        # With few labels, part of an error is the labels' own. How much is known only roughly.
+        noise = say @ past.noise / (say @ errors**2 + 1e-12)
+        doubt = noise * np.sqrt(8 * say @ say)
+        self._own = np.sqrt(np.clip([1 - noise - doubt, np.maximum(1 - noise, 0) + doubt], 0, 1))
+        self._events, self._event_variance = float(np.median(past.events)), past.event_variance
+        self._too_few = len(past) < _FEW_ERRORS
+
+    def reach(self, events: Floats, spread: Floats, news: Floats, unaided: Floats) -> Floats:
+        """Half an interval. `news` is the part of the spread that the last periods did not have.
+
+        `unaided` reaches over the interval without labels, and decides what the errors leave open.
+        """
+        bound = np.minimum(self._relative * (spread + self._spread), self._plain + _SCORE * news)
+        reach = np.clip(unaided, *(self._own[:, None] * bound))
+        thinner = np.maximum(1 / events - 1 / self._events, 0)[:, None]
+        reach = np.sqrt(reach**2 + _SCORE**2 * thinner * self._event_variance)
+        return np.asarray(np.maximum(reach, unaided) if self._too_few else reach)
 
 
 def fading_sums(values: Floats, half_life: float) -> Floats:
@@ -174,7 +196,8 @@ def _weights(errors: Floats) -> Floats:
     periods = fading_sums(np.ones(len(errors)), _WEIGHTS_HALF_LIFE)[1:]
     typical = np.einsum("tgg->t", gram) / count / periods + 1e-12
     gram = gram / typical[:, None, None] + _RIDGE * np.eye(count)
-    weights = minimise_shares(gram, np.zeros((len(gram), 1, count)))[:, 0]
+    prior = (np.eye(count)[0] + 1 / count) / 2
+    weights = minimise_shares(gram, np.tile(_RIDGE * prior, (len(gram), 1, 1)))[:, 0]
     return np.concatenate([np.eye(count)[:1], weights])
 
 

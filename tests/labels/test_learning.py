@@ -55,7 +55,7 @@ def test_labels_mend_the_blind_spot_and_raise_no_alarm(reference, rng, share):
     assert np.abs(column(unaided) - truth(y)).mean() > 0.18
     assert np.abs(column(updates) - truth(y))[20:].mean() < 0.03
     assert covered(updates, y)[20:].mean() >= 0.9
-    assert width(updates)[-5:].mean() < (0.15 if share == 1 else 0.35)
+    assert width(updates)[-5:].mean() < (0.13 if share == 1 else 0.32)
     assert alarms(updates) == alarms(unaided)
     audit = monitor.labels.audits["__all__"]
     assert audit.correcting
@@ -70,6 +70,14 @@ def test_calm_labels_do_not_mute_a_jump_or_its_alarm(reference, rng):
     assert column(updates)[50:] == pytest.approx(truth(y)[50:], abs=0.05)
     assert covered(updates, y)[50:].all()
     assert alarms(updates) == alarms(play(reference, X, y, -1)[1]) != []
+
+
+def test_the_intervals_recover_from_a_sudden_drift(reference, rng):
+    X, y = map(np.concatenate, zip(traffic(rng, 25, 0), traffic(rng, 50), strict=True))
+    _, updates = play(reference, X, y)
+    assert np.abs(column(updates) - truth(y))[35:].mean() < 0.03
+    assert covered(updates, y)[30:].mean() > 0.9
+    assert width(updates)[-3:].mean() < width(updates)[30:35].mean() / 2
 
 
 def test_intervals_widen_once_labels_stop(reference, rng):
