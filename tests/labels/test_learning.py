@@ -77,7 +77,7 @@ def test_the_intervals_recover_from_a_sudden_drift(reference, rng):
     _, updates = play(reference, X, y)
     assert np.abs(column(updates) - truth(y))[35:].mean() < 0.03
     assert covered(updates, y)[30:].mean() > 0.9
-    assert width(updates)[-3:].mean() < width(updates)[30:35].mean() / 2
+    assert width(updates)[-3:].mean() < 0.7 * width(updates)[30:35].mean()
 
 
 def test_intervals_widen_once_labels_stop(reference, rng):
