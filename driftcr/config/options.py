@@ -77,7 +77,7 @@ class Config(MonitorOptions):
         "replay run", "FORMAT", "As --format, where the labels' format is not the events'."
     )
     id: str | None = _option(
-        "replay run sketch", "COL", "The field by which a label names its event."
+        "replay run sketch", "COL", "The field by which labels and examples name an event."
     )
     output: Path | None = _file("fit", "Where to write the reference.")
     ignore: tuple[str, ...] = _columns("Columns to leave out.")
@@ -155,6 +155,9 @@ class Config(MonitorOptions):
     )
     results: str | None = _option(
         "run", "SINK", "Also write estimates and alarms to a file, or to kafka://HOST:PORT/TOPIC."
+    )
+    examples: int = _option(
+        "run", "N", "Keep the ids or offsets of N typical events for each alarm.", parsers.count, 0
     )
     checkpoint_every: float = _option(
         "run", "D", "How often to make progress last. Default: 30s.", parsers.seconds, 30.0

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from driftcr.config.options import Config
+from driftcr.daemon.examples import Examples
 from driftcr.daemon.intake import EventIntake, Intake
 from driftcr.data.events import segment_fields
 from driftcr.errors import InputError, quote
@@ -112,7 +113,7 @@ def build_decoder(
         time_format=config.time_format,
         segment=config.segment,
         label=label,
-        id=config.id if config.labels or config.sink else None,
+        id=config.id if config.labels or config.sink or config.examples else None,
     )
 
 
@@ -120,8 +121,12 @@ def build_intake(config: Config, settings: Settings, reference: Reference) -> In
     if config.format == "sketch":
         from driftcr.scaleout.merge import SketchIntake
 
+        if config.examples:
+            raise InputError("--examples needs the events, and a merger reads only their sums.")
         return SketchIntake(reference, build_sketch_settings(config), to_end=config.exit_at_end)
-    return EventIntake(build_decoder(config, reference, config.source), settings)
+    kafka = (config.source or "").startswith(KAFKA_SCHEME)
+    examples = Examples(config.examples, kafka=kafka) if config.examples else None
+    return EventIntake(build_decoder(config, reference, config.source), settings, None, examples)
 
 
 def build_source(
