@@ -3,10 +3,12 @@
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 from grafana_foundation_sdk.models.dashboard import VariableOption
 
+from dashboards.figures import classifier_panels, total_panels
 from dashboards.labels import audit_panels
 from dashboards.panels import (
     Panel,
     add_row,
+    banded,
     board,
     graph,
     number,
@@ -38,6 +40,8 @@ def build() -> Dashboard:
     add_row(mix, "Trust", _trust(), each="segment")
     add_row(mix, "Fields of the whole stream", _fields())
     add_row(mix, "Segments", _segments())
+    add_row(mix, "Counts and amounts", total_panels(), each="segment")
+    add_row(mix, "Classifier", classifier_panels(), each="segment")
     add_row(mix, "Late labels", audit_panels(), each="segment")
     return mix
 
@@ -85,7 +89,7 @@ def _now() -> list[Panel]:
 
 
 def _shares() -> Panel:
-    panel = graph(
+    panel = banded(
         "$class",
         "The class's estimated share of the window, its 95% interval, and the baseline.",
         "percentunit",
@@ -96,12 +100,6 @@ def _shares() -> Panel:
             "estimate": f"max(driftcr_class_ratio{CLASS})",
         },
     )
-    blue = {"color": {"mode": "fixed", "fixedColor": "blue"}}
-    unlisted = {"legend": True, "tooltip": False, "viz": False}
-    edge = {**blue, "custom.lineWidth": 0, "custom.hideFrom": unlisted}
-    style(panel, "upper", {**edge, "custom.fillBelowTo": "lower", "custom.fillOpacity": 20})
-    style(panel, "lower", edge)
-    style(panel, "estimate", blue)
     dashed = {"custom.lineStyle": {"fill": "dash", "dash": [6, 6]}}
     style(panel, "baseline", {"color": {"mode": "fixed", "fixedColor": "text"}, **dashed})
     return panel.repeat("class").repeat_direction("h").max_per_row(3).span(24)

@@ -88,6 +88,18 @@ def graph(title: str, description: str, unit: str, queries: Queries) -> Panel:
     )
 
 
+def banded(title: str, description: str, unit: str, queries: Queries) -> Panel:
+    """A graph whose series "estimate" lies in a band from "lower" to "upper"."""
+    panel = graph(title, description, unit, queries)
+    blue = {"color": {"mode": "fixed", "fixedColor": "blue"}}
+    unlisted = {"legend": True, "tooltip": False, "viz": False}
+    edge = {**blue, "custom.lineWidth": 0, "custom.hideFrom": unlisted}
+    style(panel, "upper", {**edge, "custom.fillBelowTo": "lower", "custom.fillOpacity": 20})
+    style(panel, "lower", edge)
+    style(panel, "estimate", blue)
+    return panel
+
+
 def number(title: str, description: str, unit: str, query: str, **limits: float) -> Panel:
     """One value now. `limits` are colours and the values from which they hold."""
     return (

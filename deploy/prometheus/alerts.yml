@@ -305,3 +305,21 @@ groups:
             The labels of monitor {{ printf "%q" $labels.monitor }}
             {{ if $labels.segment }}are not a fair sample of its events{{ else }}name a class that its reference lacks{{ end }}.
           runbook_url: docs/runbook.md#driftcrlabelsunusable
+
+  # An example, for a reference fitted with --prediction: set the limit, and the class, to your own.
+  # The upper end of the interval is compared, so that doubt alone does not fire it.
+  - name: driftcr-classifier
+    rules:
+      - alert: DriftcrPrecisionLow
+        expr: |
+          driftcr_classifier_precision_ratio_upper{segment="__all__"} < 0.5
+            unless on (job, instance, monitor) driftcr_catching_up == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: The classifier is wrong about most of the events that it puts in a class.
+          description: >-
+            In monitor {{ printf "%q" $labels.monitor }}, at most {{ $value | humanizePercentage }}
+            of the events predicted as {{ printf "%q" $labels.class }} are of that class.
+          runbook_url: docs/runbook.md#driftcrprecisionlow

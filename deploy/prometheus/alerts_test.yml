@@ -507,3 +507,22 @@ tests:
               description: Monitor "ads" is not running. Its page gives the cause.
               page_url: http://a/?monitor=ads
               runbook_url: docs/runbook.md#driftcrmonitordown
+
+  - name: precision must be surely low, in the whole stream, and in the present
+    interval: 5m
+    input_series:
+      - {series: 'driftcr_classifier_precision_ratio_upper{job="driftcr", instance="a", monitor="pay", segment="__all__", class="fraud"}', values: 0.8 0.4x9}
+      - {series: 'driftcr_classifier_precision_ratio_upper{job="driftcr", instance="a", monitor="pay", segment="__all__", class="fine"}', values: 0.6x10}
+      - {series: 'driftcr_classifier_precision_ratio_upper{job="driftcr", instance="a", monitor="pay", segment="eu", class="fraud"}', values: 0.1x10}
+      - {series: 'driftcr_classifier_precision_ratio_upper{job="driftcr", instance="a", monitor="ads", segment="__all__", class="spam"}', values: 0.1x10}
+      - {series: 'driftcr_catching_up{job="driftcr", instance="a", monitor="ads"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: DriftcrPrecisionLow, eval_time: 30m}
+      - alertname: DriftcrPrecisionLow
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: driftcr, instance: a, monitor: pay, segment: __all__, class: fraud}
+            exp_annotations:
+              summary: The classifier is wrong about most of the events that it puts in a class.
+              description: In monitor "pay", at most 40% of the events predicted as "fraud" are of that class.
+              runbook_url: docs/runbook.md#driftcrprecisionlow

@@ -8,10 +8,11 @@ import click
 from driftcr.cli.terminal import percent, points, say, say_table, warn
 from driftcr.daemon.rejects import RejectTally
 from driftcr.data.classes import listed
-from driftcr.errors import InputError
+from driftcr.errors import InputError, quote
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource
 from driftcr.model.estimate import too_wide
+from driftcr.serve.wording import amount
 
 _MOVED_FIELDS_SHOWN = 3
 _MOVED_Z = 4
@@ -21,6 +22,9 @@ def say_reference(about: Mapping[str, Any]) -> None:
     """`about` is `Reference.describe()`. Its warnings are for the caller to place."""
     order = ", from rows in time order" if about["ordered"] else ""
     say(f"Reference {about['fingerprint']}: method {about['method']}{order}.")
+    for role in ("prediction", "amount"):
+        if about[role] is not None:
+            say(f"The {role} is read from {quote(about[role])}.")
     say()
     say_table(["field", "type"], about["fields"].items(), text_columns=2)
     say()
@@ -88,6 +92,32 @@ def _say_kernels_and_bounds(about: Mapping[str, Any]) -> None:
     )
 
 
+def _say_figures(result: Mapping[str, Any]) -> None:
+    """The counts, and whichever of the amounts and the classifier's figures there are."""
+
+    def cell(key: str, name: str | None = None) -> str:
+        ends = [result[key + end] for end in ("", "_lower", "_upper")]
+        ends = ends if name is None else [end[name] for end in ends]
+        if key == "precision" and ends == [0, 0, 1]:
+            return "never predicted"
+        write = {"counts": lambda n: f"{n:,.0f}", "amounts": amount}.get(key, percent)
+        return "{} ({} to {})".format(*map(write, ends))
+
+    def table(**headings: str) -> None:
+        if keys := [key for key in headings if result[key]]:
+            rows = ([name, *(cell(key, name) for key in keys)] for name in result["ratios"])
+            say_table(["class", *(headings[key] for key in keys)], rows)
+            say()
+
+    table(counts="events", amounts="amount")
+    table(precision="precision", recall="recall", f1="F1")
+    if result["accuracy"] is not None:
+        say(f"The classifier's accuracy is {cell('accuracy')}.")
+    for role in ("prediction", "amount"):
+        if lacking := result[f"without_{role}"]:
+            say(f"{lacking:,} events have no {role}.")
+
+
 def say_estimate(result: Mapping[str, Any]) -> None:
     lower, upper = result["lower"], result["upper"]
     say_table(
@@ -98,6 +128,7 @@ def say_estimate(result: Mapping[str, Any]) -> None:
         ),
     )
     say()
+    _say_figures(result)
     events, rejected = result["events"], result.get("rejected", 0)
     left_out = f", and {rejected:,} more left out" if rejected else ""
     say(

@@ -3,9 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 # Wider than this, an interval takes in nearly any share that a user would have guessed.
 _USEFUL_WIDTH = 0.3
+
+
+class Figure(NamedTuple):
+    value: float
+    lower: float
+    upper: float
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,15 @@ class Estimate:
     amounts_upper: dict[str, float] | None = None
     without_prediction: int | None = None
     without_amount: int | None = None
+
+    def figure(self, name: str, class_name: str) -> Figure | None:
+        """A class's "counts", "amounts", "precision", "recall" or "f1", if that is defined.
+
+        The precision of a class that was never predicted is not. Its field has 0, from 0 to 1.
+        """
+        ends = [getattr(self, name + end) for end in ("", "_lower", "_upper")]
+        found = Figure(*(end[class_name] for end in ends)) if ends[0] else None
+        return None if name == "precision" and found == (0, 0, 1) else found
 
     @property
     def too_wide(self) -> list[str]:

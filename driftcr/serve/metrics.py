@@ -7,6 +7,7 @@ import math
 import platform
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
@@ -17,6 +18,7 @@ from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 
 from driftcr.labels.live_audit import LabelsView, SegmentAudit
+from driftcr.model.estimate import Estimate
 from driftcr.serve.snapshot import LabelHealth, Snapshot
 from driftcr.stream.view import SegmentView
 
@@ -48,7 +50,42 @@ class Metric(Generic[T]):
         return family
 
 
+def _with_interval(name: str, meaning: str, figure: str) -> Iterator[Metric[Estimate]]:
+    """Three metrics for one of an estimate's figures."""
+
+    def read(end: int, key: str, estimate: Estimate) -> Values:
+        values: Values = getattr(estimate, key)
+        if not isinstance(values, Mapping):
+            return values
+        return {name: found[end] for name in values if (found := estimate.figure(figure, name))}
+
+    by = "" if figure == "accuracy" else "class"
+    yield Metric(name, meaning, partial(read, 0, figure), by)
+    for end, word in ((1, "lower"), (2, "upper")):
+        about = f"{word.capitalize()} end of the 95% interval of driftcr_{name}."
+        yield Metric(f"{name}_{word}", about, partial(read, end, f"{figure}_{word}"), by)
+
+
 # fmt: off
+# The whole stream's only. A segment's are its shares times its window's events.
+COUNTS = [*_with_interval("class_events", "Estimated events of the class in the window.", "counts")]
+
+# For a reference with a prediction or an amount.
+FIGURES: list[Metric[Estimate]] = [
+    *_with_interval("classifier_accuracy_ratio",
+                    "Estimated share of the predictions that are right.", "accuracy"),
+    *_with_interval("classifier_precision_ratio",
+                    "Estimated share of the class among events predicted as such.", "precision"),
+    *_with_interval("classifier_recall_ratio",
+                    "Estimated share of the class's events that are predicted as such.", "recall"),
+    *_with_interval("classifier_f1_ratio", "Harmonic mean of precision and recall.", "f1"),
+    *_with_interval("class_amount", "Estimated total of the class in the window.", "amounts"),
+    Metric("prediction_missing_ratio", "Share of the window's events without a prediction.",
+           lambda e: None if e.without_prediction is None else e.without_prediction / e.events),
+    Metric("amount_missing_ratio", "Share of the window's events without an amount.",
+           lambda e: None if e.without_amount is None else e.without_amount / e.events),
+]
+
 EVERY_SEGMENT: list[Metric[SegmentView]] = [
     Metric("class_ratio", "Estimated share of the class among the window's events.",
            lambda s: s.estimate.ratios if s.estimate else None, by="class"),
@@ -212,9 +249,18 @@ def _families(snapshot: Snapshot) -> list[bytes]:
     if (texts := _rendered.get(snapshot)) is None:
         monitor = {"monitor": snapshot.name}
         segments = [(s, {**monitor, "segment": s.name}) for s in snapshot.stream.segments]
+        estimates = [(s.estimate, labels) for s, labels in segments if s.estimate]
+        whole = estimates[:1] if snapshot.whole.estimate else []
+        figured = [
+            (e, own)
+            for e, own in estimates
+            if (e.without_prediction, e.without_amount) != (None, None)
+        ]
         texts = _rendered[snapshot] = [
             *(_text(metric.family(segments)) for metric in EVERY_SEGMENT),
             *(render(metric, snapshot, **segments[0][1]) for metric in WHOLE_STREAM_ONLY),
+            *(_text(metric.family(whole)) for metric in COUNTS),
+            *(_text(metric.family(figured)) for metric in FIGURES),
             *(render(metric, snapshot, **monitor) for metric in MONITOR),
             *_label_families(snapshot, monitor),
         ]

@@ -54,6 +54,15 @@ def count(number: int, noun: str = "") -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}" if noun else f"{number:,}"
 
 
+def amount(value: float) -> str:
+    """Whole units, or three digits of what is small.
+
+    >>> amount(1234567.8), amount(-0.04567), amount(3e20)
+    ('1,234,568', '-0.0457', '3e+20')
+    """
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:z.3g}"
+
+
 def score(value: float) -> str:
     """
     >>> score(1.234), score(1234.5)

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import yaml
 
+import driftcr
 from tests.support.daemon import Daemon, wait_for
 from tests.support.prometheus import Alertmanager, Prometheus, Webhook, promtool
 from tests.support.traffic import as_payloads, traffic
@@ -44,6 +45,10 @@ def shipped_routing(webhook):
     return config
 
 
+def said(event):
+    return "fraud" if event["speed"] > 1.5 else "fine"
+
+
 class Payments:
     """Writes a topic minute by minute, from 70 minutes ago."""
 
@@ -59,6 +64,7 @@ class Payments:
         events, labels = traffic(minutes * EVENTS_A_MINUTE, fraud_share, self._seed)
         for i, event in enumerate(events):
             event |= {"at": self._at_s + 60 * i / EVENTS_A_MINUTE, "region": "ab"[i // 2 % 2]}
+            event["said"] = said(event)
         self._at_s += 60 * minutes
         labelled = [event | {"label": label} for event, label in zip(events, labels, strict=True)]
         self._broker.produce(self.labels, as_payloads(labelled))
@@ -90,6 +96,15 @@ def evaluated_again(prometheus):
     for _ in range(2):
         before = last_evaluation()
         wait_for(lambda before=before: last_evaluation() != before, what="the rules to run")
+
+
+@pytest.fixture(scope="module")
+def reference_file(tmp_path_factory):
+    events, labels = traffic(2000, 0.3, seed=100)
+    events = [event | {"said": said(event)} for event in events]
+    path = tmp_path_factory.mktemp("reference") / "payments.ref"
+    driftcr.fit(events, labels, prediction="said", amount="amount").save(path)
+    return path
 
 
 @pytest.fixture(scope="module")

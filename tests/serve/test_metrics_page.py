@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from driftcr.io.decode import REJECT_REASONS
 from driftcr.scaleout.worker import WorkerStatus, render_worker_metrics
 from driftcr.serve.metrics import render_metrics
-from tests.support.snapshots import SHIFTED, segment, snapshot, with_labels
+from tests.support.snapshots import FIGURES, SHIFTED, estimate, segment, snapshot, with_labels
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/metrics.md").read_text()
@@ -16,7 +16,7 @@ PAGE = (ROOT / "docs/metrics.md").read_text()
 
 def exported():
     """Each metric's labels, but for `monitor`."""
-    shifted = segment(ratios=SHIFTED)
+    shifted = segment(ratios=SHIFTED, estimate=estimate(SHIFTED, **FIGURES))
     scrapes = [
         render_metrics(with_labels(snapshot(shifted, timed=timed))) for timed in (True, False)
     ]

@@ -38,6 +38,19 @@ _HEALTH = Health(
     checkpoint_failures=0,
 )
 
+FIGURES = {
+    name + end: 0.9 + move if name == "accuracy" else dict.fromkeys(USUAL, size + move)
+    for name, size in {
+        "accuracy": 0,
+        "precision": 0.7,
+        "recall": 0.6,
+        "f1": 0.65,
+        "counts": 250,
+        "amounts": 1e6,
+    }.items()
+    for end, move in (("", 0), ("_lower", -0.05), ("_upper", 0.05))
+} | {"without_prediction": 50, "without_amount": 0}
+
 
 def estimate(ratios=USUAL, **changes):
     usual = Estimate(

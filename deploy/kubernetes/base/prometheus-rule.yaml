@@ -278,3 +278,18 @@ spec:
               The labels of monitor {{ printf "%q" $labels.monitor }}
               {{ if $labels.segment }}are not a fair sample of its events{{ else }}name a class that its reference lacks{{ end }}.
             runbook_url: docs/runbook.md#driftcrlabelsunusable
+    - name: driftcr-classifier
+      rules:
+        - alert: DriftcrPrecisionLow
+          expr: |
+            driftcr_classifier_precision_ratio_upper{segment="__all__"} < 0.5
+              unless on (job, instance, monitor) driftcr_catching_up == 1
+          for: 30m
+          labels:
+            severity: warning
+          annotations:
+            summary: The classifier is wrong about most of the events that it puts in a class.
+            description: >-
+              In monitor {{ printf "%q" $labels.monitor }}, at most {{ $value | humanizePercentage }}
+              of the events predicted as {{ printf "%q" $labels.class }} are of that class.
+            runbook_url: docs/runbook.md#driftcrprecisionlow
