@@ -5,6 +5,7 @@ from typing import Any
 
 from driftcr.cli.describe import say_estimate
 from driftcr.cli.terminal import percent, points, say, say_table, warn
+from driftcr.data.classes import listed
 from driftcr.errors import quote
 from driftcr.io.results import as_object, format_time
 from driftcr.serve.snapshot import Snapshot
@@ -64,7 +65,10 @@ def say_audit(audit: Mapping[str, Any]) -> None:
     say()
     say(f"Against the labels, which {audit['labelled_events']:,} of the events have:")
     if audit["unknown_labels"]:
-        say(f"  {audit['unknown_labels']:,} labels name no class of the reference.")
+        say(
+            f"  {audit['unknown_labels']:,} labels, such as {quote(audit['an_unknown_label'])}, "
+            f"name no class of the reference: it has {listed(list(audit['classes']))}."
+        )
     if not audit["windows"]:
         say("  No window holds enough labels to check its estimate.")
     else:

@@ -31,7 +31,9 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
     from driftcr.daemon.replay import Replay
 
     if config.report:
-        check_output(config.report, inputs=map(Path, [ref, *find_parts(data)]))
+        check_output(
+            config.report, inputs=map(Path, [ref, config.labels or ref, *find_parts(data)])
+        )
     settings = build_settings(config, live=False)
     reference = load(ref)
     if config.label_delay is not None and config.label is None and config.labels is None:

@@ -61,7 +61,7 @@ def attach_labels(config: Config, loop: Loop, clock: Clock) -> Iterator[None]:
         home = config.state or Path(stack.enter_context(TemporaryDirectory(prefix="driftcr-")))
         build = partial(build_label_decoder, config)
         loop.labels = LateLabels(loop, source, build, home / "ids", clock)
-        log.info("Reading labels from %s", source.name)
+        log.info("Labels come from %s", source.name)
         yield
 
 

@@ -143,6 +143,6 @@ def _entries(document: dict[str, Any]) -> Iterator[tuple[str, str, object]]:
 
 def _beside(file: Path, key: str, value: Any) -> Any:
     """A relative path in a file starts from that file's folder, wherever the daemon starts."""
-    if key in ("source", "results") and value != "-" and "://" not in value:
+    if key in ("source", "results", "labels") and value != "-" and "://" not in value:
         return str(file.parent / parsers.path(value))
     return file.parent / value if isinstance(value, Path) else value

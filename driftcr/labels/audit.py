@@ -93,6 +93,7 @@ class Audit:
         )
         self._windows = Windows(settings.window_panes, classes)
         self._events = self._labelled = self._unknown = 0
+        self._an_unknown: str | None = None
         # The events and labels of recent windows by segment and pane, and every pane's labels.
         self._recent: dict[tuple[str | None, int], tuple[int, Floats]] = {}
         self._panes: defaultdict[str, list[Floats]] = defaultdict(list)
@@ -109,7 +110,9 @@ class Audit:
         codes = np.array([numbers.get(label, _UNKNOWN) for label in labels], np.float32)
         self._events += len(codes)
         self._labelled += int((codes >= 0).sum())
-        self._unknown += int((codes == _UNKNOWN).sum())
+        unknown = np.flatnonzero(codes == _UNKNOWN)
+        self._unknown += len(unknown)
+        self._an_unknown = self._an_unknown or (labels[unknown[0]] if len(unknown) else None)
         rows = Rows(codes[:, None], np.zeros((len(codes), 0), bool))
         self._inlet.add(replace(events, rows=rows), 0, None)
         self._count(self._inlet.close(None))
@@ -156,6 +159,7 @@ class Audit:
             "events": self._events,
             "labelled_events": self._labelled,
             "unknown_labels": self._unknown,
+            "an_unknown_label": self._an_unknown,
             "windows": whole.windows,
             "mean_error": whole.mean(whole.absolute),
             "largest_error": whole.largest if whole.windows else None,

@@ -254,10 +254,10 @@ class Learner:
     def restore(self, state: State, *, sums: bool) -> list[str]:
         """`sums` says that the stream's own were kept. Returns notices of what was not."""
         self.outcomes.update(state["outcomes"])
-        self._heard, self._ages = state["heard"], state["ages"].copy()
         if not sums or state["identity"] != self._identity:
             lost = "What the labels taught does not carry over: the correction starts again."
             return [lost] if state["labels"] else []
+        self._heard, self._ages = state["heard"], state["ages"].copy()
         self.new_classes.update(state["new_classes"])
         self._windows = {name: Series.from_state(s) for name, s in state["windows"].items()}
         self._labels = {name: Series.from_state(s) for name, s in state["labels"].items()}
@@ -296,7 +296,10 @@ class Learner:
         if not len(times):
             return
         now = int(times.max()) if now is None else now
-        self._heard = max(now + self._delay, self._heard or 0) if self._delay else now
+        # Labels that are read ahead of their events show that they have come so far, within reason.
+        ahead = times[times <= now + self._kept_periods * self._settings.window].max(initial=now)
+        heard = int(ahead) + self._delay
+        self._heard = heard if self._heard is None else max(heard, self._heard)
         ages = np.maximum(now - times, self._delay)
         self._ages *= 0.5 ** (len(ages) / _DELAY_HALF_LIFE_LABELS)
         self._ages += ages.sum(dtype=float), len(ages)

@@ -70,6 +70,7 @@ def test_absent_and_unknown_labels_are_counted_and_prove_nothing(reference, shif
         reference, X, labels[:3000] + ["new"] * 50 + [None] * 7000, window=2000
     )
     assert (summary["labelled_events"], summary["unknown_labels"]) == (3000, 50)
+    assert summary["an_unknown_label"] == "new"
     assert (summary["false_alarms"], summary["unchecked_alarms"]) == (0, 2)
     assert pairs[-1][1] is None
 

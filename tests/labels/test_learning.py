@@ -133,12 +133,14 @@ def test_a_new_class_is_counted_and_named(reference, rng):
     assert np.abs(column(updates) - truth(y))[15:].mean() < 0.03
 
 
-def test_the_order_of_labels_and_events_does_not_matter(reference, rng):
+@pytest.mark.parametrize("options", [{}, {"unlabelled": "a", "label_wait": 2 * WINDOW}])
+def test_the_order_of_labels_and_events_does_not_matter(reference, rng, options):
     X, y = traffic(rng, 21)
     past, last = np.arange(20 * WINDOW), []
     for labels_first in (True, False):
-        monitor = driftcr.Monitor(reference, pane=100, window=WINDOW)
-        steps = [(monitor.learn, X[past], y[past], past), (monitor.update, X[past])]
+        monitor = driftcr.Monitor(reference, pane=100, window=WINDOW, **options)
+        monitor.update(X[:1])
+        steps = [(monitor.learn, X[past], y[past], past), (monitor.update, X[past[1:]])]
         for step, *arguments in steps if labels_first else steps[::-1]:
             step(*arguments)
         last.append(monitor.update(X[len(past) :])[-1])
