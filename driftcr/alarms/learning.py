@@ -44,30 +44,38 @@ def middle(values: Floats, counts: Floats, variance: Floats) -> tuple[Floats, Bo
     return (weights * values).sum(axis=1) / np.maximum(weights.sum(axis=1), 1e-9), near
 
 
-def incidents(deviations: Floats, limits: Floats, counts: Floats) -> Bools:
-    """The blocks beyond their limits, if nearly all lie on one side: noise goes both ways.
+def incidents(scores: Floats, counts: Floats) -> Bools:
+    """The outlying blocks, by their standard scores, on a side where the far ones nearly all lie.
 
-    Once most blocks are beyond, none is marked. That is a new level, which differences ignore.
+    Noise goes both ways. Far is twice an outlier's distance, as bursts of a rare class are
+    one-sided too.
     """
     seen = counts[..., None] > 0
-    above, below = seen & (deviations > limits), seen & (deviations < -limits)
-    highs, lows = above.sum(axis=1, keepdims=True), below.sum(axis=1, keepdims=True)
-    marked = above & (highs > _FEW_BLOCKS * lows) | below & (lows > _FEW_BLOCKS * highs)
-    left = (seen & ~marked).sum(axis=1, keepdims=True)
-    return np.asarray(marked & (left * _FEW_BLOCKS >= seen.sum(axis=1, keepdims=True)))
+    highs, lows = ((seen & (side * scores > 2 * OUTLIER)).sum(axis=1)[:, None] for side in (1, -1))
+    marked = (scores > OUTLIER) & (highs > _FEW_BLOCKS * lows)
+    marked |= (scores < -OUTLIER) & (lows > _FEW_BLOCKS * highs)
+    return np.asarray(seen & marked)
 
 
 def excess(
-    deviations: Floats, counts: Floats, variance: Floats, left_out: Bools | None, fine: bool
+    deviations: Floats,
+    counts: Floats,
+    variance: Floats,
+    before: Floats,
+    left_out: Bools | None,
+    fine: bool,
 ) -> Floats:
     """The excess (segments, LEVELS, statistics) by batch means, never below a shorter length's.
 
     Given `left_out`, the baseline is fixed and the traffic may have left it for good, so the
     spread is that of differences between neighbours. With `fine`, the batches overlap.
+    `before` is the last result, which stands where incidents have spoiled too much.
     """
     sums, events = _prefix(deviations * counts[..., None]), _prefix(counts[..., None])
     spoiled = None if left_out is None else _prefix(left_out)
     shape = len(counts), deviations.shape[2]
+    # An excess that has shown once needs less to stay.
+    needed = np.where(before[:, 0] > 0, 1, _SIGNIFICANT)
     found, ratio, growth = [], np.ones(shape), np.ones(shape)
     for level in range(LEVELS + 1):
         length, last = 1 << level, ratio
@@ -78,14 +86,17 @@ def excess(
             freedom = valid.sum(axis=1) * stride / length
             measured = _clipped_mean(squares / variance[:, None], valid)
             # Wilson and Hilferty's cube root makes a chi-square nearly normal.
-            shown = (np.cbrt(measured) - 1) * np.sqrt(3.5 * freedom) > _SIGNIFICANT
+            shown = (np.cbrt(measured) - 1) * np.sqrt(3.5 * freedom) > needed
             weight = freedom / (freedom + _FEW_BLOCKS * (last > 1) + 1e-9)
             blended = np.maximum(ratio + weight * (measured - ratio), last)
             ratio = np.where((freedom >= _FEW_BLOCKS / 2) & (shown | (last > 1)), blended, ratio)
         growth = np.minimum(ratio / last, 2)
         found.append(ratio - 1)
+    if left_out is None:
+        return np.stack(found[:-1], axis=1)
+    disturbed = left_out.sum(axis=1) * _FEW_BLOCKS > (counts > 0).sum(axis=1, keepdims=True)
     # A difference shows a slow swing only at twice the length.
-    return np.stack(found[:-1] if left_out is None else found[1:], axis=1)
+    return np.where(disturbed[:, None], before, np.stack(found[1:], axis=1))
 
 
 def steadying(shares: Floats, residuals: Floats, counts: Floats) -> tuple[Floats, Floats]:

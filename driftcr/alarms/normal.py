@@ -263,17 +263,17 @@ class Normal(BySegment):
     def _spread(
         self, segments: Ints, moves: Floats, counts: Floats, fixed: bool, first: Bools
     ) -> None:
-        variance, left_out = self._variance(segments), None
+        variance, before, left_out = self._variance(segments), self.excess[segments], None
         if fixed:
-            known = 1 + self.excess[segments, 0, : moves.shape[2]]
-            # Twice an outlier's distance, since bursts of a rare class are one-sided too.
-            limits = 2 * OUTLIER * np.sqrt((variance * known)[:, None] / (counts[..., None] + 1e-9))
-            left_out = learning.incidents(moves, limits, counts) & ~first[:, None, None]
+            known = variance * (1 + before[:, 0, : moves.shape[2]])
+            scores = moves * np.sqrt(counts[..., None] / known[:, None])
+            left_out = learning.incidents(scores, counts) & ~first[:, None, None]
 
         def excess(values: Floats, part: slice, rows: slice | Bools = slice(None)) -> Floats:
-            spoiled = None if left_out is None else left_out[rows, :, part]
-            fine = part == self.plain
-            return learning.excess(values, counts[rows], variance[rows, part], spoiled, fine)
+            source = self.plain if part == self.steady else part
+            known = counts[rows], variance[rows, source], before[rows, :, part]
+            spoiled = None if left_out is None else left_out[rows, :, source]
+            return learning.excess(values, *known, spoiled, fine=part != self.residuals)
 
         for part in (self.plain, self.residuals):
             self.excess[segments, :, part] = excess(moves[..., part], part)
@@ -285,20 +285,17 @@ class Normal(BySegment):
             return
         segments, shares, counted = segments[swings], moves[swings][..., self.plain], counts[swings]
         usual = self._usual_residuals(segments[:, None], counted, moves[swings])
-        weights, unseen = map(
-            np.array, zip(*map(learning.steadying, shares, usual, counted), strict=True)
-        )
+        fits = map(learning.steadying, shares, usual, counted)
+        weights, unseen = map(np.array, zip(*fits, strict=True))
         steady = shares - unseen
         level = learning.middle(steady, counted, variance[swings, self.plain])[0] * (not fixed)
-        self.excess[segments, :, self.steady] = excess(steady - level[:, None], self.plain, swings)
+        self.excess[segments, :, self.steady] = excess(steady - level[:, None], self.steady, swings)
         steadied = self.excess_at(segments, window[swings], self.steady)
         better = 1 + steadied < _WORTH_STEADYING * (1 + plain[swings])
         tables = (self.excess[segments, :, part] for part in (self.steady, self.plain))
         self.excess[segments, :, self.steady] = np.where(better[:, None], *tables)
-        self.steadying[segments], self.steady_level[segments] = (
-            weights * better[:, None],
-            level * better,
-        )
+        self.steadying[segments] = weights * better[:, None]
+        self.steady_level[segments] = level * better
 
     def _usual_residuals(self, segments: Ints, counts: Floats, moves: Floats) -> Floats:
         """Residuals cut to their usual range: beyond it, their effect is not known."""
