@@ -29,8 +29,8 @@ class Directions:
         solver, embedding, classes = reference.solver, reference.embedding, len(mix)
         self.mix, mix = mix, (1 - _FLOOR) * mix + _FLOOR / classes
         self.readout = readout = solver.readout(mix)
-        self.class_means = means = np.hstack([solver.moments.means, solver.checks.means])
-        self.shares, self.residuals = slice(classes), slice(classes, None)
+        means = np.hstack([solver.moments.means, solver.checks.means])
+        means = np.pad(means, ((0, 0), (0, embedding.width - means.shape[1])))
 
         def unexplained(features: Floats) -> Floats:
             return features - readout.weights.T @ (means @ features)

@@ -182,7 +182,8 @@ class AlarmEngine(BySegment):
             chances = self._chances(segments, np.maximum(size * panes / events, 1))
             return self._shift.detectable(segments, latest, shares, events, chances)
 
-        sizes = detectable(usual, counts), detectable(self.normal.shares[segments], busy)
+        present = detectable(usual, counts) + self._shift.bias(segments, latest)[:, None]
+        sizes = np.minimum(present, 1), detectable(self.normal.shares[segments], busy)
         return [
             self._described(view, index, pane, now, mostly)
             for view, index, now, mostly in zip(views, indexes, *sizes, strict=True)

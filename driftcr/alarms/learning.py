@@ -84,9 +84,14 @@ def excess(
             stride = max(length // 4, 1) if fine else length
             squares, valid = _batches(sums, events, spoiled, length, stride)
             freedom = valid.sum(axis=1) * stride / length
-            measured = _clipped_mean(squares / variance[:, None], valid)
+            measured = _clipped_mean(
+                squares / variance[:, None], valid, 1 if left_out is None else 3
+            )
             # Wilson and Hilferty's cube root makes a chi-square nearly normal.
             shown = (np.cbrt(measured) - 1) * np.sqrt(3.5 * freedom) > needed
+            if left_out is not None:
+                # One standard error more, where it has shown.
+                measured *= 1 + (last == 1) / np.sqrt(freedom / 3 + 1)
             weight = freedom / (freedom + _FEW_BLOCKS * (last > 1) + 1e-9)
             blended = np.maximum(ratio + weight * (measured - ratio), last)
             ratio = np.where((freedom >= _FEW_BLOCKS / 2) & (shown | (last > 1)), blended, ratio)
@@ -96,7 +101,10 @@ def excess(
         return np.stack(found[:-1], axis=1)
     disturbed = left_out.sum(axis=1) * _FEW_BLOCKS > (counts > 0).sum(axis=1, keepdims=True)
     # A difference shows a slow swing only at twice the length.
-    return np.where(disturbed[:, None], before, np.stack(found[1:], axis=1))
+    now = np.stack(found[1:], axis=1)
+    # A fixed baseline is kept for months, so one lucky measure must not lower its guard.
+    now = np.maximum(now, now + _GROWTH_KEPT * (before - now))
+    return np.where(disturbed[:, None], before, now.round(2))
 
 
 def steadying(shares: Floats, residuals: Floats, counts: Floats) -> tuple[Floats, Floats]:
@@ -151,7 +159,13 @@ def _batches(
     return squares, seen[late] & seen[early] & (over(spoiled, 2 * length) == 0)
 
 
-def _clipped_mean(squares: Floats, valid: Bools) -> Floats:
-    cap = OUTLIER**2 * np.maximum(median(squares, valid) / _MEDIAN_SQUARE, 1)
-    total = (np.minimum(squares, cap) * valid).sum(axis=1)
-    return np.asarray(total / np.maximum(valid.sum(axis=1), 1))
+def _clipped_mean(squares: Floats, valid: Bools, rounds: int) -> Floats:
+    """Each round clips less: bursts of a rare class are all in the tail."""
+    mean = median(squares, valid) / _MEDIAN_SQUARE
+    count = np.maximum(valid.sum(axis=1, keepdims=True), 1)
+    squares = squares * valid
+    for _ in range(rounds):
+        mean = (
+            np.minimum(squares, OUTLIER**2 * np.maximum(mean, 1)).sum(axis=1, keepdims=True) / count
+        )
+    return np.asarray(mean[:, 0])

@@ -63,8 +63,8 @@ class Normal(BySegment):
         self.history = History(settings.panes_in(settings.memory), 1 + self._features + seasonal)
         # Nothing can be learned in no time.
         self.learning_panes = settings.panes_in(settings.warm_up or settings.window)
-        # Of `observe`: the events, the statistics, and a season's error and slack.
-        self.channels = 1 + width + classes + seasonal
+        # Of `observe`: the events, the statistics, and a season's error, offsets and slack.
+        self.channels = 1 + width + classes + seasonal + classes * bool(self.season)
 
     def read_near(self, mix: Floats) -> None:
         """Choose the directions. Every stored level is read along them, so they seldom change."""
@@ -85,7 +85,7 @@ class Normal(BySegment):
             self.season.learn(segments, steps.panes, weights * counts, moves[:, self.plain])
             moves[:, self.plain] -= offsets
             remembered.append(counts[:, None] * np.column_stack([error, offsets]))
-            seasonal = [error, slack]
+            seasonal = [error, offsets, slack]
         self.history.add(segments, steps.ages, *remembered)
         steady = self._steadied(segments, counts, moves) * watched[:, :-1]
         moves[:, self.plain] *= watched[:, :-1]

@@ -92,11 +92,11 @@ class ShiftRule(AlarmRule):
 
     def judge(self, evidence: Evidence, firing: Bools) -> Verdicts | None:
         normal, steps = self._normal, evidence.steps
-        scores = self._scores(evidence.chances)
-        usual = normal.shares[steps.segments]
+        scores = self._scores(steps.segments, evidence.chances)
+        usual = normal.shares[steps.segments, None]
         if normal.season:
-            offsets = normal.season.expected(steps.segments, steps.panes, steps.counts)[0]
-            usual = (usual + offsets).clip(0, 1)
+            offsets = slice(normal.steady.stop + 2, -normal.classes)
+            usual = (usual + evidence.stretches.means(offsets)).clip(0, 1)
         stirred = self._stirred(steps.segments, evidence.stretches, usual, scores)
         if not (chosen := firing | np.isin(steps.segments, steps.segments[stirred])).any():
             return None
@@ -125,7 +125,10 @@ class ShiftRule(AlarmRule):
             at, side = places[step], verdicts[step, alarm]
             strongest = (side * signed[:, at, :, alarm]).argmax() if side else -1
             reading, stretch = divmod(strongest % (len(moved) * counts.shape[1]), counts.shape[1])
-            baseline, where = float(usual[at, alarm]), (reading, at, stretch, alarm)
+            baseline, where = (
+                float(usual[at, stretch % usual.shape[1], alarm]),
+                (reading, at, stretch, alarm),
+            )
             estimate = float(np.clip(baseline + moved[where], 0, 1))
             half = _95_PERCENT * float(deviation[where])
             return baseline, estimate, max(estimate - half, 0.0), min(estimate + half, 1.0)
@@ -135,14 +138,8 @@ class ShiftRule(AlarmRule):
     def detectable(
         self, segments: Ints, latest: Stretches, usual: Floats, counts: Floats, chances: Floats
     ) -> Floats:
-        """The smallest move (segments, K) that windows of `counts` events show nine times in ten.
-
-        It includes the room that the `latest` stretches leave for changed features.
-        """
-        normal, scores = self._normal, self._scores(chances)
-        every = np.nonzero(latest.counts > -1)
-        bias = _bias(normal, segments, latest, every).reshape(latest.counts.shape)
-        bias = (bias * (latest.counts >= self._settings.min_events)).max(axis=1)[:, None, None]
+        """The smallest move (segments, K) that windows of `counts` events show 9 times in 10."""
+        scores = self._scores(segments, chances)
         panes = np.full((len(segments), 1), self._settings.window_panes)
         # The longest stretch is on average this much of a window. A season's figures are its means.
         counts = counts[:, None] * 7 / 8
@@ -152,12 +149,25 @@ class ShiftRule(AlarmRule):
         side = np.where(usual < 0.5, 1.0, -1.0)[:, None]
         size = np.full((len(self._parts(segments)), *side.shape), 1e-9)
         for _ in range(3):
-            band, deviation, margin = self._margins(segments, window, usual, side * size, scores)
-            size = np.minimum(band + bias + margin + _NINE_IN_TEN * deviation, 1)
+            band, deviation, margin = self._margins(
+                segments, window, usual[:, None], side * size, scores
+            )
+            size = np.minimum(band + margin + _NINE_IN_TEN * deviation, 1)
         return np.asarray(size.min(axis=0)[:, 0])
 
-    def _scores(self, chances: Floats) -> Floats:
-        return _score((1 - _MISFIT_BUDGET) * chances / (2 * self._normal.classes * _LOOKS))
+    def bias(self, segments: Ints, latest: Stretches) -> Floats:
+        """The room (segments,) that is being left for changed features, on top of `detectable`."""
+        bias = np.zeros(latest.counts.shape)
+        enough = np.nonzero(latest.counts >= self._settings.min_events)
+        bias[enough] = _bias(self._normal, segments, latest, enough)
+        return np.asarray(bias.max(axis=1))
+
+    def _scores(self, segments: Ints, chances: Floats) -> Floats:
+        """Where swings outweigh sampling, a step's stretches all say the same, and count as one."""
+        normal = self._normal
+        excess = normal.excess_at(segments, normal.window_events[segments], normal.plain)
+        looks = np.clip(_LOOKS**2 / (1 + excess.min(axis=1)), 1, _LOOKS)
+        return _score((1 - _MISFIT_BUDGET) * chances / (2 * normal.classes * looks))
 
     def _parts(self, segments: Ints) -> list[slice]:
         normal = self._normal
@@ -169,12 +179,12 @@ class ShiftRule(AlarmRule):
     ) -> Bools:
         """A cheap test that every step that can fire passes: most steps end here."""
         variance = self._normal.directions.readout.event_variance(usual)
-        floor = (_CLEAR_WITHIN + 1) / 2 * scores[:, None] * np.sqrt(variance)
+        floor = (_CLEAR_WITHIN + 1) / 2 * scores[:, None, None] * np.sqrt(variance)
         root = np.sqrt(stretches.counts * (stretches.counts >= self._settings.min_events))
         band, stirred = self._settings.tolerance.width(usual), np.zeros(len(segments), bool)
         for part in self._parts(segments):
-            beyond = (np.abs(stretches.means(_channels(part))) - band[:, None]) * root[..., None]
-            stirred |= (beyond > floor[:, None]).reshape(len(segments), -1).any(axis=1)
+            beyond = (np.abs(stretches.means(_channels(part))) - band) * root[..., None]
+            stirred |= (beyond > floor).reshape(len(segments), -1).any(axis=1)
         return stirred
 
     def _margins(
@@ -182,16 +192,17 @@ class ShiftRule(AlarmRule):
     ) -> tuple[Floats, Floats, Floats]:
         """For moves (readings, steps, H, K): the tolerance, their deviation, and chance's reach."""
         normal, directions = self._normal, self._normal.directions
-        counts, usual = np.maximum(stretches.counts, 1)[..., None], usual[:, None]
+        counts = np.maximum(stretches.counts, 1)[..., None]
         band, inverse = self._settings.tolerance.width(usual), normal.inverse[segments, None, :-1]
-        # If nothing has changed, these events and the baseline's together give the mix best.
-        mix = (usual + moved[0] * counts * inverse / (1 + counts * inverse)).clip(0, 1)
-        # The share may lie anywhere in the band.
-        variance = directions.readout.event_variance(mix) + band * np.abs(1 - 2 * mix) + 1e-12
-        own = 1 / counts
+        own, pull, slack = 1 / counts, counts * inverse, np.zeros(1)
         if normal.season:
             seasonal = stretches.means(slice(normal.steady.stop + 1, None))
-            own, band = own * (1 + seasonal[..., :1]), band + seasonal[..., 1:]
+            pull, slack = seasonal[..., :1], seasonal[..., -normal.classes :]
+            own = own * (1 + pull)
+        # If nothing has changed, these events and the baseline's together give the mix best.
+        mix = (usual + moved[0] * pull / (1 + pull)).clip(0, 1)
+        # The share may lie anywhere in the band.
+        variance = directions.readout.event_variance(mix) + band * np.abs(1 - 2 * mix) + 1e-12
         parts, events = self._parts(segments), 1 / np.maximum(inverse.max(axis=2), 1e-15)
         excess = np.stack([_excess(normal, segments, stretches, part) for part in parts])
         settled = np.stack([normal.excess_at(segments[:, None], events, part) for part in parts])
@@ -202,7 +213,7 @@ class ShiftRule(AlarmRule):
         bursts = np.stack([normal.excess[segments, :1, part] for part in parts])
         tail = (lean * (directions.skew(mix) + _BURST_SKEW * bursts * (1 - 2 * mix))).clip(0)
         score = scores[:, None, None]
-        return band, deviation, score * deviation + (score**2 - 1) / 6 * tail
+        return band + slack, deviation, score * deviation + (score**2 - 1) / 6 * tail
 
 
 class MisfitRule(AlarmRule):
