@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
-from io import StringIO
 from itertools import chain, repeat
 from operator import iadd
 from typing import Any
@@ -59,7 +58,7 @@ class CsvRows:
         if data.isspace():
             return Lines().cut(data, line, final, encoding)
         raw = data[: whole_lines(data, final)].splitlines(keepends=True)
-        lines = StringIO(b"".join(raw).decode(encoding, "replace"), newline="").readlines()
+        lines = list(map(bytes.decode, raw, repeat(encoding.replace("_", "-")), repeat("replace")))
         rows, places, used = self._parse(lines, line, final)
         rejects: list[Reject] = []
         if (columns := self._regular_columns(rows)) is None:
