@@ -19,10 +19,10 @@ from driftcr.storage.reference_file import load
 @command("REF", "DATA...")
 def estimate(config: Config, ref: str, data: Sequence[str]) -> None:
     """Estimate the class ratios of some files of unlabelled events."""
-    from driftcr.config.wiring import build_reading, open_files
+    from driftcr.config.wiring import open_files, record_options
 
     reference = load(ref)
-    decoder, embedding = Decoder(reference.schema, build_reading(config)), reference.embedding
+    decoder, embedding = Decoder(reference.schema, record_options(config)), reference.embedding
     count, sums = 0, np.zeros((1, embedding.width))
     source = open_files(config, data, reference)
     with closing(source), progress_bar("Reading") as show:

@@ -17,7 +17,7 @@ def fit(config: Config, data: Sequence[str]) -> None:
 
     With --time, the rows are taken in time order, and the reference allows for their drift.
     """
-    from driftcr.config.wiring import build_reading, file_options
+    from driftcr.config.wiring import file_options, record_options
     from driftcr.io.file_source import find_parts
     from driftcr.io.tables import read_labelled
 
@@ -36,7 +36,7 @@ def fit(config: Config, data: Sequence[str]) -> None:
             time_format=config.time_format,
             ignore=[name for name in ignore if name not in extras],
             named=[*extras, *config.keep, *config.categorical, *filter(None, [config.group])],
-            reading=build_reading(config),
+            reading=record_options(config),
             on_progress=show,
             **file_options(config),
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from driftcr.config.options import Config
-from driftcr.config.wiring import KAFKA_SCHEME, build_kafka_options, build_reading, file_options
+from driftcr.config.wiring import KAFKA_SCHEME, build_kafka_options, file_options, record_options
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.late_labels import LateLabels
 from driftcr.daemon.loop import Loop
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def build_label_decoder(config: Config, reference: Reference) -> Decoder | IdLabelDecoder:
-    reading = build_reading(_for_labels(config), config.labels, lenient=True)
+    reading = record_options(_for_labels(config), config.labels, lenient=True)
     label = config.label or "label"
     if config.id is not None:
         return IdLabelDecoder(reading, config.id, label)

@@ -16,7 +16,7 @@ from driftcr.io.file_source import FileSource
 from driftcr.io.kafka.options import KafkaOptions
 from driftcr.io.kafka.shared import SharedTopics
 from driftcr.io.payloads.general import RegistryLogin
-from driftcr.io.records import Reading
+from driftcr.io.records import RecordOptions
 from driftcr.io.source import Source
 from driftcr.io.tail import follow
 from driftcr.model.reference import Reference
@@ -63,9 +63,11 @@ def build_sketch_settings(config: Config) -> Settings:
     return settings
 
 
-def build_reading(config: Config, source: str | None = None, *, lenient: bool = False) -> Reading:
+def record_options(
+    config: Config, source: str | None = None, *, lenient: bool = False
+) -> RecordOptions:
     """For a live `source`, or else for finished files."""
-    reading = Reading(unwrap=config.unwrap, where=config.where, lenient=lenient)
+    reading = RecordOptions(unwrap=config.unwrap, where=config.where, lenient=lenient)
     if not _has_payloads(config, source):
         return reading
     return replace(
@@ -108,7 +110,7 @@ def build_decoder(
     """For a live `source`, or else for finished files."""
     return Decoder(
         reference.schema,
-        build_reading(config, source),
+        record_options(config, source),
         time=config.time,
         time_format=config.time_format,
         segment=config.segment,

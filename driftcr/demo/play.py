@@ -34,7 +34,7 @@ from driftcr.errors import InputError
 from driftcr.fitting.fit import fit
 from driftcr.io.decode import Decoder
 from driftcr.io.label_records import IdLabelDecoder
-from driftcr.io.records import Reading
+from driftcr.io.records import RecordOptions
 from driftcr.serve.http import Server
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import SegmentView, StreamView
@@ -62,7 +62,7 @@ def _play(address: tuple[str, int], folder: Path, keep_going: bool) -> None:
     source = DemoSource(rows, clock, endless=keep_going)
     intake = EventIntake(Decoder(reference.schema, id="id"), settings)
     loop = Loop(reference, settings, source, lambda _: intake, clock)
-    decoder = IdLabelDecoder(Reading(), "id", "label")
+    decoder = IdLabelDecoder(RecordOptions(), "id", "label")
     loop.labels = LateLabels(loop, DemoLabels(source), lambda _: decoder, folder, clock)
     daemon = Daemon("demo", loop, None, clock, lambda: reference)
     for number in (signal.SIGINT, signal.SIGTERM):

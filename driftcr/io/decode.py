@@ -16,7 +16,7 @@ from driftcr.data.times import likelier_format
 from driftcr.errors import InputError, quote, suggest
 from driftcr.io.payloads.general import DecoderUnavailableError
 from driftcr.io.payloads.json_events import AS_IT_CAME, NUMBER, Role
-from driftcr.io.records import Batch, Reading, Records
+from driftcr.io.records import Batch, RecordOptions, Records
 from driftcr.io.source import Chunk
 
 __all__ = ["REJECT_REASONS", "Decoder", "DecoderUnavailableError"]
@@ -44,7 +44,7 @@ class Decoder:
     def __init__(
         self,
         schema: Schema,
-        reading: Reading | None = None,
+        options: RecordOptions | None = None,
         *,
         time: str | None = None,
         time_format: str | None = None,
@@ -52,19 +52,19 @@ class Decoder:
         label: str | None = None,
         id: str | None = None,
     ) -> None:
-        reading = reading or Reading()
+        options = options or RecordOptions()
         self._reader = EventReader(schema, time, time_format, segment, label, id)
         given = [(time, "time"), *((name, "segment") for name in segment_fields(segment))]
         given += [(label, "label"), (id, "id")]
         named = {name: role for name, role in given if name is not None}
         used = {field.name for field in schema.fields}
         self._records = Records(
-            reading,
+            options,
             [*named, *(name for name in schema.extras.roles if name not in used)],
             roles=[(field.name, _role(field)) for field in schema.fields],
             positions=[schema.inputs, [name for name in schema.inputs if name in used]],
         )
-        self._sightings = _Sightings(schema, named, self._records, reading)
+        self._sightings = _Sightings(schema, named, self._records, options)
 
     def read(self, chunk: Chunk) -> Iterator[Events]:
         """The chunk's events, in pieces of bounded size. Positions are those of their records.
@@ -132,10 +132,10 @@ class _Sightings:
     """
 
     def __init__(
-        self, schema: Schema, named: Mapping[str, str], records: Records, reading: Reading
+        self, schema: Schema, named: Mapping[str, str], records: Records, options: RecordOptions
     ) -> None:
-        self._schema, self._records, self._where = schema, records, reading.where
-        self._unseen, self._lenient = dict(named), reading.lenient
+        self._schema, self._records, self._where = schema, records, options.where
+        self._unseen, self._lenient = dict(named), options.lenient
         self._events = self.skipped = 0
         self._always_missing = np.ones(len(schema.fields), bool)
         # Categories in which no event has had a value that the labelled rows had.

@@ -51,7 +51,7 @@ class _Level(NamedTuple):
 
 
 class Envelopes:
-    """Follows `steps` into records. The other arguments are those of `Records` and `Reading`."""
+    """Follows `steps` into records. `Records` explains the other arguments."""
 
     def __init__(
         self,

@@ -10,7 +10,7 @@ from driftcr.data.ids import NO_ID, id_keys
 from driftcr.data.rows import Reject
 from driftcr.data.types import Ints
 from driftcr.errors import quote, suggest
-from driftcr.io.records import Reading, Records
+from driftcr.io.records import RecordOptions, Records
 from driftcr.io.source import Chunk
 
 
@@ -25,7 +25,7 @@ class IdLabels(NamedTuple):
 class IdLabelDecoder:
     """`id` and `label` name fields."""
 
-    def __init__(self, reading: Reading, id: str, label: str) -> None:
+    def __init__(self, reading: RecordOptions, id: str, label: str) -> None:
         self._id, self._label = id, label
         self._records = Records(reading, [id, label], roles=[])
 

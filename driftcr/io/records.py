@@ -76,7 +76,7 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Reading:
+class RecordOptions:
     """The options that every command reads records by.
 
     `encoding` is that of JSON payloads. If `lenient`, a record may also come without its envelope,
@@ -109,7 +109,7 @@ class Records:
 
     def __init__(
         self,
-        reading: Reading,
+        options: RecordOptions,
         names: Sequence[str] = (),
         *,
         roles: Sequence[tuple[str, Role]] | None = None,
@@ -117,17 +117,17 @@ class Records:
     ) -> None:
         self.notices: list[str] = []
         # Conditions whose field no record has had.
-        self.unseen = list(reading.where)
-        self._reading = reading
-        self._parse = _parser(reading)
+        self.unseen = list(options.where)
+        self._options = options
+        self._parse = _parser(options)
         self._names, self._positions = names, positions
-        named = [*names, *(condition.field for condition in reading.where)]
+        named = [*names, *(condition.field for condition in options.where)]
         self._kafka_names = [n for n in [*named, *dict(roles or ())] if kafka_part(n)]
         # Where kcat's lines have the key and headers.
         named += {kafka_part(name) or "" for name in self._kafka_names}
         self._roles = None if roles is None else [*roles, *((n, AS_IT_CAME) for n in named)]
-        self._path = [step for step in (reading.unwrap or "").split(".") if step]
-        self._plain = not (reading.unwrap or reading.where or self._kafka_names or self._parse)
+        self._path = [step for step in (options.unwrap or "").split(".") if step]
+        self._plain = not (options.unwrap or options.where or self._kafka_names or self._parse)
         self._flat = parse_all if self._roles is None else JsonEvents([self._roles])
         self._envelopes: dict[tuple[str, ...], Envelopes] = {}
         self._records: Sequence[Any] | Table = ()
@@ -147,7 +147,7 @@ class Records:
             return
         if steps not in self._envelopes:
             self._envelopes[steps] = Envelopes(
-                steps, self._roles, self._positions, self._reading.lenient
+                steps, self._roles, self._positions, self._options.lenient
             )
         envelopes = self._envelopes[steps]
         spans = [slice(0, len(records))]
@@ -173,10 +173,10 @@ class Records:
 
     def _parsed(self, chunk: Chunk) -> Sequence[Any] | Table:
         """JSON stays as it is, to be parsed as late as possible."""
-        records, encoding = chunk.records, self._reading.encoding
+        records, encoding = chunk.records, self._options.encoding
         if isinstance(records, Table):
             return records
-        if self._reading.schema_registry and chunk.headers is not None:
+        if self._options.schema_registry and chunk.headers is not None:
             parse: Any = self._parse
             return [
                 parse_one(at, record, partial(parse, headers=headers) if headers else parse)
@@ -196,7 +196,7 @@ class Records:
         if not sample:
             return None
         survey, path = hints.Survey(sample), tuple(self._path)
-        if not self.notices and (option := survey.change_log(self._reading.where)):
+        if not self.notices and (option := survey.change_log(self._options.where)):
             self.notices.append(
                 "The records look like a change log, in which an update would count as a new "
                 f"event. To count each row once, add {option}"
@@ -214,7 +214,7 @@ class Records:
         layers = envelopes.open(
             records,
             self._names,
-            batched=self._parse is not None or self._reading.unwrap == "." or self._reading.lenient,
+            batched=self._parse is not None or self._options.unwrap == "." or self._options.lenient,
         )
         layers.add_context(chunk, span, self._kafka_names)
         return layers
@@ -224,14 +224,14 @@ class Records:
         skip, unreadable = np.zeros((2, len(layers)), bool)
         skip[[r.position for r in layers.rejects if r.reason == SKIP.reason]] = True
         unreadable[[r.position for r in layers.rejects if r.reason not in _NO_EVENT]] = True
-        for condition in self._reading.where:
+        for condition in self._options.where:
             column = layers.as_written(condition.field)
             if column is None:
                 column = layers.absent()
             if condition in self.unseen and not absent_cells(column).all():
                 self.unseen.remove(condition)
             fails = ~condition.holds(column)
-            if self._reading.lenient:
+            if self._options.lenient:
                 fails &= ~absent_cells(column)
             elif unreadable.any() and not (kafka_part(condition.field) and layers.from_kafka):
                 fails &= ~(unreadable & absent_cells(column))
@@ -241,30 +241,30 @@ class Records:
         return Batch(layers, layers.origins + first, skipped)
 
 
-def _parser(reading: Reading) -> Parser | None:
+def _parser(options: RecordOptions) -> Parser | None:
     """None for JSON."""
-    if reading.avro_schema is not None:
-        if reading.format != "avro" or reading.schema_registry is not None:
+    if options.avro_schema is not None:
+        if options.format != "avro" or options.schema_registry is not None:
             raise InputError("Avro schema files need --format avro, and no --schema-registry.")
         from driftcr.io.payloads.avro import avro_parser
 
-        return avro_parser(reading.avro_schema)
-    if reading.schema_registry is not None:
+        return avro_parser(options.avro_schema)
+    if options.schema_registry is not None:
         from driftcr.io.payloads.registry import registry_parser
 
-        return registry_parser(reading.format, reading.schema_registry, reading.registry_login)
-    if reading.registry_login != RegistryLogin():
+        return registry_parser(options.format, options.schema_registry, options.registry_login)
+    if options.registry_login != RegistryLogin():
         raise InputError("The registry's certificates and token need --schema-registry URL.")
-    if reading.format == "avro":
+    if options.format == "avro":
         raise InputError("--format avro needs one of --avro-schema FILE and --schema-registry URL.")
-    if reading.format == "protobuf":
+    if options.format == "protobuf":
         raise InputError("--format protobuf needs --schema-registry URL.")
-    if ":" in reading.format:
-        return user_parser(reading.format)
-    if reading.format != "json":
+    if ":" in options.format:
+        return user_parser(options.format)
+    if options.format != "json":
         raise InputError(
-            f"The format {quote(reading.format)} is not json, avro, protobuf or MODULE:FUNCTION. "
+            f"The format {quote(options.format)} is not json, avro, protobuf or MODULE:FUNCTION. "
             "A file's own format is told from its content."
-            + suggest(reading.format, ("json", "avro", "protobuf"))
+            + suggest(options.format, ("json", "avro", "protobuf"))
         )
     return None

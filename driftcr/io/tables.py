@@ -27,7 +27,7 @@ from driftcr.data.values import read_number, read_vector
 from driftcr.errors import InputError, quote, suggest
 from driftcr.fitting.study import ZERO_PADDED
 from driftcr.io.file_source import FileSource
-from driftcr.io.records import Batch, Reading, Records
+from driftcr.io.records import Batch, RecordOptions, Records
 from driftcr.io.source import Chunk
 
 _MAX_REJECTED_SHARE = 0.2
@@ -51,7 +51,7 @@ def read_labelled(
     time_format: str | None = None,
     ignore: Sequence[str] = (),
     named: Sequence[str] = (),
-    reading: Reading | None = None,
+    reading: RecordOptions | None = None,
     max_rows: int = 1_000_000,
     on_progress: Callable[[float], None] | None = None,
     **file_options: Any,
@@ -62,7 +62,7 @@ def read_labelled(
     than `max_rows`, or more than memory should hold, gives an even sample.
     """
     check_time_format(time_format)
-    reading = reading or Reading()
+    reading = reading or RecordOptions()
     records = Records(reading, [label, *filter(None, [time]), *named])
     with closing(FileSource(*paths, columns=[label], **file_options)) as source:
         rows = _LabelledRows(source.name, label, time, time_format, _RowStore(max_rows))

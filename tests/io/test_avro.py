@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftcr.io.decode import Decoder
-from driftcr.io.records import Reading
+from driftcr.io.records import RecordOptions
 from tests.support.avro import EVENTS, SCHEMA, WRITER, assert_reads_as, encode, record
 from tests.support.reading import reasons
 
@@ -15,7 +15,7 @@ from tests.support.reading import reasons
 def by_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("avro") / "event.avsc"
     path.write_text(json.dumps(WRITER))
-    return Decoder(SCHEMA, Reading(format="avro", avro_schema=path), time="t")
+    return Decoder(SCHEMA, RecordOptions(format="avro", avro_schema=path), time="t")
 
 
 @pytest.mark.parametrize("schema_id", [None, 7])
@@ -37,14 +37,14 @@ def test_a_record_that_holds_itself_may_not_go_on_for_ever(tmp_path):
     link = record("Link", back=["null", "Event"])
     schema = record("Event", link=link, x="int") | {"namespace": "shop"}
     (tmp_path / "event.avsc").write_text(json.dumps(schema))
-    decoder = Decoder(SCHEMA, Reading(format="avro", avro_schema=tmp_path / "event.avsc"))
+    decoder = Decoder(SCHEMA, RecordOptions(format="avro", avro_schema=tmp_path / "event.avsc"))
     events = decoder.decode([b"\2" * depth + b"\0" * (depth + 2) for depth in (5, 100_000)])
     assert reasons(events) == [(1, "too_deep")]
 
 
 def read_with(tmp_path, schema, payloads, **named):
     (tmp_path / "event.avsc").write_text(json.dumps(schema))
-    reading = Reading(format="avro", avro_schema=tmp_path / "event.avsc")
+    reading = RecordOptions(format="avro", avro_schema=tmp_path / "event.avsc")
     return Decoder(SCHEMA, reading, **named).decode(payloads)
 
 

@@ -11,7 +11,7 @@ from driftcr.errors import InputError
 from driftcr.io.decode import REJECT_REASONS, Decoder
 from driftcr.io.payloads.general import parse_each
 from driftcr.io.payloads.json_events import parse_json
-from driftcr.io.records import Reading
+from driftcr.io.records import RecordOptions
 from tests.support.reading import event, nested_schema, reasons
 
 SCHEMA = nested_schema()
@@ -169,7 +169,7 @@ def test_a_function_in_the_current_folder_decodes_payloads(tmp_path, monkeypatch
     (tmp_path / "my_payloads.py").write_text(source)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    events = Decoder(SCHEMA, Reading(format="my_payloads:read")).decode(
+    events = Decoder(SCHEMA, RecordOptions(format="my_payloads:read")).decode(
         [b"1.5", b"secret", b"", None]
     )
     np.testing.assert_array_equal(events.rows.values, SCHEMA.encode([{"x": 1.5}]).rows.values)
@@ -191,7 +191,7 @@ def test_a_function_in_the_current_folder_decodes_payloads(tmp_path, monkeypatch
 )
 def test_a_wrong_format_is_refused(options, message):
     with pytest.raises(InputError, match=message):
-        Decoder(SCHEMA, Reading(**options))
+        Decoder(SCHEMA, RecordOptions(**options))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import driftcr
 from driftcr.data.limits import MAX_BATCH_EVENTS, MAX_NESTING
 from driftcr.io.decode import REJECT_REASONS, Decoder
-from driftcr.io.records import Condition, Reading
+from driftcr.io.records import Condition, RecordOptions
 from driftcr.io.source import Chunk
 from tests.io.test_decode import DAMAGED, JSON, KEYS, SCHEMA, VALUES
 from tests.support.envelopes import PAGE, RECIPES, as_kcat, recipe, wrapped
@@ -23,7 +23,7 @@ EVENTS, LABELS = traffic(600, 0.3, seed=3)
 
 def decoder(unwrap=None, *where, lenient=False, **named):
     conditions = list(map(Condition.parse, where))
-    return Decoder(SCHEMA, Reading(unwrap=unwrap, where=conditions, lenient=lenient), **named)
+    return Decoder(SCHEMA, RecordOptions(unwrap=unwrap, where=conditions, lenient=lenient), **named)
 
 
 @pytest.fixture

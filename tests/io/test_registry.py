@@ -15,7 +15,7 @@ from driftcr.io.decode import Decoder, DecoderUnavailableError
 from driftcr.io.payloads.general import BadPayloadError
 from driftcr.io.payloads.protobuf import protobuf_reader
 from driftcr.io.payloads.registry import Registry, RegistryLogin
-from driftcr.io.records import Reading
+from driftcr.io.records import RecordOptions
 from tests.support.avro import EVENTS, FIELDS, SCHEMA, USER, WRITER, assert_reads_as, encode, record
 from tests.support.daemon import run_driftcr
 from tests.support.reading import reasons
@@ -114,7 +114,7 @@ def registry():
     with json_server(lambda r: (server.failure, {}) if server.failure else look_up(r)) as server:
         server.failure = None
         url = server.url.replace("//", "//me:p%40ss@")
-        server.decoder = Decoder(SCHEMA, Reading(format="avro", schema_registry=url))
+        server.decoder = Decoder(SCHEMA, RecordOptions(format="avro", schema_registry=url))
         yield server
 
 
@@ -266,5 +266,5 @@ def test_mutual_tls_and_a_token_that_is_renewed(tmp_path):
 
 def test_a_wrong_address_is_refused_without_showing_its_password():
     with pytest.raises(InputError, match="percent-encoded") as error:
-        Decoder(SCHEMA, Reading(format="avro", schema_registry="http://me:se/cret@127.0.0.1"))
+        Decoder(SCHEMA, RecordOptions(format="avro", schema_registry="http://me:se/cret@127.0.0.1"))
     assert "cret" not in str(error.value)
