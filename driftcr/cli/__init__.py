@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from driftcr.cli import demo, estimate, fit, inspect, rebaseline, replay, run, sketch
+from driftcr.cli import demo, estimate, fit, inspect, rebaseline, replay, run, sketch, tune
 from driftcr.errors import DriftcrError, InputError, printable
 from driftcr.io.logs import configure_logging
 
@@ -33,6 +33,7 @@ class _Commands(click.Group):
         fit.fit,
         estimate.estimate,
         replay.replay,
+        tune.tune,
         run.run,
         sketch.sketch,
         inspect.inspect,

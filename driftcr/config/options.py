@@ -64,7 +64,7 @@ def _file(commands: str, help: str) -> Any:
 class Config(MonitorOptions):
     reference: Path | None = _file("", "The reference, where it is not given as an argument.")
     label: str | None = _option(
-        "fit replay run",
+        "fit replay tune run",
         "COL",
         "The column that holds the class: label, in --labels. A replay is audited against it.",
     )
@@ -79,7 +79,7 @@ class Config(MonitorOptions):
     id: str | None = _option(
         "replay run sketch", "COL", "The field by which labels and examples name an event."
     )
-    output: Path | None = _file("fit", "Where to write the reference.")
+    output: Path | None = _file("fit tune", "Where to write the reference, or the tuned options.")
     ignore: tuple[str, ...] = _columns("Columns to leave out.")
     categorical: tuple[str, ...] = _columns("Columns to read as categories, even if numeric.")
     keep: tuple[str, ...] = _columns("Columns to use, though they look like identifiers or times.")

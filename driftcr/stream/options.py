@@ -19,8 +19,8 @@ from driftcr.errors import InputError, quote
 _Init = TypeVar("_Init", bound=Callable[..., None])
 
 # The commands that cut a stream into panes, and those of them that also raise alarms.
-PANES = "replay run sketch"
-ALARMS = "replay run"
+PANES = "replay tune run sketch"
+ALARMS = "replay tune run"
 Duration: TypeAlias = int | float | timedelta | str
 
 SECOND_US = 1_000_000

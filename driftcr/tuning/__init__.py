@@ -1,0 +1,1 @@
+"""Options that suit a history of events."""
