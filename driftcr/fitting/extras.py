@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
 
 from driftcr.data.classes import listed
 from driftcr.data.columns import Column, class_names, to_numbers
@@ -25,7 +24,8 @@ _SHARPNESS_PRIOR, _PAIR_PRIOR, _LOOSE_PRIOR = 4.0, 1.0, 0.1
 # The largest amounts count as the next one, so that no single row sets a class's mean.
 _CAPPED_ROWS = 3
 # Predictions look learned by heart if they make this part of our own errors or less, surely.
-_SUSPECT_ERRORS, _SURELY = 0.7, 3.0
+# In time order ours are of unseen stretches, and honest cross-validation can be 3 times as good.
+_SUSPECT_ERRORS, _SUSPECT_ERRORS_IN_ORDER, _SURELY = 0.6, 0.25, 3.0
 
 
 def find_extras(
@@ -160,6 +160,8 @@ def _calibration(
     logs: Floats, cases: Ints, count: int, sizes: Floats, labels: Ints, weights: Floats
 ) -> Calibration:
     """Logistic regression, for `count` cases. One bonus is shared by all predicted classes."""
+    from scipy.optimize import minimize
+
     classes, every = logs.shape[1], np.arange(len(labels))
     own = np.eye(count, classes) * (count > 1)
     places = (cases[:, None] * classes + np.arange(classes)).ravel()
@@ -196,7 +198,8 @@ def memorised_warnings(
     their_error, our_error = weights @ theirs, weights @ ours
     # McNemar's test: only the rows on which the two differ tell them apart.
     sure = our_error - their_error > _SURELY * np.sqrt(weights**2 @ (theirs != ours))
-    if not (sure and their_error < _SUSPECT_ERRORS * our_error):
+    part = _SUSPECT_ERRORS if solver.moves is None else _SUSPECT_ERRORS_IN_ORDER
+    if not (sure and their_error < part * our_error):
         return []
     return [
         f"The predictions in {quote(name)} look as if made on their model's own training rows: "

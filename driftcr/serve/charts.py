@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from driftcr.data.types import Ints
-from driftcr.serve.series import LINES, Points, one_of_each, tick
+from driftcr.serve.series import LINES, Points, one_of_each, scores_in, tick
 from driftcr.serve.spells import Newest, Spell
 
 _DECIMALS = 5
@@ -53,6 +53,16 @@ def chart_data(
     return {"times": _on_axis(points["time"], timed), "charts": charts}
 
 
+def score_charts(points: Points, column: int) -> dict[str, Any]:
+    """The classifier's accuracy, and its precision and recall in one class, drawn as shares are."""
+    charts: dict[str, Any] = {}
+    for key in scores_in(points):
+        own = _with_gaps(points)[key][:, 0 if key == "accuracy" else column]
+        lines = dict(zip(("ratio", "lower", "upper"), map(_plotted, own.T), strict=True))
+        charts[key] = {"kind": "share", "alarms": [], "thresholds": [], **lines}
+    return charts
+
+
 def evenly(points: Points, most: int, alarmed: Sequence[tuple[int, int]]) -> Points:
     """About `most` points at most, the last one among them."""
     if len(points) <= most:
@@ -66,7 +76,7 @@ def _with_gaps(points: Points) -> Points:
     """An undefined point after each stretch breaks the lines there."""
     ends = np.flatnonzero(np.diff(points["stretch"]))
     gaps = points[ends]
-    for key in (*LINES, "misfit"):
+    for key in (*LINES, *scores_in(points), "misfit"):
         gaps[key] = np.nan
     return np.insert(points, ends + 1, gaps)
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from driftcr.serve import wording
 from driftcr.serve.causes import FIELD_CHANCE
-from driftcr.serve.charts import chart_data, evenly
+from driftcr.serve.charts import chart_data, evenly, score_charts
 from driftcr.serve.history import DETAIL
 from driftcr.serve.scene import Scene, Share, prominence
-from driftcr.serve.series import Points, time_at
+from driftcr.serve.series import Points, scores_in, time_at
 from driftcr.serve.spells import Spell
 from driftcr.serve.status import live_status, replay_status
 from driftcr.stream.view import WHOLE_STREAM
@@ -60,6 +60,8 @@ def build_content(
     lead = max(
         on_classes, key=lambda s: prominence(scene.shares[s.began.class_name or ""]), default=None
     )
+    # A classifier is mostly there to find the rare class.
+    scored = int(snapshot.reference.solver.shares.argmin()) if scores_in(points) else None
     html = render(
         "monitor.html",
         scene=scene,
@@ -71,6 +73,7 @@ def build_content(
         audit=audit,
         charted=charted,
         listed=listed,
+        scored_class=None if scored is None else snapshot.reference.classes[scored],
         has_points=bool(len(points)),
         has_truth=bool(np.isfinite(points["truth"]).any()),
         firing=firing,
@@ -85,6 +88,8 @@ def build_content(
     for number, name in classes if len(points) else ():
         own = [limit.share for limit in snapshot.settings.limits if limit.class_name == name]
         data["charts"][f"class-{number}"]["thresholds"] = own
+    if scored is not None:
+        data["charts"] |= score_charts(points, scored)
     names = [snapshot.name] if scene.whole else [wording.segment_title(scene.name), snapshot.name]
     return Content(" \N{MIDDLE DOT} ".join([status[0].title, *names]), html, data)
 

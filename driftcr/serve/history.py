@@ -205,7 +205,8 @@ class History:
         names = [name for name in past.series if name != WHOLE_STREAM]
         gone = set(names[: -settings.max_segments - 1])
         series = {name: points for name, points in past.series.items() if name not in gone}
-        each = _SEGMENT_BYTES // (3 * point_type(len(past.classes)).itemsize * max(len(names), 1))
+        size = max((points.itemsize for points in past.series.values()), default=1)
+        each = _SEGMENT_BYTES // (3 * size * max(len(names), 1))
         sizes = {name: self._thinned_to.get(name, 0) for name in series}
         for name, points in series.items():
             detail = DETAIL if name == WHOLE_STREAM else min(max(each, _LEAST_DETAIL), DETAIL)

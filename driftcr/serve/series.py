@@ -13,6 +13,8 @@ from driftcr.model.estimate import Estimate
 
 # A point has an array over the classes for each of these, NaN where it is not defined.
 LINES = ("ratio", "lower", "upper", "baseline", "truth")
+# With a classifier, each of these has a value and two bounds too: by class, but for the first.
+SCORES = ("accuracy", "precision", "recall")
 # Past the newest `detail` points, each doubling of age keeps this many times fewer than that.
 _THINNING = 8
 
@@ -38,19 +40,30 @@ def time_at(ticks: int, *, timed: bool) -> Time:
     return EPOCH + timedelta(microseconds=int(ticks)) if timed else int(ticks)
 
 
-def point_type(classes: int) -> np.dtype[np.void]:
+def point_type(classes: int, *, scored: bool = False) -> np.dtype[np.void]:
     # `serial` counts the points ever added. `stretch` changes after a time without estimates.
     counts: list[Any] = [("time", "i8"), ("serial", "i8"), ("stretch", "i4"), ("events", "i8")]
     fit = [("misfit", "f4"), ("trusted", "?")]
-    return np.dtype(counts + fit + [(line, "f4", (classes,)) for line in LINES])
+    lines: list[Any] = [(line, "f4", (classes,)) for line in LINES]
+    if scored:
+        lines += [(key, "f4", (1 if key == "accuracy" else classes, 3)) for key in SCORES]
+    return np.dtype(counts + fit + lines)
+
+
+def scores_in(points: Points) -> tuple[str, ...]:
+    return SCORES if "accuracy" in (points.dtype.names or ()) else ()
 
 
 def extended(
     points: Points, samples: Sequence[Sample], classes: Sequence[str], window: int
 ) -> Points:
     """With these samples, which replace any points of the same or a later time."""
-    new = np.zeros(len(samples), points.dtype)
     estimates = [sample.estimate for sample in samples]
+    if not scores_in(points) and any(estimate.accuracy is not None for estimate in estimates):
+        points = with_classes(points, classes, classes, scored=True)
+    new = np.zeros(len(samples), points.dtype)
+    for key in scores_in(points):
+        new[key] = [_score(estimate, key, classes) for estimate in estimates]
     new["time"] = [tick(estimate.time) for estimate in estimates]
     new["events"] = [estimate.events for estimate in estimates]
     new["misfit"] = [min(estimate.misfit, 1e30) for estimate in estimates]
@@ -65,6 +78,13 @@ def extended(
         np.diff(new["time"], prepend=last["time"]) > window
     )
     return np.concatenate([points, new], dtype=points.dtype)
+
+
+def _score(estimate: Estimate, key: str, classes: Sequence[str]) -> list[Any]:
+    """None, which is stored as NaN, for what is not defined."""
+    if key == "accuracy":
+        return [(estimate.accuracy, estimate.accuracy_lower, estimate.accuracy_upper)]
+    return [estimate.figure(key, name) or (None,) * 3 for name in classes]
 
 
 def thinned(points: Points, detail: int, alarmed: Sequence[tuple[int, int]]) -> Points:
@@ -84,13 +104,17 @@ def one_of_each(points: Points, cells: Ints, alarmed: Sequence[tuple[int, int]])
     return points[np.sort(order[np.diff(cells[order], prepend=-1) > 0])]
 
 
-def with_classes(points: Points, old: Sequence[str], new: Sequence[str]) -> Points:
+def with_classes(
+    points: Points, old: Sequence[str], new: Sequence[str], *, scored: bool = False
+) -> Points:
     """A new reference keeps the lines of the classes that remain."""
-    changed = np.zeros(len(points), point_type(len(new)))
+    changed = np.zeros(len(points), point_type(len(new), scored=scored or bool(scores_in(points))))
     columns = [old.index(name) if name in old else -1 for name in new]
     for key in changed.dtype.names or ():
-        if key in LINES:
-            padded = np.pad(points[key], ((0, 0), (0, 1)), constant_values=np.nan)
+        if key in SCORES and not scores_in(points):
+            changed[key] = np.nan
+        elif key in (*LINES, *SCORES[1:]):
+            padded = np.insert(points[key], len(old), np.nan, axis=1)
             changed[key] = padded[:, columns]
         else:
             changed[key] = points[key]
@@ -102,7 +126,9 @@ def points_state(points: Points) -> State:
 
 
 def points_from(state: State) -> Points:
-    points = np.zeros(len(state["time"]), point_type(state["ratio"].shape[1]))
+    points = np.zeros(
+        len(state["time"]), point_type(state["ratio"].shape[1], scored="accuracy" in state)
+    )
     for key in points.dtype.names or ():
         points[key] = state[key]
     return points
