@@ -5,6 +5,7 @@ A period is a window that ends at a multiple of the window's length: periods lie
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -47,6 +48,9 @@ _NEWEST_PERIODS = 128
 _NUMBERS, _NUMBERS_PER_SEGMENT = 1_000_000, 50_000
 _NEW_CLASSES_NAMED, _LONGEST_NAME = 20, 80
 _DELAY_HALF_LIFE_LABELS = 10_000
+
+# Of periods that have ended: the period, a segment, and its events and sums.
+_Finished = list[tuple[int, str, int, Floats]]
 
 
 @dataclass(frozen=True)
@@ -147,21 +151,19 @@ class Learner:
         """Take in closed panes. `names` are the live segments, by index."""
         if self._period != self._trimmed_at:
             self._trim()
-        periods = rows.panes // self._settings.window_panes
-        first, groups = group(periods, rows.slots, len(names))
-        counts = np.bincount(groups, rows.counts).astype(np.int64).tolist()
-        order = np.argsort(groups, kind="stable")
-        sums = np.add.reduceat(rows.sums[order], np.searchsorted(groups[order], range(len(first))))
-        finished: list[tuple[int, str, int, Floats]] = []
-        for at, row in enumerate(first.tolist()):
-            if periods[row] != self._period:
-                finished += [(self._period or 0, n, *item) for n, item in self._open.items()]
-                self._period, self._open = int(periods[row]), {}
-            name = str(names[rows.slots[row]])
-            count, total = self._open.get(name, (0, 0))
-            self._open[name] = count + counts[at], total + sums[at]
-        if finished:
-            self._finish(finished)
+        self._finish(self._fill(rows, names), reported=True)
+
+    def preview(self, rows: Closed, names: Sequence[str | None]) -> "Learner":
+        """This learner as it would be, were these open panes closed. It takes no labels."""
+        if not self._labels or rows.panes.max() // self._settings.window_panes == self._period:
+            return self
+        ahead = copy(self)
+        ahead._windows = {
+            name: Series.from_state(s.to_state()) for name, s in self._windows.items()
+        }
+        ahead._open, ahead._lessons = dict(self._open), {}
+        ahead._finish(ahead._fill(rows, names), reported=False)
+        return ahead
 
     def correct(
         self, solved: Solutions, sums: Floats, whose: Iterable[tuple[str, int]]
@@ -319,7 +321,23 @@ class Learner:
         }
         self._labels.setdefault(name, Series()).add(distinct, columns)
 
-    def _finish(self, finished: list[tuple[int, str, int, Floats]]) -> None:
+    def _fill(self, rows: Closed, names: Sequence[str | None]) -> _Finished:
+        periods = rows.panes // self._settings.window_panes
+        first, groups = group(periods, rows.slots, len(names))
+        counts = np.bincount(groups, rows.counts).astype(np.int64).tolist()
+        order = np.argsort(groups, kind="stable")
+        sums = np.add.reduceat(rows.sums[order], np.searchsorted(groups[order], range(len(first))))
+        finished: _Finished = []
+        for at, row in enumerate(first.tolist()):
+            if periods[row] != self._period:
+                finished += [(self._period or 0, n, *item) for n, item in self._open.items()]
+                self._period, self._open = int(periods[row]), {}
+            name = str(names[rows.slots[row]])
+            count, total = self._open.get(name, (0, 0))
+            self._open[name] = count + counts[at], total + sums[at]
+        return finished
+
+    def _finish(self, finished: _Finished, *, reported: bool) -> None:
         fewest = self._settings.min_events
         finished = [item for item in finished if item[2] >= fewest and item[1] != OVERFLOW]
         if not finished:
@@ -338,11 +356,13 @@ class Learner:
                 "reported": np.zeros((len(own), 3, len(solved.classes))),
             }
             self._windows.setdefault(name, Series()).add(periods[own], columns)
+        if not reported:
+            return
         ends = (periods + 1) * self._settings.window_panes - 1
         said = self.correct(solved, sums, zip(names.tolist(), ends.tolist(), strict=True))
-        reported = np.stack([said.ratios, said.lower, said.upper], axis=1)
+        bounds = np.stack([said.ratios, said.lower, said.upper], axis=1)
         for name, own in rows.items():
-            self._windows[name].add(periods[own], {"reported": reported[own]})
+            self._windows[name].add(periods[own], {"reported": bounds[own]})
 
     def _key(self, name: str, pane: int) -> tuple[str, int, int]:
         """The segment, the pane's period, and the newest period whose labels may be used."""

@@ -306,6 +306,7 @@ class Tracker:
         panes: list[int],
         names: list[str | None],
         rejected: Floats,
+        learner: Learner | None = None,
     ) -> list[Estimate | None]:
         found: list[Estimate | None] = [None] * len(counts)
         if len(enough := np.flatnonzero(counts >= self.settings.min_events)):
@@ -313,16 +314,16 @@ class Tracker:
             solved = self.reference.solver.solve(
                 counts[enough], sums[enough], self.settings.tolerance, rejected[enough]
             )
-            if self.learner:
+            if learner := learner or self.learner:
                 whose = [(names[row] or WHOLE_STREAM, panes[row]) for row in enough.tolist()]
-                solved = self.learner.correct(solved, sums[enough], whose)
+                solved = learner.correct(solved, sums[enough], whose)
             for at, row in enumerate(enough.tolist()):
                 found[row] = solved.estimate(at, ends[panes[row]], names[row])
         return found
 
     def _look(self, include_open: bool) -> None:
         indexes, pane = dict(self._segments.indexes), self._last_pane
-        counts, sums = self._windows.counts, self._windows.sums
+        counts, sums, learner = self._windows.counts, self._windows.sums, self.learner
         if include_open and len(part := self._inlet.peek()):
             pane = max(int(part.panes.max()), NEVER if self._inlet.closed == NEVER else pane)
             strangers = sorted(set(part.segments).difference(indexes))
@@ -333,11 +334,13 @@ class Tracker:
             rows = by_index(part, np.zeros_like(part.panes), np.array(found, np.int64))
             size = max(len(counts), max(indexes.values()) + 1)
             counts, sums = self._windows.preview(rows, pane, size)
+            named = {index: name for name, index in indexes.items()}
+            learner = learner and learner.preview(rows, [named.get(at) for at in range(size)])
         names = [WHOLE_STREAM, *sorted(indexes.keys() - {WHOLE_STREAM})]
         order = [indexes[name] for name in names]
         panes = [pane] * len(order)
         rejected = self._rejected(counts[order], panes, list(names))
-        solved = self._solve(counts[order], sums[order], panes, list(names), rejected)
+        solved = self._solve(counts[order], sums[order], panes, list(names), rejected, learner)
         views = [
             SegmentView(
                 name, int(counts[at]), estimate, None, True, {}, None, {}, sums=sums[at].copy()

@@ -1,5 +1,6 @@
 """`Monitor.learn`, on a drift that unlabelled events cannot show: some of class a become c."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 import driftcr
 from driftcr.river import ClassRatioDetector
-from tests.support.streams import START, USUAL, alarms, draw, estimates
+from tests.support.streams import START, USUAL, alarms, draw, estimates, events, tracker
 
 WINDOW, LAG = 400, 4
 MIXES = {"calm": USUAL, "jump": [0.3, 0.2, 0.5]}
@@ -162,13 +163,13 @@ def test_row_numbers_count_rejected_rows_too(reference, rng):
 
 def test_the_river_detector_learns_on_a_time_clock(reference, rng):
     X, y = traffic(rng, 15)
-    events = [dict(zip(reference.schema.inputs, row, strict=True)) for row in X.tolist()]
+    dicts = [dict(zip(reference.schema.inputs, row, strict=True)) for row in X.tolist()]
     times = [datetime.fromtimestamp(START, UTC) + timedelta(seconds=i) for i in range(len(y))]
     detector = ClassRatioDetector(reference, pane="100s", window="400s")
-    for i, event in enumerate(events):
+    for i, event in enumerate(dicts):
         detector.update(event, times[i])
         if i >= WINDOW:
-            detector.learn(events[i - WINDOW], y[i - WINDOW], times[i - WINDOW])
+            detector.learn(dicts[i - WINDOW], y[i - WINDOW], times[i - WINDOW])
     assert detector.estimate.ratios["c"] == pytest.approx(0.31, abs=0.05)
     assert detector.labels.outcomes["learned"] == len(y) - WINDOW
 
@@ -184,3 +185,15 @@ def test_the_river_detector_learns_on_a_time_clock(reference, rng):
 def test_a_bad_call_says_what_is_wrong(reference, arguments, message):
     with pytest.raises(driftcr.InputError, match=message):
         driftcr.Monitor(reference).learn([[0, 0, 0, 0]], *arguments)
+
+
+def test_a_look_at_open_panes_is_corrected_as_if_they_had_closed(reference, rng):
+    X, y = traffic(rng, 12)
+    subject = tracker(reference, learns=True, pane="100s", window="400s", grace="3000s")
+    given = events(reference, X, np.arange(len(y)))
+    subject.add(given)
+    subject.advance()
+    subject.learn(replace(given, labels=y.tolist()), given.times_us)
+    looked = subject.view(include_open=True).segments[0].estimate
+    assert looked.ratios == pytest.approx(estimates(subject.flush())[-1].ratios, abs=1e-4)
+    assert looked.ratios["c"] > 0.25
