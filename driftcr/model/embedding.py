@@ -196,14 +196,16 @@ def _add_runs(sums: Floats, tuned: Floats, checks: Floats32, groups: Ints) -> No
     starts = np.flatnonzero(np.concatenate([[True], groups[1:] != groups[:-1], [True]]))
     lengths = np.diff(starts)
     if lengths.max() <= _SHORT_RUN:
-        firsts, features = starts[:-1], np.concatenate([tuned, checks]).T
-        totals = features[firsts]
-        for step in range(1, lengths.max()):
-            longer = np.flatnonzero(lengths > step)
-            totals[longer] += features[firsts[longer] + step]
-        names = groups[firsts]
+        firsts, names = starts[:-1], groups[starts[:-1]]
         consecutive = names[-1] - names[0] == len(names) - 1
-        sums[slice(names[0], names[-1] + 1) if consecutive else names] += totals
+        rows = slice(names[0], names[-1] + 1) if consecutive else names
+        for columns, block in ((slice(len(tuned)), tuned), (slice(len(tuned), None), checks)):
+            features = np.ascontiguousarray(block.T)
+            totals = features[firsts]
+            for step in range(1, lengths.max()):
+                longer = np.flatnonzero(lengths > step)
+                totals[longer] += features[firsts[longer] + step]
+            sums[rows, columns] += totals
         return
     for first in range(0, len(starts) - 1, _RUNS_PER_PRODUCT):
         edges = starts[first : first + _RUNS_PER_PRODUCT + 1]

@@ -2,11 +2,12 @@
 
 from collections import deque
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from driftcr.data.types import Floats, Ints, State
-from driftcr.stream.panes import add_groups, group, run_starts
+from driftcr.stream.panes import add_groups, group
 from driftcr.stream.segments import Closed
 
 # Windows that would take more than this keep their panes in steps of several.
@@ -15,6 +16,8 @@ _EXACT_BYTES = 200_000_000
 _FEWEST_STEPS = 256
 # Rows that are worth an array of their own.
 _BLOCK_ROWS = 256
+# Changes are added up in tables that fit a core's cache.
+_TABLE_ROWS, _FEWEST_TICKS = 400, 8
 
 
 def step_panes(panes: int, segments: int, width: int) -> int:
@@ -43,45 +46,32 @@ class Windows:
     """
 
     def __init__(self, panes: int, width: int) -> None:
-        self._counts = np.zeros(1, np.int64)
-        self._sums = np.zeros((1, width))
+        self.counts = np.zeros(1, np.int64)
+        self.sums = np.zeros((1, width))
         self._panes = panes
         self._width = width
-        self._stale = False
         self._kept: deque[Closed] = deque()
-
-    @property
-    def counts(self) -> Ints:
-        self._add_up()
-        return self._counts
-
-    @property
-    def sums(self) -> Floats:
-        self._add_up()
-        return self._sums
 
     def push(self, rows: Closed) -> tuple[Ints, Floats]:
         """Slide on to the last of these rows. Returns the window that ends at each of them."""
-        self._add_up()
-        rows = self._keep(rows)
-        windows = self._apply(self._pop(int(rows.panes[-1])), [rows])
+        known = len(self.counts)
+        if (more := int(rows.slots.max()) + 1 - known) > 0:
+            self.counts = np.pad(self.counts, (0, more))
+            self.sums = np.pad(self.sums, ((0, more), (0, 0)))
+        rows = replace(rows, sums=rows.sums.astype(np.float32))
+        self._kept.append(self._in_steps(rows, known))
+        leaving = self._pop(int(rows.panes[-1]))
+        windows = self._apply(Closed.join(leaving) if leaving else rows.take(slice(0)), rows)
         self._tidy()
         return windows
 
-    def skip(self, rows: Closed) -> None:
-        """As `push`, where nobody reads each window: the totals wait until they are asked for."""
-        self._keep(rows)
-        self._stale = True
-        self._pop(int(rows.panes[-1]))
-        self._tidy()
-
     def slide_to(self, pane: int) -> None:
-        if (leaving := self._pop(pane)) and not self._stale:
-            self._apply(leaving, [])
+        for block in self._pop(pane):
+            self._apply(block, block.take(slice(0)))
 
     def preview(self, rows: Closed, pane: int, slots: int) -> tuple[Ints, Floats]:
         """The totals of `slots` slots, were these rows added and the window slid on to `pane`."""
-        counts, sums = np.zeros(slots, np.int64), np.zeros((slots, self._sums.shape[1]))
+        counts, sums = np.zeros(slots, np.int64), np.zeros((slots, self.sums.shape[1]))
         counts[: len(self.counts)], sums[: len(self.sums)] = self.counts, self.sums
         oldest = pane - self._panes + 1
         changes = [(1, rows.take(slice(np.searchsorted(rows.panes, oldest), None)))]
@@ -99,7 +89,7 @@ class Windows:
         """The panes, counts and sums that one segment's window holds, oldest first."""
         own = [block.take(block.slots == index) for block in self._kept]
         if not own:
-            return self._counts[:0], self._counts[:0], self._sums[:0]
+            return self.counts[:0], self.counts[:0], self.sums[:0]
         joined = Closed.join(own)
         return joined.panes, joined.counts, joined.sums
 
@@ -109,8 +99,8 @@ class Windows:
         return {"counts": self.counts.copy(), "sums": self.sums.copy(), "kept": kept}
 
     def restore(self, state: State) -> None:
-        self._counts, self._sums = state["counts"].copy(), state["sums"].copy()
-        blocks, segments = [Closed.from_state(block) for block in state["kept"]], len(self._counts)
+        self.counts, self.sums = state["counts"].copy(), state["sums"].copy()
+        blocks, segments = [Closed.from_state(block) for block in state["kept"]], len(self.counts)
         # Stored in format 1, or for a shorter window.
         allowed = max(window_bytes(self._panes, segments, self._width), _EXACT_BYTES)
         too_fine = sum(map(len, blocks)) * _row_bytes(self._width) > 1.25 * allowed
@@ -121,24 +111,9 @@ class Windows:
                 self._kept.append(self._in_steps(part, segments) if too_fine else part)
                 self._tidy()
 
-    def _keep(self, rows: Closed) -> Closed:
-        known = len(self._counts)
-        if (more := int(rows.slots.max()) + 1 - known) > 0:
-            self._counts = np.pad(self._counts, (0, more))
-            self._sums = np.pad(self._sums, ((0, more), (0, 0)))
-        rows = replace(rows, sums=rows.sums.astype(np.float32))
-        self._kept.append(self._in_steps(rows, known))
-        return rows
-
-    def _add_up(self) -> None:
-        if self._stale:
-            self._counts[:], self._sums[:], self._stale = 0, 0, False
-            for block in self._kept:
-                self._apply([], [block])
-
     def _in_steps(self, rows: Closed, known: int) -> Closed:
         """Dated by their steps, whose length follows the segments seen so far."""
-        if step_panes(self._panes, len(self._counts), self._width) == 1:
+        if step_panes(self._panes, len(self.counts), self._width) == 1:
             return rows
         seen, which = np.unique(
             np.maximum.accumulate(np.maximum(rows.slots + 1, known)), return_inverse=True
@@ -154,7 +129,7 @@ class Windows:
         if not self._kept:
             return
         block = self._kept.pop()
-        stepped = step_panes(self._panes, len(self._counts), self._width) > 1
+        stepped = step_panes(self._panes, len(self.counts), self._width) > 1
         if self._kept and (len(self._kept[-1]) < _BLOCK_ROWS or stepped):
             last = self._kept.pop()
             cut = int(np.searchsorted(last.panes, block.panes[0]))
@@ -166,10 +141,10 @@ class Windows:
         self._kept.append(self._added_up(block) if stepped else block)
 
     def _added_up(self, rows: Closed) -> Closed:
-        first, groups = group(rows.panes, rows.slots, len(self._counts))
+        first, groups = group(rows.panes, rows.slots, len(self.counts))
         exact = add_groups([rows.sums], groups)
         sums = exact.astype(np.float32)
-        np.add.at(self._sums, rows.slots[first], sums - exact)
+        np.add.at(self.sums, rows.slots[first], sums - exact)
         counts = np.bincount(groups, rows.counts).astype(np.int64)
         return replace(rows.take(first), counts=counts, sums=sums)
 
@@ -184,34 +159,42 @@ class Windows:
                 self._kept.appendleft(block.take(slice(cut, None)))
         return leaving
 
-    def _apply(self, leaving: list[Closed], entering: list[Closed]) -> tuple[Ints, Floats]:
-        """Running totals over each slot's changes in time order, read off where a row enters."""
-        times = [block.panes + self._panes for block in leaving] + [b.panes for b in entering]
-        slots = np.concatenate([block.slots for block in leaving + entering])
-        counts = np.concatenate([-b.counts for b in leaving] + [b.counts for b in entering])
-        sums = np.concatenate([-b.sums for b in leaving] + [b.sums for b in entering])
-        order = np.lexsort((np.concatenate(times), slots))
-        slots, starts = slots[order], run_starts(slots[order])
-        ends = np.append(starts[1:], True)
-        counts = _running(counts[order], starts, self._counts[slots[starts]])
-        sums = _running(sums[order].astype(np.float64), starts, self._sums[slots[starts]])
-        self._counts[slots[ends]] = counts[ends]
-        self._sums[slots[ends]] = sums[ends] * (counts[ends] > 0)[:, None]
-        entered = np.argsort(order)[len(order) - sum(map(len, entering)) :]
-        return counts[entered], sums[entered]
+    def _apply(self, leaving: Closed, entering: Closed) -> tuple[Ints, Floats]:
+        """Running totals through the changes in time order, read off where a row enters."""
+        leaving = replace(leaving, panes=leaving.panes + self._panes)
+        ticks = np.union1d(leaving.panes, entering.panes)
+        counts, sums = np.empty(len(entering), np.int64), np.empty(entering.sums.shape)
+        at_once = max(_TABLE_ROWS // len(self.counts), _FEWEST_TICKS)
+        for start in range(0, len(ticks), at_once):
+            some = ticks[start : start + at_once]
+            out, into = (
+                slice(*np.searchsorted(rows.panes, [some[0], some[-1] + 1]))
+                for rows in (leaving, entering)
+            )
+            counts[into], sums[into] = self._run_on(some, leaving.take(out), entering.take(into))
+        return counts, sums
 
-
-def _running(changes: np.ndarray, starts: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """Cumulative sums that begin anew at each of `starts`, from its total. Works in place."""
-    first = np.flatnonzero(starts)
-    changes[first] += totals
-    lengths = np.diff(first, append=len(changes))
-    if len(first) <= lengths.max():
-        for start, length in zip(first.tolist(), lengths.tolist(), strict=True):
-            run = changes[start : start + length]
-            np.cumsum(run, axis=0, out=run)
-    else:
-        for step in range(1, int(lengths.max())):
-            rows = first[lengths > step] + step
-            changes[rows] += changes[rows - 1]
-    return changes
+    def _run_on(self, ticks: Ints, leaving: Closed, entering: Closed) -> tuple[Ints, Floats]:
+        """By a table of each tick's changes to each segment that has any."""
+        indexes = np.union1d(leaving.slots, entering.slots)
+        out, into = (
+            np.searchsorted(ticks, rows.panes) * len(indexes) + np.searchsorted(indexes, rows.slots)
+            for rows in (leaving, entering)
+        )
+        cells = len(ticks) * len(indexes)
+        counts, sums = np.zeros(cells, np.int64), np.zeros((cells, self._width))
+        counts[into], sums[into] = entering.counts, entering.sums
+        np.subtract.at(counts, out, leaving.counts)
+        if np.bincount(out, minlength=1).max() > 1:
+            np.subtract.at(sums, out, leaving.sums)
+        else:
+            sums[out] -= leaving.sums
+        totals = counts.reshape(len(ticks), -1).cumsum(axis=0) + self.counts[indexes]
+        table = sums.reshape(len(ticks), len(indexes), -1)
+        table[0] += self.sums[indexes]
+        # Several times faster than cumsum, which goes down each column in turn.
+        for before, row in pairwise(table):
+            row += before
+        self.counts[indexes] = totals[-1]
+        self.sums[indexes] = table[-1] * (totals[-1] > 0)[:, None]
+        return totals.reshape(-1)[into], sums[into]

@@ -52,15 +52,6 @@ def test_a_long_window_is_short_by_a_step_at_most_whatever_the_batches(closed, m
     assert sum(len(block["panes"]) for block in windows.to_state()["kept"]) <= 10 * 257
 
 
-def test_totals_that_nobody_read_on_the_way_are_the_same(closed):
-    pushed, skipped = Windows(PANES, WIDTH), Windows(PANES, WIDTH)
-    push(pushed, closed, 100)
-    for start in range(0, 5000, 100):
-        skipped.skip(closed.take(closed.panes // 100 == start // 100))
-    assert skipped.counts.tolist() == pushed.counts.tolist()
-    np.testing.assert_allclose(skipped.sums, pushed.sums, atol=1e-9)
-
-
 def test_a_window_stored_pane_by_pane_carries_over_in_steps(closed, monkeypatch):
     before = Windows(PANES, WIDTH)
     push(before, closed.take(closed.panes < 3000), 50)
