@@ -141,7 +141,7 @@ class EventIntake:
         level = status.partitions if self._on_arrival_time else status.caught_up
         caught_up = dict.fromkeys(level, now_us - round(status.confirmed_age_s * 1e6))
         unreadable = status.unreadable if status.up else status.partitions
-        return Reading(now_us, status.partitions, caught_up, unreadable)
+        return Reading(now_us, status.partitions, caught_up, unreadable, status.ended)
 
     def to_hold_back(self, tracker: Tracker) -> Collection[int]:
         return tracker.ahead()

@@ -8,39 +8,28 @@ A file or a backlog has no such measure, so there each partition takes a vote (`
 """
 
 from bisect import bisect_right
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
-from statistics import median_low
 
 import numpy as np
 
 from driftcr.data.types import Ints, State
-from driftcr.stream.options import DAY_US, HOUR_US, MINUTE_US, SECOND_US
+from driftcr.stream.majority import (
+    ARRIVALS_PER_BATCH,
+    NEVER,
+    RETRY_US,
+    WRONG_BY_US,
+    Arrivals,
+    PartitionClock,
+    reach,
+    spread_sample,
+)
+from driftcr.stream.options import DAY_US, MINUTE_US, SECOND_US
 from driftcr.stream.settings import Settings
 
-# Before any time, and still far from overflow.
-NEVER = -(2**62)
-# How wrong a clock may be and still be ordinary. `benchmarks.clocks` tries all these constants.
-WRONG_BY_US = 10 * MINUTE_US
-
-# The majority that a leap needs: in a sparse stream, for a long leap, and in a busy stream.
-_FEWEST_VOTES, _LONG_LEAP_VOTES, _MOST_VOTES = 8, 128, 1024
-# With this majority behind it, a clock has followed the wrong events, and waits for the others.
-_STALL_VOTES = 16
-# A partition's pace is read from its time at every 16th of its last 1,024 events.
-_MARK_EVERY, _MARKS = 16, 64
-_BLOCK_EVENTS = 4096
-
-# The arrivals that are remembered, the most that one batch adds, and the fewest that can overrule
-# the wall clock.
-_ARRIVALS, _ARRIVALS_PER_BATCH, _FEWEST_ARRIVALS = 256, 16, 48
-# So they span half a minute or more, which no one producer's batch does.
-_ARRIVALS_PER_SECOND = 8
-# A producer retries within about this long, once its broker is back.
-_RETRY_US = 5 * SECOND_US
+__all__ = ["NEVER", "Reading", "Watermark", "reach", "spread_sample"]
 
 
 @dataclass(frozen=True)
@@ -52,193 +41,8 @@ class Reading:
     # When each of these was last known to be read to its end.
     caught_up: Mapping[int, int] = field(default_factory=dict)
     unreadable: Collection[int] = ()
-
-
-def spread_sample(times: Ints, most: int) -> Ints:
-    """Evenly spaced events in their order, the last among them."""
-    return times[::-1][:: -(-len(times) // most) or 1][::-1]
-
-
-class PartitionClock:
-    """One partition's time by the order of its events alone, however they are cut into batches.
-
-    It takes a small step at once. A leap is put to the vote: each event beyond a step is for it,
-    and each other event against.
-    """
-
-    def __init__(self, settings: Settings) -> None:
-        self.time = NEVER
-        self.seen = 0
-        # The times of the events that are for a leap, in order of arrival.
-        self.voters: list[int] = []
-        self._step = settings.grace + min(settings.pane, 30 * SECOND_US)
-        self._reach = reach(settings)
-        self._ahead = self._behind = 0
-        self._marks: deque[int] = deque(maxlen=_MARKS)
-
-    def follow(self, times: Ints, ceiling: int | None = None) -> Ints:
-        """Returns the time before each event, and after the last. No leap passes `ceiling`."""
-        blocks = range(0, len(times), _BLOCK_EVENTS)
-        before = [self._follow(times[at:][:_BLOCK_EVENTS], ceiling) for at in blocks]
-        return np.concatenate([*before, np.array([self.time])])
-
-    @property
-    def furthest(self) -> int:
-        """The time if no more events came: the last voters count as far as they hang together."""
-        if not self.voters:
-            return self.time
-        times, time = sorted(self.voters), self.time
-        if time == NEVER or self._ahead >= _FEWEST_VOTES:
-            time = max(time, median_low(times))
-        gaps = [later - earlier for earlier, later in pairwise(times)]
-        stride = max(self._reach, 3 * median_low(gaps) if len(gaps) > 1 else 0)
-        for voter in times:
-            time = voter if time < voter <= time + stride else time
-        return time
-
-    def finish(self) -> None:
-        self.time, self.voters, self._ahead = self.furthest, [], 0
-
-    def to_state(self) -> State:
-        return {
-            "time": self.time,
-            "seen": self.seen,
-            "voters": list(self.voters),
-            "ahead": self._ahead,
-            "behind": self._behind,
-            "marks": list(self._marks),
-        }
-
-    def restore(self, state: State) -> None:
-        self.time, self.seen, self.voters = state["time"], state["seen"], list(state["voters"])
-        self._ahead, self._behind = state["ahead"], state["behind"]
-        self._marks.extend(state["marks"])
-
-    def _follow(self, times: Ints, ceiling: int | None) -> Ints:
-        clock = np.maximum.accumulate(np.concatenate([[self.time], times]))
-        if self._ahead or self._behind or (np.abs(times - clock[:-1]) > self._step).any():
-            return self._follow_in_turn(times.tolist(), ceiling)
-        self._marks.extend(clock[:-1][-self.seen % _MARK_EVERY :: _MARK_EVERY][-_MARKS:].tolist())
-        self.time, self.seen = int(clock[-1]), self.seen + len(times)
-        return clock[:-1]
-
-    def _follow_in_turn(self, times: list[int], ceiling: int | None) -> Ints:
-        before = []
-        for time in times:
-            before.append(self.time)
-            # A long vote would look like a fast pace.
-            if self.seen % _MARK_EVERY == 0 and self.time != NEVER and self._ahead < _MARK_EVERY:
-                self._marks.append(self.time)
-            self.seen += 1
-            if ceiling is None or time <= max(ceiling, self.time + self._step):
-                self._vote(time)
-        del self.voters[: -2 * _MOST_VOTES]
-        return np.array(before, np.int64)
-
-    def _vote(self, time: int) -> None:
-        lead = time - self.time
-        # Events from long ago, such as a backfill's or a stopped clock's, have no say.
-        if lead < -HOUR_US:
-            return
-        if lead < -self._step:
-            self._behind = min(self._behind + 1, 2 * _STALL_VOTES)
-        elif self._behind:
-            self._behind -= 1
-        if lead > self._step:
-            self.voters.append(time)
-            self._ahead += 1
-            if self._ahead % _FEWEST_VOTES == 0:
-                self._count_votes()
-            return
-        if lead > 0 and self._behind < _STALL_VOTES:
-            self.time = time
-        if self._ahead:
-            self._ahead -= 1
-            if not self._ahead:
-                self.voters.clear()
-
-    def _count_votes(self) -> None:
-        """Leap to a low voter, since too early a time only delays, and take the rest again."""
-        voters = [time for time in self.voters[-2 * _MOST_VOTES :] if time > self.time]
-        ordered = sorted(voters)
-        target = ordered[len(ordered) // 8]
-        if self._ahead < self._votes_needed(target, ordered):
-            return
-        last = max(at for at, time in enumerate(voters) if target - self._step <= time <= target)
-        self.time, self.voters, self._ahead, self._behind = target, [], 0, 0
-        for time in voters[last + 1 :]:
-            self._vote(time)
-
-    def _votes_needed(self, target: int, ordered: list[int]) -> float:
-        """Twice the events that the leap skips at the usual pace, so no one batch can carry it."""
-        if len(self._marks) > 3:
-            gaps = [later - earlier for earlier, later in pairwise(self._marks)]
-            # Less the longest, which may be a night.
-            gap = (sum(gaps) - max(gaps)) / ((len(gaps) - 1) * _MARK_EVERY)
-        else:
-            gap = median_low([later - earlier for earlier, later in pairwise(ordered)] or [0])
-        gap = max(gap, 1)
-        if self.time == NEVER:
-            # No pane can close within the first step, so this wait costs nothing.
-            return min(self._step / gap, _LONG_LEAP_VOTES)
-        enough = min(max(2 * self._step / gap, _LONG_LEAP_VOTES), _MOST_VOTES)
-        return min(2 * (target - self.time) / gap, enough)
-
-
-class Arrivals:
-    """How far ahead of the wall clock most events are dated, of those read as they arrive."""
-
-    def __init__(self, settings: Settings) -> None:
-        # None until it is known. It is 0 for a stream that keeps to the wall clock.
-        self.offset: int | None = None
-        # Whether it holds still: the stream is on time, or always as late, or in local time.
-        self.steady = False
-        self._punctual = settings.grace + 2 * SECOND_US
-        # (the event's time less the wall clock, the wall clock)
-        self._sample: deque[tuple[int, int]] = deque(maxlen=_ARRIVALS)
-        self._waiting: list[int] = []
-
-    @property
-    def on_time(self) -> bool:
-        return self.offset is not None and 0 <= self.offset <= self._punctual
-
-    def add(self, offsets: list[int], now_us: int) -> None:
-        self._waiting += offsets
-        every = 1
-        if len(self._sample) == _ARRIVALS:
-            if not (seconds := min(abs(now_us - self._sample[-1][1]) // SECOND_US, 8)):
-                return
-            every = max(len(self._waiting) // (seconds * _ARRIVALS_PER_SECOND), 1)
-        self._sample.extend((offset, now_us) for offset in self._waiting[::every])
-        self._waiting = []
-        self._judge()
-
-    def to_state(self) -> list[tuple[int, int]]:
-        return list(self._sample)
-
-    def restore(self, state: list[list[int]]) -> None:
-        self._sample.extend((offset, time) for offset, time in state)
-        self._judge()
-
-    def _judge(self) -> None:
-        if not (ordered := sorted(offset for offset, _ in self._sample)):
-            return
-        count = len(ordered)
-        median = ordered[count // 2]
-        # A few batches of slow clocks do not make a punctual stream a late one.
-        if self.on_time and median < 0:
-            median = min(ordered[2 * count // 3], 0)
-        near = bisect_right(ordered, median + _RETRY_US) - bisect_right(ordered, median - _RETRY_US)
-        lasted = self._sample[-1][1] - self._sample[0][1] >= 4 * _RETRY_US
-        still = lasted and 2 * near > count >= _ARRIVALS_PER_BATCH
-        if abs(median) > self._punctual and count < _FEWEST_ARRIVALS and not still:
-            self.offset = None
-        elif -self._punctual <= median <= WRONG_BY_US:
-            # No event comes from the future, so here even a tenth outweigh the rest.
-            self.offset = max(ordered[count // 10], 0)
-        else:
-            self.offset = median
-        self.steady = self.on_time or still
+    # This run will read no more, so there is no waiting for producers.
+    ended: bool = False
 
 
 class Watermark:
@@ -259,6 +63,7 @@ class Watermark:
         # (from when on the wall clock, the stream's time), for each time that entered a new pane.
         self._passed: list[tuple[int, int]] = []
         self._steady_until = NEVER
+        self._outage_until = NEVER
         self._backlog_only = True
         # By partition: wall-clock times, and how far the last `advance` could have gone for it.
         # `_caught_up_at` is the last `_level_at` that came after the partition's hold had ended.
@@ -349,12 +154,14 @@ class Watermark:
     def _time_arrivals(self, partition: int, times: Ints, now_us: int) -> None:
         self._heard_at[partition], grace = now_us, self._settings.grace
         if self._arrivals.steady:
-            self._steady_until = now_us + self._patience + _RETRY_US
+            self._steady_until = now_us + self._patience + RETRY_US
         caught_up_at = self._caught_up_at.get(partition, NEVER)
-        read_live = now_us - caught_up_at <= self._patience + 2 * _RETRY_US
+        read_live = now_us - caught_up_at <= self._patience + 2 * RETRY_US
         if read_live and self._held_until.get(partition, NEVER) <= now_us:
             self._backlog_only = False
-            offsets = spread_sample(times, _ARRIVALS_PER_BATCH) - now_us
+        # What can be read during an outage is no fair sample of the clocks.
+        if read_live and self._outage_until <= now_us:
+            offsets = spread_sample(times, ARRIVALS_PER_BATCH) - now_us
             # Neither a backfill nor any number of wild dates unsettles a stream that is on time.
             if self._arrivals.on_time:
                 furthest = max(self._clocks[partition].time - now_us, 0) + WRONG_BY_US
@@ -366,15 +173,24 @@ class Watermark:
 
     def _note(self, reading: Reading) -> None:
         now_us, self.partitions = reading.now_us, reading.partitions
-        if self._arrivals.steady and not self._bounds:
+        if reading.ended:
+            self._held_until = {}
+        elif self._arrivals.steady and not self._bounds:
             # An outage may have ended just before this start.
-            self._held_until = dict.fromkeys(self.partitions, now_us + _RETRY_US)
+            self._held_until = dict.fromkeys(self.partitions, now_us + RETRY_US)
         # Producers could not write either, and what they kept is about to come. After a moment's
         # trouble the grace covers that, so a shaky connection does not hold panes for good.
         for partition in reading.unreadable:
-            outage = now_us - self._level_at.get(partition, NEVER)
-            hold = min(2 * outage - self._settings.grace, max(self._patience, _RETRY_US))
+            outage = now_us - self._level_at.setdefault(partition, now_us)
+            # One that began before this start may be longer than it looks.
+            begun = partition not in self._caught_up_at and self._arrivals.steady
+            hold = max(2 * outage - self._settings.grace, 2 * RETRY_US * begun)
+            hold = min(hold, max(self._patience, RETRY_US))
             self._held_until[partition] = max(self._held_until.get(partition, NEVER), now_us + hold)
+        if reading.unreadable:
+            self._outage_until = max(self._held_until.values())
+        if self._outage_until > now_us and not self._steady(now_us):
+            self._arrivals = Arrivals(self._settings)
         self._level_at.update(reading.caught_up)
         for partition, time in reading.caught_up.items():
             self._heard_at.setdefault(partition, time)
@@ -394,7 +210,7 @@ class Watermark:
             self._passed.pop()
         if not self._passed or reached > self._passed[-1][1]:
             # What waited in the source while nobody was reading has had its time.
-            since = now_us - (self._patience + _RETRY_US) * (steady and self._backlog_only)
+            since = now_us - (self._patience + RETRY_US) * (steady and self._backlog_only)
             self._passed.append((max([since, *(at for at, _ in self._passed[-1:])]), reached))
         self._backlog_only = True
         return present
@@ -437,8 +253,3 @@ class Watermark:
             present = min(present, caught_up_at + (self._arrivals.offset or 0))
         at = bisect_right(self._passed, (caught_up_at - self._patience, -NEVER))
         return min(self._passed[at - 1][1], present - self._settings.grace) if at else NEVER
-
-
-def reach(settings: Settings) -> int:
-    """How far ahead of the stream an event may be, and still be kept for its pane."""
-    return max(settings.window, HOUR_US) + settings.grace + settings.pane

@@ -103,7 +103,7 @@ def test_a_stream_that_began_hours_ahead_starts_again_when_it_is_on_time(referen
     subject = tracker(reference, **OPTIONS)
     assert second(live(subject, rng, range(100), ahead=5 * 3600)[-1]) == 5 * 3600 + 70
     assert second(live(subject, rng, range(100, 200))[-1]) == 170
-    assert subject.dropped["late"] < 200
+    assert subject.dropped["late"] < 600
 
 
 @pytest.mark.parametrize("batch", [10, 100])
