@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,9 @@ from driftcr.stream.view import NO_SEGMENT, OVERFLOW, WHOLE_STREAM, Alarm
 
 # An alarm comes when its pane closes, so events wait in memory: a sample of each pane, in bounds.
 _PER_PANE, _MOST_EVENTS, _MOST_NUMBERS, _MOST_BATCHES = 2_000, 50_000, 2_000_000, 2_000
-# The newest events among which examples are chosen. A class of 1% has twenty among them.
+# Examples come from the fewest newest panes that should hold this many for each one wanted: older
+# events are from before the change. A misfit is taken to show in one event in twenty.
+_CHOICE, _MISFIT_SHARE = 4, 0.05
 _CANDIDATES = 2_000
 # These bound what the history keeps of an alarm.
 _MOST_EXAMPLES, _LONGEST_ID = 100, 200
@@ -78,11 +81,12 @@ class Examples:
         candidates = self._candidates(alarm, tracker)
         if not candidates or tracker.reference is not self._reference:
             return []
-        rows = Rows(
-            np.array([batch.rows.values[row] for batch, row in candidates]),
-            np.array([batch.rows.missing[row] for batch, row in candidates]),
-        )
-        scores = _scores(alarm, tracker, rows)
+        features = []
+        for _, together in groupby(candidates, key=lambda pair: id(pair[0])):
+            batches, rows = zip(*together, strict=True)
+            some, each = batches[0].rows.take(np.array(rows)), np.arange(len(rows))
+            features.append(tracker.reference.embedding.sum_groups(some, each, len(rows)))
+        scores = _scores(alarm, tracker, np.concatenate(features))
         best = np.argsort(-scores, kind="stable")
         # Typical, not extreme: spread over all that come near the best.
         near = (scores[best[: self._count]].min() + np.median(scores)) / 2
@@ -101,7 +105,7 @@ class Examples:
         return kept
 
     def _candidates(self, alarm: Alarm, tracker: Tracker) -> list[tuple[_Batch, int]]:
-        """The segment's newest events in the alarm's window."""
+        """The segment's newest events, within the alarm's window."""
         last, found = tracker.settings.pane_ending(alarm.time), []
         followed = {view.name for view in tracker.view().segments}
         for batch in reversed(self._batches):
@@ -113,13 +117,15 @@ class Examples:
                 if alarm.segment in (WHOLE_STREAM, segment):
                     found.append((int(ages[row]), batch, row))
         found.sort(key=lambda entry: entry[0])
-        return [(batch, row) for _, batch, row in found[:_CANDIDATES]]
+        move = _MISFIT_SHARE if alarm.class_name is None else abs(alarm.estimate - alarm.baseline)
+        enough = min(round(_CHOICE * self._count / max(move, 1e-6)), len(found))
+        newest = [(batch, row) for age, batch, row in found if age <= found[enough - 1][0]]
+        return newest[:_CANDIDATES]
 
 
-def _scores(alarm: Alarm, tracker: Tracker, rows: Rows) -> Floats:
-    reference, count = tracker.reference, len(rows)
+def _scores(alarm: Alarm, tracker: Tracker, features: Floats) -> Floats:
+    reference, count = tracker.reference, len(features)
     solver, blocks = reference.solver, reference.embedding.blocks
-    features = reference.embedding.sum_groups(rows, np.arange(count), count)
     usual = tracker.baseline_in(alarm.segment, tracker.settings.pane_ending(alarm.time))
     mix = np.array([usual[name] for name in reference.classes]) if usual else solver.shares
     if alarm.class_name is None:
