@@ -12,8 +12,9 @@ from driftcr.model.solver import Solver
 from driftcr.model.tolerance import Tolerance
 
 _QUARTERS = 4
-# In standard errors. Rows that only chance has put in order must not seem to drift.
-_SURELY = 2
+# In standard errors. Rows that only chance has put in order should seldom seem to drift,
+# but a drift that is missed costs more.
+_SURELY = 1.5
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,9 @@ class Stretches:
         """The solver, knowing how the mix and the fields varied between these stretches."""
         # By chance, a drift is a chi-square over its degrees of freedom and the rows, less 1.
         spread = np.sqrt(2 / solver.checks.freedom(solver.shares)) / self.counts.sum(axis=1).mean()
-        drift = self.drifts.mean() - _SURELY * spread / np.sqrt(len(self.drifts))
-        moments = replace(solver.moments, drift=max(float(drift), 0.0))
+        drift = float(self.drifts.mean())
+        beyond_chance = drift > _SURELY * spread / np.sqrt(len(self.drifts))
+        moments = replace(solver.moments, drift=drift if beyond_chance else 0.0)
         return replace(solver, moments=moments, moves=self.shares.var(axis=0))
 
 

@@ -70,7 +70,7 @@ class Network:
 class KernelRidge:
     """A kernel machine: sums of 1 / (1 + distance²) to `centres` that the folds share.
 
-    `sharpness` is the weight of each column in the distance. Only references of format 1 have one.
+    `sharpness` is the weight of each column in the distance.
     """
 
     centres: Floats32

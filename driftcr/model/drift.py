@@ -16,6 +16,7 @@ the best for benchmarks/streams.py, on all four cuts of its streams.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,7 +38,7 @@ _HIDDEN_ODDS, _HIDDEN_DRIFT = 0.1, 5.0
 _MODEL_WEIGHT, _BACKTEST_WEIGHT = 0.4, 0.5
 # Where fields drift, so does their meaning: by these parts of the move, and of the deviation of an
 # event's class, as far as the fields leave the class open.
-_MEANING_OF_MOVE, _MEANING_OF_CLASS = 0.35, 0.1
+_MEANING_OF_MOVE, _MEANING_OF_CLASS = 0.4, 0.12
 # An interval reaches this part of the way towards a reading that was put down to drift.
 _TOWARDS_READING = 0.15
 
@@ -65,6 +66,14 @@ class Backtest:
         return np.asarray(np.square(self.estimate - self.truth).mean(axis=0))
 
 
+class Strayed(NamedTuple):
+    """Windows' drift (G,), the part that is beyond chance, and the share (G, 1) of strangers."""
+
+    drift: Floats
+    sure_drift: Floats
+    strangers: Floats
+
+
 @dataclass(frozen=True)
 class DriftModel:
     """What is usual for the traffic of an ordered reference.
@@ -85,11 +94,10 @@ class DriftModel:
         return _SLIGHT_DRIFT / (_SLIGHT_DRIFT + self.usual)
 
     def estimate(
-        self, read: MixReading, by_chance: Shares, drift: Floats, strangers: Floats, *, shrink: bool
+        self, read: MixReading, by_chance: Shares, strayed: Strayed, *, shrink: bool
     ) -> Shares:
-        """For windows with this `drift` (G,), and this share (G, 1) of unfamiliar events."""
         # Where fields always drift, unfamiliar events are no sign of a new class.
-        strangers = strangers * self.steadiness
+        drift, strangers = strayed.drift, strayed.strangers * self.steadiness
         errors, move = self._error_variance(read, drift), read.free - self.shares
         ratios, gain, variance = read.shares, np.ones_like(errors), errors
         if shrink:
@@ -101,7 +109,8 @@ class DriftModel:
         # Nothing says how a first drift of steady traffic will act, so all of it may be error.
         if_steady = gain * (drift[:, None] * read.per_event + read.wander)
         lasting = _MODEL_WEIGHT * variance + self.steadiness * if_steady
-        lasting += (1 - self.steadiness) * self._if_drifting(ratios, variance)
+        drifting = self.usual + strayed.sure_drift[:, None]
+        lasting += drifting / (drifting + _SLIGHT_DRIFT) * self._if_drifting(ratios, variance)
         gap = _TOWARDS_READING * (read.shares - ratios)
         below, above = (
             np.sqrt(gain * side**2 + Z_95**2 * lasting) + np.maximum(towards, 0) + strangers

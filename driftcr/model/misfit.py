@@ -48,6 +48,11 @@ class Misfit(NamedTuple):
         return np.maximum(self.misfit - 1, 0) * self.sampling
 
     @property
+    def sure_drift(self) -> Floats:
+        """The part of `drift` that chance cannot give."""
+        return np.asarray(np.maximum(self.misfit - self.chance, 0) * self.sampling)
+
+    @property
     def proven(self) -> Bools:
         return self.misfit > np.maximum(self.chance, _LEAST_MISFIT)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from driftcr.data.types import Bools, Floats, Ints
-from driftcr.model.drift import Backtest, DriftModel
+from driftcr.model.drift import Backtest, DriftModel, Strayed
 from driftcr.model.embedding import Embedding
 from driftcr.model.estimate import Estimate
 from driftcr.model.figures import FigureModel, Figures, Hindsight
@@ -187,8 +187,8 @@ class Solver:
         read = self.moments.read(counts, means)
         found = share_intervals(read, self.moments.cautious_rows)
         if model := self._drift_model:
-            drift = np.full(len(counts), model.usual)
-            found = model.estimate(read, found, drift, np.zeros(1), shrink=self.moments.weighted)
+            usual = Strayed(np.full(len(counts), model.usual), np.zeros(1), np.zeros(1))
+            found = model.estimate(read, found, usual, shrink=self.moments.weighted)
         lower, upper = bounds(*found, self.alike)
         return (upper - lower) / 2
 
@@ -226,9 +226,10 @@ class Solver:
         misfit = self.checks.examine(checked, read.shares, counts, self._dense)
         ratios, below, above = by_chance = share_intervals(read, self.moments.cautious_rows)
         if model := self._drift_model:
+            strayed = Strayed(misfit.drift, misfit.sure_drift, misfit.strangers)
             # The paper's methods keep the paper's estimate.
             ratios, below, above = model.estimate(
-                read, by_chance, misfit.drift, misfit.strangers, shrink=self.moments.weighted
+                read, by_chance, strayed, shrink=self.moments.weighted
             )
         else:
             # Events that have strayed some number of standard errors where the misfit sees it are

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftcr.data.types import Floats, Floats32, Ints
+from driftcr.fitting.learn.kernel_ridge import learn_kernel_ridge
 from driftcr.fitting.learn.linear import learn_linear
 from driftcr.fitting.learn.network import learn_network
 from driftcr.fitting.learn.task import Task, balanced_sample
@@ -16,8 +17,10 @@ from driftcr.fitting.wander import wander_directions
 from driftcr.model.classifier import Learned, Posteriors, Scorer, scaled, softmax, with_ones
 
 # Without the trees, the error of benchmarks/accuracy.py is 2% higher; without the network, 5%.
+# The kernel ridge gains nothing there, and 3% on the streams, so only rows in time order get one.
 _LEARNERS: dict[str, Callable[[Task, np.random.Generator], Scorer]] = {
     "linear": learn_linear,
+    "kernel_ridge": learn_kernel_ridge,
     "trees": learn_trees,
     "network": learn_network,
 }
@@ -56,7 +59,8 @@ def learn_block(
     task = Task(with_ones(values[rows].T), labels[rows], folds[rows], classes, int(folds.max()) + 1)
     scorers = {}
     for kind, learn in _LEARNERS.items():
-        scorers[kind] = learn(task, rng)
+        if kind != "kernel_ridge" or blocks.any():
+            scorers[kind] = learn(task, rng)
         on_progress(len(scorers) / (len(_LEARNERS) + 1))
     tilts = next(tilts for most_classes, tilts in _TILTS if classes <= most_classes)
     return Learned((stack(task.judged, scorers, tilts), *_steady_view(task, blocks[rows], rng)))
