@@ -62,7 +62,7 @@ def _now() -> list[Panel]:
         ).no_value("not armed"),
         state(
             "Estimate",
-            "Not trusted when misfit widens the intervals by more than the tolerance.",
+            "Not trusted when drift or rejected events put the shares in doubt.",
             f"min(driftcr_estimate_trusted{SEGMENT})",
             TRUST,
         ).no_value("none yet"),

@@ -103,7 +103,7 @@ EVERY_SEGMENT: list[Metric[SegmentView]] = [
            lambda s: s.estimate.misfit if s.estimate else None),
     Metric("unknown_ratio", "Share of the window's events that resemble no known class.",
            lambda s: s.estimate.unknown if s.estimate else None),
-    Metric("estimate_trusted", "0 when misfit widens the intervals by more than the tolerance.",
+    Metric("estimate_trusted", "0 when drift or rejected events put the shares in doubt.",
            lambda s: s.estimate.trusted if s.estimate else None),
     Metric("window_events", "Events in the window.",
            lambda s: s.window_events),
