@@ -147,7 +147,7 @@ def _trend(spell: Spell, share: Share) -> str:
 
 def _so_far(scene: Scene, trend: str) -> str:
     if scene.stale and not scene.snapshot.health.catching_up:
-        return f"{trend} Too few events have come since to know more."
+        return f"{trend} Few or no events have come since."
     return trend
 
 
