@@ -168,10 +168,6 @@ class Solver:
             self.shares, self.moves, self.moments.drift, self.explained, self.backtest
         )
 
-    def residuals(self, counts: Ints | Floats, sums: Floats) -> Floats:
-        """What no mix explains (G, R). It is linear in the windows' means, and 0 on average."""
-        return self.checks.residuals(self._means(counts, sums)[1])
-
     @property
     def residual_variance(self) -> Floats:
         """The variance (K, R) of one event's residuals, by its class."""

@@ -58,6 +58,24 @@ def test_many_classes():
     assert np.abs(values(estimate.ratios) - np.bincount(live, minlength=26) / 5000).mean() < 0.003
 
 
+@pytest.mark.parametrize("ordered", [False, True])
+def test_one_set_of_weights_does_as_well_for_very_many_classes(ordered, monkeypatch):
+    rng = np.random.default_rng(0)
+    centres, labels = rng.standard_normal((40, 10)), np.arange(2000) % 40
+    reference = driftcr.fit(
+        centres[labels] + rng.standard_normal((2000, 10)), 10 + labels, ordered=ordered
+    )
+    live = rng.choice(40, 5000, p=rng.dirichlet(np.full(40, 0.3)))
+    sketch = reference.sketch(centres[live] + rng.standard_normal((5000, 10)))
+    quick = reference.estimate(sketch)
+    monkeypatch.setattr("driftcr.model.mix._MANY_CLASSES", 40)
+    truth = np.bincount(live, minlength=40) / 5000
+    errors = [np.abs(values(e.ratios) - truth).mean() for e in (quick, reference.estimate(sketch))]
+    assert errors[0] != errors[1]
+    assert errors[0] < min(1.25 * errors[1], 0.005)
+    assert covers(quick, truth).mean() >= 0.9
+
+
 def test_intervals_hold_over_fresh_references():
     """At 20,000 events nearly all the error is the reference's own."""
     held = {200: [], 20_000: []}
