@@ -19,8 +19,8 @@ from driftcr.model.figures import FigureModel
 from driftcr.model.solver import Solver
 
 _CALIBRATION_NUMBERS, _CALIBRATION_STEPS = 200_000, 60
-# Precisions of normal priors. A pair of prediction and class has few rows, so it is held tightest.
-_SHARPNESS_PRIOR, _PAIR_PRIOR, _LOOSE_PRIOR = 4.0, 1.0, 0.1
+# Precisions of normal priors, centred on leaving the posteriors as they are.
+_SHARPNESS_PRIOR, _LOOSE_PRIOR = 4.0, 0.1
 # The largest amounts count as the next one, so that no single row sets a class's mean.
 _CAPPED_ROWS = 3
 # Predictions look learned by heart if they make this part of our own errors or less, surely.
@@ -120,7 +120,7 @@ def fit_figures(solver: Solver, rows: Rows, tuned: Floats32, labels: Ints) -> Fi
     classes = len(solver.classes)
     offset = solver.posterior(np.zeros(tuned.shape[1]))
     weights = (solver.posterior(np.eye(tuned.shape[1])) - offset).T
-    untouched = Calibration(1.0, np.zeros((1, classes)), np.zeros((2, classes)))
+    untouched = Calibration(1.0, np.zeros(classes), np.zeros((2, classes)))
     unit = None
     if rows.amounts is not None:
         sizes = np.sort(np.abs(rows.amounts[np.nan_to_num(rows.amounts) != 0]))
@@ -128,8 +128,10 @@ def fit_figures(solver: Solver, rows: Rows, tuned: Floats32, labels: Ints) -> Fi
         if len(sizes) > _CAPPED_ROWS:
             cap = sizes[-_CAPPED_ROWS - 1]
             rows = replace(rows, amounts=np.clip(rows.amounts, -cap, cap))
-    attribution = Attribution(solver.shares, weights, offset, untouched, None, unit)
-    attribution = _calibrated(attribution, rows, tuned, labels)
+    attribution = Attribution(
+        solver.shares, weights, offset, untouched, rows.predictions is not None, unit
+    )
+    attribution = replace(attribution, calibration=_calibration(attribution, rows, tuned, labels))
     sums = np.zeros((classes, attribution.width))
     for start in range(0, len(labels), BLOCK_EVENTS):
         block = slice(start, start + BLOCK_EVENTS)
@@ -138,50 +140,31 @@ def fit_figures(solver: Solver, rows: Rows, tuned: Floats32, labels: Ints) -> Fi
     return FigureModel(attribution, sums / np.bincount(labels)[:, None], solver.moments.rows)
 
 
-def _calibrated(attribution: Attribution, rows: Rows, tuned: Floats32, labels: Ints) -> Attribution:
+def _calibration(
+    attribution: Attribution, rows: Rows, tuned: Floats32, labels: Ints
+) -> Calibration:
+    """A logistic regression, on a sample that is weighted back to the reference's mix."""
+    from scipy.optimize import minimize
+
     classes = len(attribution.shares)
     order = np.random.default_rng(0).permutation(len(labels))
     some = order[balanced_sample(labels[order], max(_CALIBRATION_NUMBERS // classes, 50 * classes))]
-    rows, labels = rows.take(some), labels[some]
-    logs, sizes = attribution.log_posteriors(tuned[some].astype(float)), attribution.sizes(rows)
+    labels, every = labels[some], np.arange(len(some))
+    logs = attribution.log_posteriors(tuned[some].astype(np.float64))
+    sizes = attribution.sizes(rows)[some]
     weights = (attribution.shares * len(labels) / np.bincount(labels))[labels]
-    plain = _calibration(logs, np.zeros_like(labels), 1, sizes, labels, weights)
-    if rows.predictions is None:
-        return replace(attribution, plain=plain)
-    known = (rows.predictions >= 0) & (rows.predictions < classes)
-    cases = rows.predictions[known]
-    informed = _calibration(
-        logs[known], cases, classes, sizes[known], labels[known], weights[known]
-    )
-    return replace(attribution, plain=plain, informed=informed)
-
-
-def _calibration(
-    logs: Floats, cases: Ints, count: int, sizes: Floats, labels: Ints, weights: Floats
-) -> Calibration:
-    """Logistic regression, for `count` cases. One bonus is shared by all predicted classes."""
-    from scipy.optimize import minimize
-
-    classes, every = logs.shape[1], np.arange(len(labels))
-    own = np.eye(count, classes) * (count > 1)
-    places = (cases[:, None] * classes + np.arange(classes)).ravel()
-    priors = np.repeat(
-        [_SHARPNESS_PRIOR, _LOOSE_PRIOR, _PAIR_PRIOR], [1, 1 + 3 * classes, count * classes]
-    )
+    priors = np.repeat([_SHARPNESS_PRIOR, _LOOSE_PRIOR], [1, 3 * classes])
 
     def model(theta: Floats) -> Calibration:
-        slopes, biases, pairs = np.split(theta[2:], [2 * classes, 3 * classes])
-        table = biases + pairs.reshape(count, classes) + theta[1] * own
-        return Calibration(1 + float(theta[0]), table, slopes.reshape(2, classes))
+        rest = theta[1:].reshape(3, classes)
+        return Calibration(1 + float(theta[0]), rest[0], rest[1:])
 
     def loss(theta: Floats) -> tuple[float, Floats]:
-        errors = model(theta).chances(logs, cases, sizes)
+        errors = model(theta).chances(logs, sizes)
         value = priors @ theta**2 / 2 - weights @ np.log(errors[every, labels])
         errors[every, labels] -= 1
         errors *= weights[:, None]
-        pairs = np.bincount(places, errors.ravel(), count * classes)
-        shared = [(errors * logs).sum(), pairs @ own.ravel()]
-        slope = np.concatenate([shared, (sizes.T @ errors).ravel(), errors.sum(axis=0), pairs])
+        slope = np.r_[(errors * logs).sum(), errors.sum(axis=0), (sizes.T @ errors).ravel()]
         return float(value), slope + priors * theta
 
     steps = {"maxiter": _CALIBRATION_STEPS}

@@ -10,7 +10,7 @@ from driftcr.data.types import Floats, Ints
 from driftcr.labels.blend import USUAL_LAG, fading_sums
 from driftcr.labels.series import Evidence
 from driftcr.model.figures import FigureModel, Hindsight
-from driftcr.model.performance import TINY, cells, hits, log_odds, odds_variance
+from driftcr.model.performance import SIGNS, TINY, cells, hits, log_odds, odds_variance
 
 # In labelled periods. On the real streams, any half-life from 2 to 20 has the same error.
 _HALF_LIFE, _ERRORS_HALF_LIFE, _PERIODS = 4.0, 16.0, 60
@@ -18,18 +18,31 @@ _HALF_LIFE, _ERRORS_HALF_LIFE, _PERIODS = 4.0, 16.0, 60
 _PRIOR_LABELS = 2.0
 # The periods of labels at which their errors count as much as the reference's doubts.
 _EVEN_PERIODS = 2.0
+# Labelled events must have a column this often, against all events, to say anything of it.
+_WITH_COLUMN = 0.7
 
 
 def learn_hindsight(model: FigureModel, evidence: Evidence, block: slice, lag: int) -> Hindsight:
     """For one window that comes `lag` periods after the evidence, whose readings have `block`."""
-    past = _Past(model, evidence.take(slice(-_PERIODS - lag, None)), block, lag)
+    evidence = evidence.take(slice(-_PERIODS - lag, None))
     found = Hindsight.none(1, evidence.classes)
-    if model.attribution.informed is not None:
-        found.shifts[0, 0], found.variances[0, 0] = past.odds()
-    if model.attribution.unit is not None:
-        found.shifts[0, 1:], found.variances[0, 1] = past.lifts()
-    found.trust[:] = len(evidence) / (len(evidence) + _EVEN_PERIODS)
-    found.known[:] = past.known_share()
+    for which, presence in enumerate(("covered", "present")):
+        if (part := model.attribution.parts.get(presence)) is None:
+            continue
+        # Labels that are whole events may have been exported without the column.
+        of_all = evidence.reading[:, block][:, part].sum(axis=1)
+        of_labelled = evidence.sums[:, :, block][:, :, part].sum(axis=(1, 2)) / evidence.labelled
+        usable = (of_labelled > _WITH_COLUMN * of_all) & (of_all * evidence.events > 0.5)
+        if not usable.any():
+            continue
+        past = _Past(model, evidence.take(usable), block, lag)
+        if presence == "covered":
+            found.shifts[0, 0], found.variances[0, 0] = past.odds()
+        else:
+            found.shifts[0, 1:], found.variances[0, 1] = past.lifts()
+        found.trust[0, which] = usable.sum() / (usable.sum() + _EVEN_PERIODS)
+    counts = fading_sums(evidence.counts, _HALF_LIFE)[-1]
+    found.known[:] = 1 - counts[-1] / counts.sum()
     return found
 
 
@@ -50,21 +63,15 @@ class _Past:
         # How many periods had their labels when each was estimated.
         self._then: Ints = np.searchsorted(evidence.periods, evidence.periods - lag, side="right")
 
-    def known_share(self) -> float:
-        counts = self._pooled(self._evidence.counts / self._evidence.labelled[:, None])[-1]
-        return float(1 - counts[-1] / counts.sum())
-
     def odds(self) -> tuple[Floats, Floats]:
         """The shift (K,) of the log odds ratios, and its variance."""
         table, k = self._model.confusion(self._means), self._evidence.classes
         covered = np.maximum(table.covered, TINY)
         true = np.clip(self._true("covered") / covered, 0, 1)
         own = np.einsum("tkk->tk", self._labelled["predicted"][:, :k])
-        found = cells(self._true("hit", own) / covered, true, table.predicted, 1)
         said = cells(hits(true, table.predicted, table.odds(self._mix)), true, table.predicted)
-        # Cells that are 0 on average must not gain from being clipped, so pool before that.
-        found[0] = self._true("hit", own) / covered
-        found[1:] = said[1:] + (found[0] - said[0]) * np.array([-1, -1, 1])[:, None, None]
+        # Not clipped before it is pooled, or a cell that is 0 on average would gain by it.
+        found = said + (self._true("hit", own) / covered - said[0]) * SIGNS[:, None, None]
         found, said = found * table.covered, said * table.covered
         pooled = [
             np.maximum(self._pooled(t.swapaxes(0, 1)), 0).swapaxes(0, 1) for t in (found, said)

@@ -11,7 +11,7 @@ import numpy as np
 
 from driftcr.data.extras import NO_PREDICTION
 from driftcr.data.rows import Rows
-from driftcr.data.types import Floats, Ints
+from driftcr.data.types import Floats
 
 # Of each class's share: keeps the logarithm of a posterior that was clipped at 0 within reason.
 _FLOOR = 0.02
@@ -24,15 +24,15 @@ _UNLIKELY = 0.025
 
 @dataclass(frozen=True)
 class Calibration:
-    """logits = `sharpness` * log posterior + `biases`[the event's case] + its sizes @ `slopes`."""
+    """logits = `sharpness` * log posterior + `biases` + the amount's sizes @ `slopes`."""
 
     sharpness: float
     biases: Floats
     slopes: Floats
 
-    def chances(self, logs: Floats, cases: Ints, sizes: Floats) -> Floats:
+    def chances(self, logs: Floats, sizes: Floats) -> Floats:
         """(events, K), from log posteriors of that shape."""
-        odds = self.sharpness * logs + self.biases[cases] + sizes @ self.slopes
+        odds = self.sharpness * logs + self.biases + sizes @ self.slopes
         odds = np.exp(np.maximum(odds - odds.max(axis=1, keepdims=True), -30))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
@@ -41,22 +41,22 @@ class Calibration:
 class Attribution:
     """`weights` (K, T) and `offset` make posteriors of the tuned features, at the mix `shares`.
 
-    `informed` calibrates them where a class was predicted, and `plain` for all other events.
-    `unit` is a usual amount. Each of those two is None if its column is not read.
+    The chances take no notice of the prediction, so a new or broken classifier gets no credit for
+    what the old one knew. `unit` is a usual amount, or None if no amount is read.
     """
 
     shares: Floats
     weights: Floats
     offset: Floats
-    plain: Calibration
-    informed: Calibration | None
+    calibration: Calibration
+    predicts: bool
     unit: float | None
 
     @cached_property
     def parts(self) -> dict[str, slice]:
         """Where each feature lies in the block: K numbers, one for each class."""
         names = ["chance"]
-        if self.informed is not None:
+        if self.predicts:
             names += ["covered", "predicted", "hit"]
         if self.unit is not None:
             names += ["gain", "loss", "square", "swing", "present"]
@@ -73,14 +73,9 @@ class Attribution:
 
     def features(self, tuned: Floats, rows: Rows) -> Floats:
         """(events, width), from the events' `tuned` features (events, T)."""
-        logs, sizes = self.log_posteriors(tuned), self.sizes(rows)
-        chances = self.plain.chances(logs, np.zeros(len(rows), np.int64), sizes)
-        parts = []
-        if self.informed is not None and rows.predictions is not None:
+        chances, parts = self.calibration.chances(self.log_posteriors(tuned), self.sizes(rows)), []
+        if rows.predictions is not None:
             said = rows.predictions[:, None] == np.arange(len(self.shares))
-            known = said.any(axis=1)
-            cases = rows.predictions[known]
-            chances[known] = self.informed.chances(logs[known], cases, sizes[known])
             covered = (rows.predictions != NO_PREDICTION)[:, None]
             parts += [chances * covered, said, chances * said]
         if self.unit is not None:

@@ -21,8 +21,8 @@ class Hindsight(NamedTuple):
     """What late labels add, for G windows.
 
     `shifts` (G, 3, K) add to the log odds ratios, and to the log means of gains and of losses.
-    `variances` (G, 2, K) are those of the odds and the means, and count by `trust` (G, 1), from 0
-    to 1. `known` (G, 1) is the share of events whose class the reference has.
+    `variances` (G, 2, K) are those of the odds and the means, and count by `trust` (G, 2, 1),
+    from 0 to 1. `known` (G, 1) is the share of events whose class the reference has.
     """
 
     shifts: Floats
@@ -33,7 +33,7 @@ class Hindsight(NamedTuple):
     @classmethod
     def none(cls, windows: int, classes: int) -> "Hindsight":
         shifts, variances = np.zeros((windows, 3, classes)), np.zeros((windows, 2, classes))
-        return cls(shifts, variances, np.zeros((windows, 1)), np.ones((windows, 1)))
+        return cls(shifts, variances, np.zeros((windows, 2, 1)), np.ones((windows, 1)))
 
     def put(self, windows: list[int], lesson: "Hindsight", staleness: float) -> None:
         """Give some windows the hindsight of one. `staleness` nears 1 once labels stop."""
@@ -44,7 +44,8 @@ class Hindsight(NamedTuple):
     def variance(self, which: int, unaided: Floats) -> Floats:
         """Once labels stop, what they taught is as much in doubt as it is large."""
         stale = np.maximum(unaided + self.shifts[:, which] ** 2, self.variances[:, which])
-        return np.asarray(self.trust * self.variances[:, which] + (1 - self.trust) * stale)
+        trust = self.trust[:, which]
+        return np.asarray(trust * self.variances[:, which] + (1 - trust) * stale)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class FigureModel:
         drifting = (drift / (drift + _HALF_DRIFT))[:, None]
         ranges: dict[str, Range] = {}
         predicted = amounted = None
-        if self.attribution.informed is not None:
+        if self.attribution.predicts:
             table = self.confusion(means)
             predicted = events * table.covered[:, 0]
             true = Range(

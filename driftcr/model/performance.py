@@ -3,11 +3,12 @@
 Each class has a table of two by two: is it the class, and was it predicted? One margin is the
 estimated share, and the other was counted. That leaves one number, the odds ratio:
 
-    odds = soft odds of the window * true odds / soft odds of the reference's classes at this mix
+    log odds = true + slope * (soft of the window - soft)
 
-The last two mend what a change of mix does to the chances, so the result is right under a pure
-change of mix. Where the mix stays, they cancel, and it is right if the fields move and their
-meaning holds. The cost grows with the classes, not with their pairs.
+where true and soft are the log odds that the reference's classes have at the window's mix, by their
+labels and by their chances. Under a pure change of mix the bracket is 0, and the result is exact.
+The slope is true / soft, so predictions that no longer follow the fields are taken for guesses.
+The cost grows with the classes, not with their pairs.
 """
 
 from collections.abc import Mapping
@@ -21,7 +22,11 @@ from driftcr.model.mix import Z_95
 Parts = Mapping[str, Floats]
 TINY = 1e-9
 _MOST_LOG_ODDS = 30
-_SIGNS = np.array([1, -1, -1, 1])
+# Where the fields say little of the predictions, the slope would only magnify noise. On the real
+# streams, a limit of 2 to 5 has the same error, and one of 1 has 2% more.
+_STEEPEST, _WEAK = 3.0, 0.1
+# How each cell moves with the true positives, while the margins hold.
+SIGNS = np.array([1, -1, -1, 1])
 
 
 class Range(NamedTuple):
@@ -38,7 +43,7 @@ def cells(hit: Floats, true: Floats, predicted: Floats, total: Floats | float = 
 
 
 def log_odds(table: Floats) -> Floats:
-    return np.asarray(np.tensordot(_SIGNS, np.log(table), 1))
+    return np.asarray(np.tensordot(SIGNS, np.log(table), 1))
 
 
 def odds_variance(counts: Floats) -> Floats:
@@ -87,10 +92,11 @@ class Confusion:
         # Half a row in each cell, so that one which the reference never filled says nothing.
         halves = 0.5 / np.stack([self._rows, self._rows.sum() - self._rows])[:, None]
         true, soft = (
-            table + np.repeat(halves * (table[::2] + table[1::2]), 2, axis=0) + TINY**2
+            log_odds(table + np.repeat(halves * (table[::2] + table[1::2]), 2, axis=0) + TINY**2)
             for table in (true, soft)
         )
-        return log_odds(_soft_table(self._window) + TINY**2) + log_odds(true) - log_odds(soft)
+        slope = np.clip((true * soft + _WEAK) / (soft**2 + _WEAK), 1, _STEEPEST)
+        return np.asarray(true + slope * (log_odds(_soft_table(self._window) + TINY**2) - soft))
 
     @property
     def reference_variance(self) -> Floats:

@@ -86,6 +86,16 @@ def test_a_classifier_that_breaks_is_seen_and_moves_no_share(reference):
     assert ends(estimate, "precision") == [0, 0, 1]
 
 
+@pytest.mark.parametrize("fault", ["shuffled", "inverted"])
+def test_a_new_classifier_gets_no_credit_for_the_old_one(reference, fault):
+    frame, labels = traffic(20_000, 0.1, seed=2)
+    said = frame["said"].to_numpy()
+    frame["said"] = said[::-1] if fault == "shuffled" else np.where(said == "fine", "fraud", "fine")
+    estimate, true = reference.estimate(frame), truth(frame, labels)
+    for name in FIGURES:
+        assert ends(estimate, name)[1] == pytest.approx(true[name], abs=0.04)
+
+
 def test_without_the_options_there_are_counts_and_nothing_more(reference):
     frame, labels = traffic(10_000, 0.1)
     plain = driftcr.fit(frame, labels, ignore=["said"])
@@ -191,6 +201,16 @@ def test_late_labels_show_a_loss_that_the_fields_hide(reference, labelled):
         )
     unaided, aided = np.mean(errors[12:], axis=0)
     assert (aided < 0.6 * unaided).all()
+
+
+def test_labels_without_the_prediction_leave_its_figures_alone(reference):
+    monitor = driftcr.Monitor(reference, pane=2000, window=2000)
+    for at in range(8):
+        frame, labels = traffic(2000, 0.4, seed=at + 1)
+        (aided,) = (u for u in monitor.update(frame) if isinstance(u, driftcr.Estimate))
+        monitor.learn(frame.drop(columns="said"), labels, 2000 * at + np.arange(2000))
+    assert aided.ratios != reference.estimate(frame).ratios
+    assert aided.precision == pytest.approx(reference.estimate(frame).precision, abs=0.015)
 
 
 def test_many_classes():
