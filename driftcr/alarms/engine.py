@@ -21,9 +21,9 @@ from driftcr.stream.view import Alarm, SegmentView
 
 # A warm-up goes on until it has this many events in a segment, or if it would end in a silence.
 _FEWEST_EVENTS = 200
-# Reviews in the span of the history, for traffic that swings. Half as many lose 3 points of
-# incidents on real streams. Traffic that holds still gets the square root of it.
-_REVIEWS = 48
+# Reviews in the span of the history, for a recent baseline on traffic that swings. Twice as many
+# catch no more on real streams. Other traffic gets the square root of it.
+_REVIEWS = 24
 
 Names = Sequence[str | None]
 
@@ -263,7 +263,8 @@ class AlarmEngine(BySegment):
     def _schedule(self, segments: Ints, age: int) -> None:
         """Reviews fall on multiples of a power of two, so that many segments share one."""
         normal = self.normal
-        swings = normal.excess[segments, -1, normal.plain].any(axis=1) | self.alarmed[segments]
+        swings = normal.excess[segments, -1, normal.plain].any(axis=1)
+        swings = swings & (self._settings.baseline == "recent") | self.alarmed[segments]
         panes = normal.history.span(segments, age) / np.where(swings, _REVIEWS, _REVIEWS**0.5)
         every = 1 << np.ceil(
             np.log2(np.maximum(panes, max(self._settings.window_panes / 2, 4)))

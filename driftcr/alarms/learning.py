@@ -18,8 +18,8 @@ _SIGNIFICANT = 2.7
 _FEW_BLOCKS = 6
 # Where nothing is measured, a doubling of length adds this much of what the last one added.
 _GROWTH_KEPT = 0.6
-# Runs of blocks that `steadying` leaves out in turn. Single blocks are too like their neighbours.
-_FOLDS = 8
+# Runs of blocks that `steadying` leaves out in turn. Half as many lose 3% of the incidents.
+_FOLDS = 16
 
 _MEDIAN_SQUARE = 0.455  # Of a standard normal variable.
 

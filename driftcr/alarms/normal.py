@@ -281,7 +281,7 @@ class Normal(BySegment):
         self.steadying[segments] = self.steady_level[segments] = 0
         window = self.window_events[segments]
         plain = self.excess_at(segments, window, self.plain)
-        if not (swings := (plain > 0).any(axis=1) & self.watched[segments, -1]).any():
+        if not (swings := (plain > 1).any(axis=1) & self.watched[segments, -1]).any():
             return
         segments, shares, counted = segments[swings], moves[swings][..., self.plain], counts[swings]
         usual = self._usual_residuals(segments[:, None], counted, moves[swings])

@@ -27,13 +27,13 @@ _MISFIT_BUDGET = 0.05
 _BRIEF = 0.25
 # What bursts add to the skew, for each unit of a block's excess. Runs of one class give 1.5 and
 # real swings nothing; this keeps bursts of mean 100 within the budget.
-_BURST_SKEW = 0.5
+_BURST_SKEW = 1.0
 # An alarm clears when every stretch is back within this share of its margin.
 _CLEAR_WITHIN = 0.4
 # A change of a residual that is never worth a page, in deviations of one event.
 _NEGLIGIBLE = 0.1
 # The worst of a hundred real residuals swings this many times as far as their spread suggests.
-_RESIDUAL_TAILS = 2.0
+_RESIDUAL_TAILS = 3.0
 
 _NORMAL = NormalDist()
 _95_PERCENT, _NINE_IN_TEN = _NORMAL.inv_cdf(0.975), _NORMAL.inv_cdf(0.9)
@@ -163,10 +163,12 @@ class ShiftRule(AlarmRule):
         return np.asarray(bias.max(axis=1))
 
     def _scores(self, segments: Ints, chances: Floats) -> Floats:
-        """Where swings outweigh sampling, a step's stretches all say the same, and count as one."""
+        """Where swings outweigh sampling, neighbouring tests say the same, and count as one."""
         normal = self._normal
         excess = normal.excess_at(segments, normal.window_events[segments], normal.plain)
-        looks = np.clip(_LOOKS**2 / (1 + excess.min(axis=1)), 1, _LOOKS)
+        looks = (2 * _LOOKS / (1 + excess.min(axis=1))).clip(
+            2 / self._settings.window_panes, _LOOKS
+        )
         return _score((1 - _MISFIT_BUDGET) * chances / (2 * normal.classes * looks))
 
     def _parts(self, segments: Ints) -> list[slice]:
@@ -242,7 +244,9 @@ class MisfitRule(AlarmRule):
             return None
         kept = np.isin(steps.segments[pairs[0]], steps.segments[pairs[0][stirred]])
         pairs, scores = (pairs[0][kept], pairs[1][kept]), scores[kept]
-        limits = _range(normal, steps.segments, stretches, pairs, scores, _RESIDUAL_TAILS)
+        limits = _range(normal, steps.segments, stretches, pairs, scores)
+        # Features that already differ from the reference's must move by as much again.
+        limits += np.abs(normal.level[steps.segments[pairs[0]], normal.residuals])
         strength = np.zeros(tested.shape)
         strength[pairs] = ((sizes[kept] - _NEGLIGIBLE) / limits).max(axis=1)
         worst = strength.max(axis=1, keepdims=True)
@@ -351,7 +355,6 @@ def _range(
     stretches: Stretches,
     pairs: tuple[Ints, ...],
     scores: Floats,
-    tails: float,
 ) -> Floats:
     """How far the residuals (pairs, R) of these stretches may lie with the features unchanged."""
     directions, owners = normal.directions, segments[pairs[0]]
@@ -359,7 +362,9 @@ def _range(
     moved = stretches.means(_channels(normal.plain), pairs)
     mix = (normal.shares[owners] + moved).clip(1e-9, 1)
     variance = mix @ directions.class_variance / mix.sum(axis=1, keepdims=True)
-    variance *= 1 + tails**2 * _excess(normal, segments, stretches, normal.residuals, pairs)
+    variance *= 1 + _RESIDUAL_TAILS**2 * _excess(
+        normal, segments, stretches, normal.residuals, pairs
+    )
     chance = scores * np.sqrt(variance * (1 / counts + normal.inverse[owners, -1:]))
     odd_events = (scores**2 - 1) / 6 * directions.reach / counts
     # Each class has a steady residual of its own, so a new mix has a new one.
@@ -372,6 +377,6 @@ def _range(
 def _bias(normal: Normal, segments: Ints, stretches: Stretches, pairs: tuple[Ints, ...]) -> Floats:
     """How far changed features may have moved the shares, from the first suspicion of a change."""
     sizes = np.abs(stretches.means(_channels(normal.residuals), pairs))
-    usual = _range(normal, segments, stretches, pairs, np.full(len(sizes), OUTLIER), 1.0)
+    usual = _range(normal, segments, stretches, pairs, np.full(len(sizes), OUTLIER))
     bias = ((sizes - usual) * normal.directions.stake).max(axis=1, initial=0)
     return np.asarray(bias * normal.watched[segments[pairs[0]], -1])

@@ -28,7 +28,7 @@ _ROWS = [
     (lead * 10**power, lead * 10 ** (power - 1)) for power in range(2, 8) for lead in (1, 2, 5)
 ]
 # A window worth trying holds this many events, and the history from 12 to 500 of it.
-_FEWEST_EVENTS, _FEWEST_WINDOWS, _MOST_WINDOWS = 80, 12, 500
+_FEWEST_EVENTS, _FEWEST_WINDOWS, _MOST_WINDOWS = 50, 12, 500
 _WINDOWS_TRIED = 4
 # False-alarm budgets, in windows. The first is that of the first round.
 _BUDGETS = (100, 20, 1000)
@@ -222,8 +222,7 @@ class Tuner:
         )
         stretches = ((rows.panes + 1) * settings.pane - 1) // self.stretch
         paged, watched = (np.isin(self._numbers, stretches[which]) for which in (on, armed))
-        # An alarm trails its cause, so the stretch after a far one is not held against it.
-        calm = self._calm & watched & ~np.roll(self._far, 1)
+        calm = self._calm & watched
         far = self._far & watched
         return Trial(
             options,
