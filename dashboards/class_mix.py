@@ -22,6 +22,7 @@ from dashboards.panels import (
 
 MONITOR = '{monitor="$monitor"}'
 SEGMENT = '{monitor="$monitor", segment=~"$segment"}'
+LIMIT = '{monitor="$monitor", class=~"$class"}'
 CLASS = '{monitor="$monitor", segment=~"$segment", class=~"$class"}'
 EVERY_SEGMENT = '{monitor="$monitor", class=~"$class"}'
 ALARM = (("quiet", "green"), ("firing", "red"))
@@ -91,13 +92,14 @@ def _now() -> list[Panel]:
 def _shares() -> Panel:
     panel = banded(
         "$class",
-        "The class's estimated share of the window, its 95% interval, and the baseline.",
+        "The class's estimated share of the window, its 95% interval, baseline and limits.",
         "percentunit",
         {
             "upper": f"max(driftcr_class_ratio_upper{CLASS})",
             "lower": f"max(driftcr_class_ratio_lower{CLASS})",
             "baseline": f"max(driftcr_baseline_ratio{CLASS})",
             "estimate": f"max(driftcr_class_ratio{CLASS})",
+            "{{limit}}": f"max by (limit) (driftcr_limit_ratio{LIMIT})",
         },
     )
     dashed = {"custom.lineStyle": {"fill": "dash", "dash": [6, 6]}}
@@ -108,6 +110,7 @@ def _shares() -> Panel:
 def _alarms() -> list[Panel]:
     lanes = {
         "shift of {{class}}": f"max by (class) (driftcr_shift_alarm{CLASS})",
+        "limit {{limit}}": f"max by (limit) (driftcr_limit_alarm{CLASS})",
         "misfit": f"max(driftcr_misfit_alarm{SEGMENT})",
     }
     description = "When each alarm was firing. A gap is a warm-up, or a daemon that was down."
@@ -165,7 +168,8 @@ def _fields() -> list[Panel]:
 
 def _segments() -> list[Panel]:
     change = f"abs(driftcr_class_ratio{EVERY_SEGMENT} - driftcr_baseline_ratio{EVERY_SEGMENT})"
-    firing = f"max by (segment) (driftcr_shift_alarm{MONITOR} or driftcr_misfit_alarm{MONITOR})"
+    alarms = " or ".join(f"driftcr_{kind}_alarm{MONITOR}" for kind in ("shift", "limit", "misfit"))
+    firing = f"max by (segment) ({alarms})"
     return [
         ranking(
             "Segments by change",
@@ -177,7 +181,7 @@ def _segments() -> list[Panel]:
         ),
         graph(
             "Segments in alarm",
-            "How many segments have a shift or misfit alarm, the whole stream included.",
+            "How many segments have an alarm of any kind, the whole stream included.",
             "short",
             {"segments": f"sum({firing})"},
         )

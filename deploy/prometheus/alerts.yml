@@ -40,6 +40,29 @@ groups:
             {{ or $labels.page (printf "http://%s/" $labels.instance) }}?monitor={{ urlquery $labels.monitor }}&segment={{ urlquery $labels.segment }}
           runbook_url: docs/runbook.md#driftcrratioshift
 
+      - alert: DriftcrLimit
+        expr: |
+          driftcr_limit_alarm == 1
+            unless on (job, instance, monitor) driftcr_catching_up == 1
+            unless on (job, instance, monitor) (
+              time() - driftcr_last_event_timestamp_seconds > 900
+                unless driftcr_last_event_timestamp_seconds
+                  - driftcr_last_event_timestamp_seconds offset 1h <= 7200
+            )
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: A class's share is past its limit.
+          description: >-
+            {{ $series := printf "{job=%q,instance=%q,monitor=%q,segment=%q,class=%q}" $labels.job $labels.instance $labels.monitor $labels.segment $labels.class -}}
+            Segment {{ printf "%q" $labels.segment }} of monitor {{ printf "%q" $labels.monitor }}
+            is past the limit {{ printf "%q" $labels.limit }}
+            {{- range print "100 * driftcr_class_ratio" $series | query }}, at {{ printf "%.3g%%" .Value }}{{ end }}.
+          page_url: >-
+            {{ or $labels.page (printf "http://%s/" $labels.instance) }}?monitor={{ urlquery $labels.monitor }}&segment={{ urlquery $labels.segment }}
+          runbook_url: docs/runbook.md#driftcrlimit
+
       - alert: DriftcrMisfit
         expr: |
           driftcr_misfit_alarm == 1

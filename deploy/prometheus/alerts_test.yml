@@ -35,6 +35,23 @@ tests:
         eval_time: 7m
         exp_samples: [{value: 1}]
 
+  - name: a limit pages with its share
+    interval: 1m
+    input_series:
+      - {series: 'driftcr_limit_alarm{job="driftcr", instance="a", monitor="pay", segment="eu", class="fraud", limit="fraud>0.05"}', values: 0 0 1 1}
+      - {series: 'driftcr_class_ratio{job="driftcr", instance="a", monitor="pay", segment="eu", class="fraud"}', values: 0.08x3}
+    alert_rule_test:
+      - {alertname: DriftcrLimit, eval_time: 1m}
+      - alertname: DriftcrLimit
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: driftcr, instance: a, monitor: pay, segment: eu, class: fraud, limit: fraud>0.05}
+            exp_annotations:
+              summary: A class's share is past its limit.
+              description: Segment "eu" of monitor "pay" is past the limit "fraud>0.05", at 8%.
+              page_url: http://a/?monitor=pay&segment=eu
+              runbook_url: docs/runbook.md#driftcrlimit
+
   - name: names with quotes stay text, and an untrusted estimate says so
     interval: 1m
     input_series:

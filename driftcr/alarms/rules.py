@@ -101,7 +101,7 @@ class ShiftRule(AlarmRule):
         if not (chosen := firing | np.isin(steps.segments, steps.segments[stirred])).any():
             return None
         segments, stretches = steps.segments[chosen], evidence.stretches.take(chosen)
-        usual, scores, counts = usual[chosen], scores[chosen], stretches.counts
+        usual, scores, counts = usual[chosen], scores[:, chosen], stretches.counts
         moved = np.stack([stretches.means(_channels(part)) for part in self._parts(segments)])
         band, deviation, margin = self._margins(segments, stretches, usual, moved, scores)
         enough = (counts >= self._settings.min_events)[..., None]
@@ -163,12 +163,15 @@ class ShiftRule(AlarmRule):
         return np.asarray(bias.max(axis=1))
 
     def _scores(self, segments: Ints, chances: Floats) -> Floats:
-        """Where swings outweigh sampling, neighbouring tests say the same, and count as one."""
+        """For the plain reading and the steadied (2, steps).
+
+        Where swings outweigh sampling, neighbouring tests say the same, and count as one: a step's
+        for the plain reading, which bursts give long tails, and half a window's for the steadied.
+        """
         normal = self._normal
         excess = normal.excess_at(segments, normal.window_events[segments], normal.plain)
-        looks = (2 * _LOOKS / (1 + excess.min(axis=1))).clip(
-            2 / self._settings.window_panes, _LOOKS
-        )
+        fewest = np.array([[1], [min(2 / self._settings.window_panes, 1)]])
+        looks = (2 * _LOOKS / (1 + excess.min(axis=1))).clip(fewest, _LOOKS)
         return _score((1 - _MISFIT_BUDGET) * chances / (2 * normal.classes * looks))
 
     def _parts(self, segments: Ints) -> list[slice]:
@@ -181,7 +184,7 @@ class ShiftRule(AlarmRule):
     ) -> Bools:
         """A cheap test that every step that can fire passes: most steps end here."""
         variance = self._normal.directions.readout.event_variance(usual)
-        floor = (_CLEAR_WITHIN + 1) / 2 * scores[:, None, None] * np.sqrt(variance)
+        floor = (_CLEAR_WITHIN + 1) / 2 * scores[1, :, None, None] * np.sqrt(variance)
         root = np.sqrt(stretches.counts * (stretches.counts >= self._settings.min_events))
         band, stirred = self._settings.tolerance.width(usual), np.zeros(len(segments), bool)
         for part in self._parts(segments):
@@ -214,7 +217,7 @@ class ShiftRule(AlarmRule):
         lean = np.sign(moved) * (1 / counts - inverse) * sampling / deviation**2
         bursts = np.stack([normal.excess[segments, :1, part] for part in parts])
         tail = (lean * (directions.skew(mix) + _BURST_SKEW * bursts * (1 - 2 * mix))).clip(0)
-        score = scores[:, None, None]
+        score = scores[: len(moved), :, None, None]
         return band + slack, deviation, score * deviation + (score**2 - 1) / 6 * tail
 
 

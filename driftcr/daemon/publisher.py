@@ -147,6 +147,7 @@ def _without_estimate(segment: SegmentView) -> SegmentView:
         estimate=None,
         shift_alarms={name: True for name, firing in segment.shift_alarms.items() if firing},
         misfit_alarm=segment.misfit_alarm or None,
+        limit_alarms={text: True for text, firing in segment.limit_alarms.items() if firing},
         detectable={},
     )
 

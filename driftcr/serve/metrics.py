@@ -20,6 +20,7 @@ from prometheus_client.registry import Collector
 from driftcr.labels.live_audit import LabelsView, SegmentAudit
 from driftcr.model.estimate import Estimate
 from driftcr.serve.snapshot import LabelHealth, Snapshot
+from driftcr.stream.settings import Limit
 from driftcr.stream.view import SegmentView
 
 T = TypeVar("T")
@@ -99,6 +100,9 @@ EVERY_SEGMENT: list[Metric[SegmentView]] = [
            lambda s: s.shift_alarms, by="class"),
     Metric("misfit_alarm", "1 while events fit the reference much worse than they used to.",
            lambda s: s.misfit_alarm),
+    Metric("limit_alarm", "1 while the share is past a stated limit.",
+           lambda s: {(Limit.parse(text).class_name, text): on
+                      for text, on in s.limit_alarms.items()}, by="class limit"),
     Metric("misfit", "Residual over what sampling alone would give; about 1 when all is well.",
            lambda s: s.estimate.misfit if s.estimate else None),
     Metric("unknown_ratio", "Share of the window's events that resemble no known class.",
@@ -126,6 +130,9 @@ MONITOR: list[Metric[Snapshot]] = [
     Metric("shift_onset_ratio", "The share among the newest events when the alarm fired.",
            lambda m: {(a.segment, a.class_name or ""): a.estimate
                       for a in m.stream.firing if a.kind == "shift"}, by="segment class"),
+    Metric("limit_ratio", "The share at which a limit stands.",
+           lambda m: {(each.class_name, str(each)): each.share for each in m.settings.limits},
+           by="class limit"),
     Metric("events_total", "Events counted.",
            lambda m: m.stream.events),
     Metric("events_rejected_total", "Events not counted.",

@@ -73,6 +73,7 @@ def segment(name=WHOLE_STREAM, ratios=USUAL, usual=USUAL, **changes):
     view = SegmentView(
         name=name,
         window_events=5000,
+        limit_alarms={"fraud>0.5": False},
         estimate=estimate(ratios, segment=name),
         baseline=usual,
         warming_up=False,
@@ -103,7 +104,7 @@ def snapshot(*segments, name="payments", timed=True, events=1_234_567, **health)
     reference = SimpleNamespace(classes=classes, method="auto", fingerprint="0123456789abcdef")
     firing = tuple(alarm for view in segments for alarm in _firing(view))
     stream = StreamView(segments, events, {}, {"amount": 0.0, "country": 0.125}, None, firing)
-    settings = Settings.resolve(timed=timed)
+    settings = Settings.resolve(timed=timed, limit="fraud>0.5")
     return Snapshot(name, reference, settings, stream, replace(_HEALTH, **health))
 
 
