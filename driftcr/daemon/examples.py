@@ -63,7 +63,7 @@ class Examples:
             _Batch(
                 events.rows.take(np.array(kept)),
                 panes[kept],
-                [(events.segments and events.segments[row]) or NO_SEGMENT for row in kept],
+                [(events.segments[row] if events.segments else None) or NO_SEGMENT for row in kept],
                 [events.ids[row] if events.ids else None for row in kept],
                 f"partition {chunk.partition}, offset" if self._kafka else where,
                 np.asarray(chunk.places)[events.kept[kept]],

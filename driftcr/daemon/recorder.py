@@ -129,6 +129,9 @@ def _newest(
     if cut:
         part = int(counts[cut:].sum()), sums[cut:].sum(axis=0)
         shares = tracker.solve_part(segment.name, last, *part) or window
+        # On real streams a pane or two can differ and still say little. Then the window stands.
+        if all(shares.lower[c] <= share <= shares.upper[c] for c, share in window.ratios.items()):
+            shares, cut = window, 0
     watched = slice(reference.embedding.blocks["probes"].start, reference.embedding.checked.stop)
     noise = mix @ solver.checks.variances[:, -solver.watched :] + 1 / counts.mean()
     field_cut = last_cut(counts, sums[:, watched] / counts[:, None], noise, settings.min_events)

@@ -34,7 +34,8 @@ class Change:
 
     | kind | the numbers are |
     | missing, unseen | the share of events without the field, or with a value that has no level |
-    | level | the share of `level`. Among many levels only `now - was` is known, and `was` is 0 |
+    | level | the share of `level`. Among many levels `was` is 0, and `now` is the part of events |
+    | | that it has taken over, or -1 if it has become rarer |
     | typical | the middle value; of those that are not `level`, if that is the usual one |
     | beyond | the same, but `now` is only the nearest that it can be |
     | spread | the width of the values' scatter |
@@ -170,6 +171,10 @@ def _levels(
         gains *= np.abs(now - was)[: field.size] > _LEAST_Z * noise[: field.size]
     else:
         gains = _pursue((features - was[:, None]) / noise[:, None], (now - was) / noise)
+        # The size of a loss depends on the share before, which these probes do not tell.
+        gains = np.where(gains < 0, -1, np.minimum(gains, 1))
+        gains[-1] = max(gains[-1], 0)
+        gains *= (gains > 0) | (gains.max() <= 0)
     changes = []
     for at in np.argsort(-gains if gains.max() > 0 else gains)[:2].tolist():
         if abs(gains[at]) > _LEAST_PART * np.abs(gains).max() and gains[at] * gains.max() >= 0:

@@ -168,14 +168,13 @@ def field_change(change: Change) -> str:
     was, now = (text.replace("1e+02", "100") for text in (was, now))
     before = f" (was {was})" if change.was >= 0.001 else ""
     old, new = _about(change.was, change.now)
-    level, gain = quoted(change.level), "gained" if change.now > 0 else "lost"
+    level = quoted(change.level)
+    gain = f"taken over {change.now:.0%} of events" if change.now > 0 else "become rarer"
     where = "" if change.level is None else f"where not {change.level}, "
     return {
         "missing": f"now missing in {now}{before}",
         "unseen": f"{now} are values never seen{before}",
-        "level": f"{level} was {was} of values, now {now}"
-        if change.was
-        else f"{level} has {gain} {abs(change.now):.0%} of events",
+        "level": f"{level} was {was} of values, now {now}" if change.was else f"{level} has {gain}",
         "typical": f"{where}was about {old}, now about {new}",
         "beyond": f"{where}was about {old}, now beyond {new}",
         "spread": f"varied by about {old}, now by {new}" if change.now else "no longer varies",

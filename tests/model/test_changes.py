@@ -32,6 +32,10 @@ def some(share, value):
     return lambda column: column.mask(np.arange(len(column)) < share * len(column), value)
 
 
+def without_the_commonest(column):
+    return np.resize(column[column != "c0"].to_numpy(), len(column))
+
+
 def changes_of(reference, field, change):
     events, _ = rows(4000, 1)
     events[field] = change(events[field])
@@ -56,6 +60,7 @@ def changes_of(reference, field, change):
         ("country", some(0.12, "XX"), ("unseen", 0, 0.12, None)),
         ("country", lambda c: c.replace("c0", "XX"), ("unseen", 0, 0.25, None)),
         ("country", some(0.3, "c20"), ("level", 0, 0.3, "c20")),
+        ("country", without_the_commonest, ("level", 0, -1, "c0")),
         ("country", some(0.4, None), ("missing", 0, 0.4, None)),
     ],
 )

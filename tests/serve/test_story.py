@@ -167,6 +167,8 @@ def test_a_broken_field_is_told_in_its_units_during_and_after(watch):
     headline, facts = watch.story()
     told = re.fullmatch(r"“amount”: was about (\S+), now about (\S+)\.", headline)
     assert [float(number) for number in told.groups()] == pytest.approx([5, 50], rel=0.2)
+    # The broken field throws the newest events' reading off, which must not lead.
+    assert watch.daemon.history.past().newest["__all__"].length is None
     assert facts["Examples"] == "broken, broken, broken"
     watch.wait(3600)
     assert watch.story()[0] == headline
