@@ -2,6 +2,7 @@
 
 import argparse
 from collections import defaultdict
+from itertools import count, islice
 
 import numpy as np
 
@@ -10,14 +11,17 @@ from tests.support.schedules import READERS, Schedule, play
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--schedules", type=int, default=1000, help="for each reader")
+    parser.add_argument(
+        "--schedules", type=int, default=400, help="a file gets three times as many"
+    )
     parser.add_argument("--verbose", action="store_true", help="list the schedules that fall short")
     options = parser.parse_args()
     print("| Reader | The stream is | Schedules | Lose an event | Extra trail: median, 99%, most |")
     print("|---|---|--:|--:|--:|")
-    for number, reader in enumerate(READERS):
+    seeds = count()
+    for reader in READERS:
         groups = defaultdict(list)
-        for seed in range(number * options.schedules, (number + 1) * options.schedules):
+        for seed in islice(seeds, options.schedules * (3 if reader == "file" else 1)):
             outcome = play(schedule := Schedule.draw(seed), reader)
             groups["hours off" if "hours" in schedule.dating else "on time"].append(outcome)
             if options.verbose and (outcome.lost or outcome.excess_s > 15):
