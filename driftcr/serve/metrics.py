@@ -20,6 +20,7 @@ from prometheus_client.registry import Collector
 from driftcr.labels.live_audit import LabelsView, SegmentAudit
 from driftcr.model.estimate import Estimate
 from driftcr.serve.snapshot import LabelHealth, Snapshot
+from driftcr.serve.wording import spelled
 from driftcr.stream.settings import Limit
 from driftcr.stream.view import SegmentView
 
@@ -43,11 +44,11 @@ class Metric(Generic[T]):
         kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
         family: Family = kind(name, self.meaning)
         for subject, labels in subjects:
-            values = self.read(subject)
+            values, shared = self.read(subject), _encodable(labels)
             for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
                 if value is not None and math.isfinite(value):
-                    own = zip(by, (key,) if isinstance(key, str) else key, strict=True)
-                    family.add_sample(name, _encodable({**labels, **dict(own)}), value)
+                    texts = map(spelled, (key,) if isinstance(key, str) else key)
+                    family.add_sample(name, shared | dict(zip(by, texts, strict=True)), value)
         return family
 
 
@@ -284,8 +285,7 @@ def _label_families(snapshot: Snapshot, monitor: Mapping[str, str]) -> Iterator[
 
 
 def _encodable(labels: Mapping[str, str]) -> dict[str, str]:
-    """Spell out lone surrogates, which UTF-8 cannot hold."""
-    return {key: text.encode(errors="backslashreplace").decode() for key, text in labels.items()}
+    return {key: spelled(text) for key, text in labels.items()}
 
 
 @dataclass(frozen=True)
