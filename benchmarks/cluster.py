@@ -148,24 +148,9 @@ class Trial:
         return self._running.enter_context(Daemon(self._reference, *flags, command=command))
 
 
-def _take_turns(trial: Trial, nodes: tuple[int, ...], how: signal.Signals) -> None:
-    with trial.traffic():
-        for node in nodes:
-            trial.cluster.kill(node, how)
-            time.sleep(_SETTLE_S)
-            trial.cluster.revive(node)
-            trial.wait_in_sync()
-
-
 def _faults(trial: Trial) -> None:
     cluster = trial.cluster
-    _take_turns(trial, (2, 3), signal.SIGKILL)
-    trial.report("Two leaders killed in turn")
-    _take_turns(trial, BROKERS, signal.SIGTERM)
-    trial.report("A rolling restart")
-
-    # After the rolling restart, broker 1 leads partitions and broker 3 does not.
-    with trial.traffic(), cluster.frozen(1):
+    with trial.traffic(), cluster.frozen(3):
         time.sleep(_FROZEN_S)
     trial.wait_in_sync()
     trial.report(f"A leader frozen for {_FROZEN_S} s")
@@ -174,7 +159,7 @@ def _faults(trial: Trial) -> None:
         cluster.kill(1)
         time.sleep(_SETTLE_S)
         trial.restart_daemons()
-    trial.report("The URL's broker dead, and the daemons restarted")
+    trial.report("The URL's broker, a leader, killed; the daemons restarted")
 
     # Broker 1 has missed records of partitions 0 and 1, which now have no leader at all.
     with trial.traffic([2, 3, 4, 5]):
@@ -185,14 +170,22 @@ def _faults(trial: Trial) -> None:
     print(
         f"| Two partitions without a leader | {trial.acknowledged:,} | | "
         + " | | ".join(counts)
-        + " | |"
+        + " | |",
+        flush=True,
     )
 
     cluster.revive(1)
     cluster.wait_for_partitions(trial.topic, lambda found: found[0].leader == found[1].leader == 1)
     with trial.traffic():
         cluster.revive(2)
-    trial.report("An unclean election")
+    trial.report("A second leader killed, and an unclean election")
+
+    with trial.traffic():
+        for node in BROKERS:
+            trial.wait_in_sync()
+            cluster.kill(node, signal.SIGTERM)
+            cluster.revive(node)
+    trial.report("A rolling restart")
 
 
 def _stop_all(trial: Trial) -> float:

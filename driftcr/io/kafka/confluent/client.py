@@ -3,8 +3,9 @@
 import contextlib
 import re
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, InvalidStateError
+from functools import partial
 from itertools import filterfalse
 from operator import itemgetter
 from typing import Any
@@ -13,7 +14,6 @@ import confluent_kafka
 import numpy as np
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -71,9 +71,8 @@ class ConfluentClient:
         self._timeout_s = timeout_s
 
     def admin(self) -> Admin:
-        return _Admin(
-            self._open(admin.AdminClient), self._topic, self._options.group, self._timeout_s
-        )
+        link, open_consumer = self._open(admin.AdminClient), partial(self._open, Consumer)
+        return _Admin(link, open_consumer, self._topic, self._options.group, self._timeout_s)
 
     def reader(self, offsets: Mapping[int, int], epochs: Mapping[int, int]) -> Reader:
         return _Reader(
@@ -99,8 +98,16 @@ class ConfluentClient:
 
 
 class _Admin:
-    def __init__(self, link: Connection, topic: str, group: str, timeout_s: float) -> None:
+    def __init__(
+        self,
+        link: Connection,
+        open_consumer: Callable[[], Connection],
+        topic: str,
+        group: str,
+        timeout_s: float,
+    ) -> None:
         self._link = link
+        self._open_consumer = open_consumer
         self._topic = topic
         self._group = group
         self._timeout_s = timeout_s
@@ -153,10 +160,11 @@ class _Admin:
 
     def commit(self, offsets: Mapping[int, int]) -> None:
         commits = [TopicPartition(self._topic, p, at) for p, at in offsets.items()]
-        request = [ConsumerGroupTopicPartitions(self._group, commits)]
-        with self._link.explained():
-            answer = self._link.api.alter_consumer_group_offsets(request)[self._group]
-            for commit in answer.result(self._timeout_s).topic_partitions:
+        # The admin client's commit never finds a coordinator that has moved, and can abort the
+        # whole process on an assertion when one goes away.
+        link = self._open_consumer()
+        with link.explained(), contextlib.closing(link.api):
+            for commit in link.api.commit(offsets=commits, asynchronous=False):
                 if commit.error:
                     raise ClientError(commit.error.str())
 
