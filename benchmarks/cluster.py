@@ -80,7 +80,11 @@ class Trial:
             ]
             self.counters[name] = self._start(*flags, "--source", sink, "--format", "sketch")
         for process in self.processes:
-            wait_for(lambda process=process: process.get("/readyz")[0] == 200, _PATIENCE_S)
+            process.wait_for_log("Serving on", _PATIENCE_S)
+            wait_for(
+                lambda process=process: time.sleep(1) or process.get("/readyz")[0] == 200,
+                _PATIENCE_S,
+            )
 
     @property
     def processes(self) -> set[Daemon]:
@@ -98,6 +102,8 @@ class Trial:
         for name in self._daemon_flags:
             self.counters[name].stop()
             self._start_daemon(name)
+        for name in self._daemon_flags:
+            self.counters[name].wait_for_log("Serving on", _PATIENCE_S)
 
     def wait_in_sync(self) -> None:
         self.cluster.wait_for_partitions(
