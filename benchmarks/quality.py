@@ -23,6 +23,8 @@ from benchmarks.trials import Trial, ordered_trial
 from driftcr.data.types import Floats, Ints
 
 _LAG, _FOLDS, _STRETCHES, _MIX_ROWS = 4, 3, 32, 10_000
+# Rows are repeated to fill it. Else 3% of a small set is so few that their own luck is 5 points.
+_MIX_WINDOW = 30_000
 _FIGURES = ("accuracy", "precision", "recall", "f1", "amounts")
 _MIX_SETS = ("adult", "magic", "electricity", "hotel_cancellations", "rain_australia", "weather")
 # Elsewhere the amount is the size of the number with the most values.
@@ -189,7 +191,10 @@ def under_a_change_of_mix(folder: Path) -> None:
         rows = rng.permutation(draw(1, 0.1))
         reference = driftcr.fit(frame.iloc[rows], labels[rows], prediction="said")
         for share in (0.4, 0.03):
-            rows = draw(2, share)
+            sizes = np.round(np.array([share, 1 - share]) * _MIX_WINDOW).astype(int)
+            rows = np.concatenate(
+                [np.resize(own[2], n) for own, n in zip(thirds, sizes, strict=True)]
+            )
             found, truth = (
                 reference.estimate(frame.iloc[rows]),
                 true_figures(frame.iloc[rows], labels[rows], [rare]),

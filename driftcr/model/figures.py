@@ -13,8 +13,10 @@ from driftcr.model.attribution import Attribution
 from driftcr.model.performance import Confusion, Range
 
 # How far drift moves a log odds ratio and a log mean amount, and the drift that has half that
-# variance. They give about 95% coverage in benchmarks/quality.py.
-_ODDS_DRIFT, _MEAN_DRIFT, _HALF_DRIFT = 0.5, 0.2, 0.005
+# variance. Larger ones widen the intervals in benchmarks/quality.py for little more coverage.
+_ODDS_DRIFT, _MEAN_DRIFT, _HALF_DRIFT = 1.0, 0.35, 0.005
+# The part of that variance which stays with labels: past errors do not foretell all drift.
+_DRIFT_WITH_LABELS = 0.15
 
 
 class Hindsight(NamedTuple):
@@ -41,11 +43,12 @@ class Hindsight(NamedTuple):
             own[windows] = given
         self.trust[windows] *= 1 - staleness
 
-    def variance(self, which: int, unaided: Floats) -> Floats:
-        """Once labels stop, what they taught is as much in doubt as it is large."""
-        stale = np.maximum(unaided + self.shifts[:, which] ** 2, self.variances[:, which])
+    def variance(self, which: int, sampled: Floats, drifted: Floats) -> Floats:
+        """Without labels it is `sampled` + `drifted`. Once they stop, their shifts are in doubt."""
+        learned = self.variances[:, which] + _DRIFT_WITH_LABELS * drifted
+        stale = np.maximum(sampled + drifted + self.shifts[:, which] ** 2, learned)
         trust = self.trust[:, which]
-        return np.asarray(trust * self.variances[:, which] + (1 - trust) * stale)
+        return np.asarray(trust * learned + (1 - trust) * stale)
 
 
 @dataclass(frozen=True)
@@ -85,13 +88,13 @@ class FigureModel:
             true = Range(
                 *(table.among_covered(each * learned.known, shares.value) for each in shares)
             )
-            variance = learned.variance(0, table.reference_variance + _ODDS_DRIFT**2 * drifting)
+            variance = learned.variance(0, table.reference_variance, _ODDS_DRIFT**2 * drifting)
             odds = table.odds(shares.value) + learned.shifts[:, 0]
             ranges |= table.figures(events, true, odds, variance)
         if (unit := self.attribution.unit) is not None:
             totals = self.totals(means)
             amounted = events * means[:, self.attribution.parts["present"]].sum(axis=1)
-            variance = learned.variance(1, totals.reference_variance + _MEAN_DRIFT**2 * drifting)
+            variance = learned.variance(1, totals.reference_variance, _MEAN_DRIFT**2 * drifting)
             found = totals.figures(events, shares, learned.shifts[:, 1:].swapaxes(0, 1), variance)
             ranges["amounts"] = Range(*(each * events[:, None] * unit for each in found))
         return Figures(ranges, events, predicted, amounted)
