@@ -69,7 +69,8 @@ def test_the_page_follows_the_daemon_from_its_start_to_an_alarm(browser):
         lines = tab.traces("class-0")
         assert (lines["estimate"], lines["baseline"]) == ([0.05, 0.2], [0.05, 0.05])
         assert (lines["lower"], lines["upper"]) == ([0.04, 0.19], [0.06, 0.21])
-        assert tab.page.locator('[data-chart="class-0"] .shapelayer path').count() == 1
+        shapes = "(chart) => chart.layout.shapes.map((shape) => shape.type)"
+        assert tab.page.locator('[data-chart="class-0"]').evaluate(shapes) == ["rect", "line"]
         assert "5.0% → 10.0%" in tab.text("#alarms")
         assert tab.page.locator("#segments").get_by_text("eu").is_visible()
         assert tab.errors == []
