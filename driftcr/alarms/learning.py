@@ -8,7 +8,7 @@ import numpy as np
 
 from driftcr.data.types import Bools, Floats
 
-# The excess is kept for 1, 2, 4, ... blocks.
+# The excess is kept for 1, 2, 4, ... blocks, up to twice a whole history.
 LEVELS = 9
 # Deviations past which a block is an incident, and not the traffic's usual way.
 OUTLIER = 3.0
@@ -45,16 +45,23 @@ def middle(values: Floats, counts: Floats, variance: Floats) -> tuple[Floats, Bo
 
 
 def incidents(scores: Floats, counts: Floats) -> Bools:
-    """The outlying blocks, by their standard scores, on a side where the far ones nearly all lie.
+    """The outlying blocks, by their standard scores, on a side where they nearly all lie.
 
-    Noise goes both ways. Far is twice an outlier's distance, as bursts of a rare class are
-    one-sided too.
+    Noise goes both ways. Bursts of a rare class do not, so the outliers must be far out, or many.
     """
     seen = counts[..., None] > 0
-    highs, lows = ((seen & (side * scores > 2 * OUTLIER)).sum(axis=1)[:, None] for side in (1, -1))
-    marked = (scores > OUTLIER) & (highs > _FEW_BLOCKS * lows)
-    marked |= (scores < -OUTLIER) & (lows > _FEW_BLOCKS * highs)
-    return np.asarray(seen & marked)
+
+    def count(blocks: Bools) -> Floats:
+        return np.asarray((seen & blocks).sum(axis=1, keepdims=True))
+
+    marked = np.zeros(scores.shape, bool)
+    for own in (scores, -scores):
+        far = count(own > 2 * OUTLIER) > _FEW_BLOCKS * count(own < -2 * OUTLIER)
+        many = (
+            count(own > OUTLIER) > _FEW_BLOCKS * count(own < -OUTLIER) + count(seen) / _FEW_BLOCKS
+        )
+        marked |= seen & (own > OUTLIER) & (far | many)
+    return marked
 
 
 def excess(
@@ -68,8 +75,8 @@ def excess(
     """The excess (segments, LEVELS, statistics) by batch means, never below a shorter length's.
 
     Given `left_out`, the baseline is fixed and the traffic may have left it for good, so the
-    spread is that of differences between neighbours. With `fine`, the batches overlap.
-    `before` is the last result, which stands where incidents have spoiled too much.
+    spread is that of second differences, which ignore a level and a slope. With `fine`, the
+    batches overlap. `before` is the last result, which stands where incidents spoil too much.
     """
     sums, events = _prefix(deviations * counts[..., None]), _prefix(counts[..., None])
     spoiled = None if left_out is None else _prefix(left_out)
@@ -84,14 +91,17 @@ def excess(
             stride = max(length // 4, 1) if fine else length
             squares, valid = _batches(sums, events, spoiled, length, stride)
             freedom = valid.sum(axis=1) * stride / length
-            measured = _clipped_mean(
-                squares / variance[:, None], valid, 1 if left_out is None else 3
-            )
+            # Neighbouring differences share their blocks.
+            freedom *= 1 if left_out is None else 3 / 4
+            robust, measured = _clipped_means(squares / variance[:, None], valid)
+            measured = robust if left_out is None else measured
+            # One lasting move must not pass for a swing at the lengths that have few blocks.
+            evidence = measured if level == 0 else robust * (freedom >= _FEW_BLOCKS)
             # Wilson and Hilferty's cube root makes a chi-square nearly normal.
-            shown = (np.cbrt(measured) - 1) * np.sqrt(3.5 * freedom) > needed
+            shown = (np.cbrt(evidence) - 1) * np.sqrt(3.5 * freedom) > needed
             if left_out is not None:
                 # One standard error more, where it has shown.
-                measured *= 1 + (last == 1) / np.sqrt(freedom / 3 + 1)
+                measured = measured * (1 + (last == 1) / np.sqrt(freedom / 3 + 1))
             weight = freedom / (freedom + _FEW_BLOCKS * (last > 1) + 1e-9)
             blended = np.maximum(ratio + weight * (measured - ratio), last)
             ratio = np.where((freedom >= _FEW_BLOCKS / 2) & (shown | (last > 1)), blended, ratio)
@@ -143,7 +153,7 @@ def _prefix(values: np.ndarray) -> Floats:
 def _batches(
     sums: Floats, events: Floats, spoiled: Floats | None, length: int, stride: int
 ) -> tuple[Floats, Bools]:
-    """Squared means, or differences of means, of `length` blocks, scaled to one event's."""
+    """Squared means, or their second differences, of `length` blocks, scaled to one event's."""
     first = (sums.shape[1] - 1) % stride
 
     def over(totals: Floats, blocks: int) -> Floats:
@@ -154,18 +164,18 @@ def _batches(
     means = over(sums, length) / counts
     if spoiled is None:
         return means**2 * counts, np.broadcast_to(seen, means.shape)
-    early, late = np.s_[:, : -(length // stride)], np.s_[:, length // stride :]
-    squares = (means[late] - means[early]) ** 2 / (1 / counts[late] + 1 / counts[early])
-    return squares, seen[late] & seen[early] & (over(spoiled, 2 * length) == 0)
+    step = length // stride
+    early, mid, late = np.s_[:, : -2 * step], np.s_[:, step:-step], np.s_[:, 2 * step :]
+    noise = 1 / counts[early] + 4 / counts[mid] + 1 / counts[late]
+    valid = seen[early] & seen[mid] & seen[late] & (over(spoiled, 3 * length) == 0)
+    return (means[early] - 2 * means[mid] + means[late]) ** 2 / noise, valid
 
 
-def _clipped_mean(squares: Floats, valid: Bools, rounds: int) -> Floats:
-    """Each round clips less: bursts of a rare class are all in the tail."""
-    mean = median(squares, valid) / _MEDIAN_SQUARE
-    count = np.maximum(valid.sum(axis=1, keepdims=True), 1)
-    squares = squares * valid
-    for _ in range(rounds):
-        mean = (
-            np.minimum(squares, OUTLIER**2 * np.maximum(mean, 1)).sum(axis=1, keepdims=True) / count
-        )
-    return np.asarray(mean[:, 0])
+def _clipped_means(squares: Floats, valid: Bools) -> tuple[Floats, Floats]:
+    """Clipped by the median, and then less so: bursts of a rare class are all in the tail."""
+    means = [median(squares, valid) / _MEDIAN_SQUARE]
+    squares, count = squares * valid, np.maximum(valid.sum(axis=1, keepdims=True), 1)
+    for _ in range(3):
+        clipped = np.minimum(squares, OUTLIER**2 * np.maximum(means[-1], 1))
+        means.append(clipped.sum(axis=1, keepdims=True) / count)
+    return means[1][:, 0], means[-1][:, 0]

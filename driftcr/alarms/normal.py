@@ -303,6 +303,8 @@ class Normal(BySegment):
         counts = np.maximum(counts, self.block_events[segments])
         excess = self.excess_at(segments, counts, self.residuals)
         limits = OUTLIER * np.sqrt(variance * (1 + excess) / np.maximum(counts, 1)[..., None])
+        # One that holds still could only predict the mix itself, through the class means' errors.
+        limits *= excess > 0
         return np.asarray(moves[..., self.residuals].clip(-limits, limits))
 
     def _steadied(self, segments: Ints, counts: Floats, moves: Floats) -> Floats:

@@ -165,12 +165,12 @@ class ShiftRule(AlarmRule):
     def _scores(self, segments: Ints, chances: Floats) -> Floats:
         """For the plain reading and the steadied (2, steps).
 
-        Where swings outweigh sampling, neighbouring tests say the same, and count as one: a step's
-        for the plain reading, which bursts give long tails, and half a window's for the steadied.
+        Where swings outweigh sampling, neighbouring tests say the same, and count as one: half a
+        window's do for the steadied reading. The plain one has the long tails of bursts.
         """
         normal = self._normal
         excess = normal.excess_at(segments, normal.window_events[segments], normal.plain)
-        fewest = np.array([[1], [min(2 / self._settings.window_panes, 1)]])
+        fewest = np.array([[_LOOKS / 2], [min(2 / self._settings.window_panes, 1)]])
         looks = (2 * _LOOKS / (1 + excess.min(axis=1))).clip(fewest, _LOOKS)
         return _score((1 - _MISFIT_BUDGET) * chances / (2 * normal.classes * looks))
 

@@ -16,6 +16,8 @@ from tests.support.streams import (
     fired,
     pass_silence,
     rows,
+    stored,
+    stored_size,
     tracker,
 )
 
@@ -235,3 +237,105 @@ def test_a_season_expects_the_nightly_dip_and_sees_it_by_day(reference, rng, pan
         subject.baseline_in("__all__", at * 10**6 // subject.settings.pane) for at in (night, day)
     ]
     assert [shares["c"] for shares in usual] == pytest.approx([0.3, 0.1], abs=0.04)
+
+
+def test_a_recent_baseline_follows_a_creep_and_hears_a_jump(reference, rng):
+    subject = tracker(reference, window=1000, warm_up=10_000, baseline="recent", memory=20_000)
+    creep = USUAL + np.linspace(0, 1, 100_000)[:, None] * np.subtract(MOVED, USUAL)
+    assert feed(subject, rows(rng, 100_000, creep)) == []
+    assert subject.view().segments[0].baseline["c"] == pytest.approx(0.19, abs=0.02)
+    found = feed(subject, rows(rng, 30_000, [0.4, 0.2, 0.4]))
+    assert [alarm.firing for alarm in found if alarm.class_name == "c"] == [True, False]
+
+
+def test_a_recent_baseline_works_with_a_season(reference, rng):
+    seconds = 6.0 * np.arange(5 * 14_400)
+    hours = seconds / 3600
+    high = (hours % 24 < 6) | ((hours > 108) & (hours < 112))
+    X = rows(rng, len(seconds), np.where(high[:, None], [0.4, 0.2, 0.4], USUAL))
+    subject = tracker(reference, pane="10m", window="1h", season="1d", baseline="recent")
+    found = fired(feed(subject, X, seconds))
+    assert {(alarm.time.day, alarm.time.hour, alarm.class_name) for alarm in found} == {
+        (5, 12, name) for name in "ac"
+    }
+
+
+def test_a_thin_warm_up_does_not_dull_the_alarm_for_good(reference, rng):
+    sizes = []
+    for night in (100, 6000):
+        subject = tracker(reference, pane="1m")
+        seconds = np.r_[np.linspace(0, 3599, night), 3600 + 0.6 * np.arange(24_000)]
+        assert feed(subject, rows(rng, len(seconds)), seconds) == []
+        sizes.append(subject.view().segments[0].detectable["c"])
+    assert sizes[0] < 1.15 * sizes[1]
+
+
+def test_a_harmless_field_does_not_deafen_the_shift_alarm(reference, rng):
+    subject, harmless = tracker(reference, window=2000, warm_up=6000), np.array([0, 0, 0, 0.5])
+    feed(subject, rows(rng, 8000))
+    assert [alarm.kind for alarm in feed(subject, rows(rng, 4000) + harmless)] == ["misfit"]
+    assert subject.view().segments[0].detectable["c"] < 0.1
+    assert "c" in {a.class_name for a in feed(subject, rows(rng, 2000, MOVED) + harmless)}
+
+
+def test_a_harmful_field_shows_in_the_smallest_change(reference, rng):
+    subject = tracker(reference, window=2000, warm_up=6000)
+    feed(subject, np.vstack([rows(rng, 8000), rows(rng, 2000) + np.array([0, 0, 2, 0])]))
+    view = subject.view().segments[0]
+    assert view.detectable["c"] > 0.3 > 0.1 > view.usually_detectable["c"]
+
+
+def test_a_limit_needs_no_warm_up_and_no_doubt(reference, rng):
+    subject = tracker(reference, window=2000, warm_up=10**6, limit=["c>0.1", "a<60%"])
+    assert feed(subject, rows(rng, 20_000)) == []
+    began = feed(subject, rows(rng, 3000, SHIFTED))
+    assert [(a.kind, a.limit) for a in began] == [
+        ("limit", "c>0.1"),
+        ("limit", "a<0.6"),
+    ]
+    assert began[0].lower > began[0].baseline == 0.1
+    subject.rebaseline()
+    assert subject.view().segments[0].limit_alarms == {"c>0.1": True, "a<0.6": True}
+    ended = feed(subject, rows(rng, 3000, [0.78, 0.2, 0.02]))
+    assert {(a.firing, a.since) for a in ended} == {(False, a.time) for a in began}
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"), [("c", "in quotes"), ("c>5", "0 and 1"), ("d>0.1", "not a class")]
+)
+def test_a_bad_limit_is_refused(reference, limit, message):
+    with pytest.raises(driftcr.InputError, match=message):
+        driftcr.Monitor(reference, limit=limit)
+
+
+@pytest.mark.parametrize("baseline", ["learn", "recent"])
+def test_a_new_reference_keeps_the_incident_and_the_baseline(reference, rng, baseline):
+    subject = tracker(reference, window=2000, warm_up=8000, baseline=baseline)
+    began = fired(feed(subject, np.vstack([rows(rng, 10_000), rows(rng, 2000, SHIFTED)])))
+    retrained = driftcr.fit(*draw(rng, 1500, [0.5, 0.25, 0.25]))
+    subject, _ = subject.restore(retrained, subject.settings, stored(subject.to_state()))
+    assert feed(subject, rows(rng, 12_000, SHIFTED)) == []
+    assert list(subject.view().firing) == began
+    assert subject.view().segments[0].baseline["c"] == pytest.approx(0.1, abs=0.02)
+    ended = feed(subject, rows(rng, 4000))
+    assert {(alarm.class_name, alarm.firing) for alarm in ended} == {("a", False), ("c", False)}
+    assert fired(feed(subject, rows(rng, 2000, SHIFTED)))
+
+
+def test_rebaselining_a_class_leaves_the_others_watched(reference, rng):
+    monitor = driftcr.Monitor(reference, window=2000)
+    monitor.update(np.vstack([rows(rng, 4000), rows(rng, 3000, SHIFTED)]))
+    monitor.rebaseline(class_name="c")
+    found = alarms(monitor.update(rows(rng, 6000, SHIFTED)))
+    assert [(alarm.class_name, alarm.firing) for alarm in found] == [("c", False)]
+    (alarm,) = fired(monitor.update(rows(rng, 3000)))
+    assert (alarm.class_name, alarm.baseline) == ("c", pytest.approx(0.3, abs=0.04))
+
+
+def test_state_grows_with_the_logarithm_of_the_window(reference, rng):
+    sizes = []
+    for window in (10_000, 10_000_000):
+        subject = tracker(reference, window=window)
+        feed(subject, rows(rng, 1000))
+        sizes.append(stored_size(subject.to_state()["alarms"]))
+    assert sizes[1] < 2 * sizes[0]

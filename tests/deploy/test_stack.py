@@ -24,6 +24,7 @@ USUAL, SHIFTED = 0.1, 0.4
 EVENTS_A_MINUTE = 400
 SHIFT = 'driftcr_shift_alarm{segment="__all__", class="fraud"}'
 OPTIONS = "--name pay --time at --segment region --pane 30s --window 10m --warm-up 20m"
+OPTIONS += " --limit fraud>0.95"
 
 
 def shipped_rules(folder):

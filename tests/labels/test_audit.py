@@ -81,3 +81,20 @@ def test_late_events_are_left_out_of_the_truth_too(reference, shifted):
     seconds[1500:1600], labels[1500:1600] = 20, ["b"] * 100
     _, pairs = audited(reference, X[:2000], labels, seconds, pane="10s")
     assert {truth["a"] for _, truth in pairs} == {1}
+
+
+def test_each_missed_and_false_alarm_is_listed(reference, rng, shifted):
+    missed = audited(reference, draw(rng, 10_050)[0], shifted[1], window=2000)[0]
+    (case,) = (case for case in missed["missed"] if case["class_name"] == "c")
+    assert 6000 < case["time"] <= 8000
+    assert (case["usual"], case["share"]) == pytest.approx((0.1, 0.3), abs=0.04)
+    assert missed["classes"]["c"]["bias"] < -0.03 < missed["classes"]["b"]["bias"]
+    false = audited(reference, shifted[0], draw(rng, 10_050)[1].tolist(), window=2000)[0]["false"]
+    assert sorted(case["class_name"] for case in false) == ["a", "c"]
+
+
+def test_a_shift_counts_even_where_the_windows_are_too_thin_to_watch(reference, rng):
+    parts = draw(rng, 3000), draw(rng, 300, [0.2, 0.2, 0.6]), draw(rng, 1000)
+    X, labels = (np.concatenate(each) for each in zip(*parts, strict=True))
+    summary, _ = audited(reference, X, labels.tolist(), 100.0 * np.arange(4300), pane="1m")
+    assert counts(summary) == [0, 0, 2, 2]

@@ -1,0 +1,42 @@
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import driftcr
+from tests.support.daemon import run_driftcr
+from tests.support.streams import SHIFTED, START, USUAL, draw
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Twelve days of a nightly swing, with an incident by day on the eleventh."""
+    folder, rng = tmp_path_factory.mktemp("tune"), np.random.default_rng(0)
+    X, labels = draw(rng, 1500, [1 / 3] * 3)
+    driftcr.fit(pd.DataFrame(X, columns=list("wxyz")), labels).save(folder / "model.ref")
+    hours = np.arange(0, 12 * 24, 1 / 60)
+    mix = np.where((hours % 24 < 8)[:, None], SHIFTED, USUAL)
+    mix[(hours > 252) & (hours < 260)] = [0.2, 0.2, 0.6]
+    X, labels = draw(rng, len(hours), mix)
+    frame = pd.DataFrame(X, columns=list("wxyz")).assign(at=START + 3600 * hours, label=labels)
+    frame.to_csv(folder / "events.csv", index=False)
+    frame[:300].to_csv(folder / "few.csv", index=False)
+    return folder
+
+
+def test_the_options_suit_the_traffic_and_replay_reads_them(folder):
+    options = ["--time", "at", "--window", "3h", "--limit", "c>0.9", "-o", "tuned.toml"]
+    said = run_driftcr("tune", "model.ref", "events.csv", *options, cwd=folder).stdout
+    assert "1,440 a day" in said
+    written = tomllib.loads((folder / "tuned.toml").read_text())
+    assert (written["season"], written["window"], written["limit"]) == ("1d", "3h", ["c>0.9"])
+    options = ["--config", "tuned.toml", "--label", "label"]
+    said = run_driftcr("replay", "model.ref", "events.csv", *options, cwd=folder).stdout
+    assert "Missed alarms: 0 of 2" in said
+
+
+def test_a_short_history_is_refused(folder):
+    done = run_driftcr("tune", "model.ref", "few.csv", "-o", "no.toml", cwd=folder, status=2)
+    assert "too short to tune on" in done.stderr
+    assert not (folder / "no.toml").exists()
