@@ -29,7 +29,7 @@ KEY_BITS = 63
 
 _HEADER = struct.pack("<8s4sI", b"DRIFTCR\0", RUN_FORMAT.tag, RUN_FORMAT.version)
 # Merging takes about three times a run's size in memory, and each run costs a search.
-_LARGEST_BYTES = 16 << 20
+_LARGEST_BYTES, _LARGEST_ROWS = 16 << 20, 1 << 19
 # A smaller run rides inside the checkpoint.
 _INLINE_BYTES = 128 << 10
 
@@ -61,6 +61,7 @@ class SortedRuns:
         self.oldest = np.iinfo(np.int64).min
         self._folder = folder
         self._row_bytes = 8 + dtype.itemsize
+        self._largest_bytes = min(_LARGEST_BYTES, _LARGEST_ROWS * self._row_bytes)
         self._runs: list[_Run] = []
 
     def __len__(self) -> int:
@@ -83,7 +84,7 @@ class SortedRuns:
         runs.append(self._make(keys, rows, level, now))
         while len(runs) > 1 and self._worth_merging(*runs[-2:]):
             runs[-2:] = [self._merge(*runs[-2:])]
-        self._spill(_LARGEST_BYTES // 2)
+        self._spill(self._largest_bytes // 2)
 
     def find(
         self, keys: Ints, *, newest: bool, times: Ints | None = None
@@ -165,7 +166,7 @@ class SortedRuns:
         return _Run(len(keys), level, int(times.min()), int(times.max()), added, (keys, rows))
 
     def _worth_merging(self, older: _Run, newer: _Run) -> bool:
-        fits = (older.count + newer.count) * self._row_bytes <= _LARGEST_BYTES
+        fits = (older.count + newer.count) * self._row_bytes <= self._largest_bytes
         return fits and older.count <= 2 * newer.count
 
     def _merge(self, older: _Run, newer: _Run) -> _Run:
