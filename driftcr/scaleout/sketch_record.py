@@ -174,10 +174,12 @@ def _from_format_1(old: State, sums: PaneSums) -> State:
     header = {"quiet": False, "behind": False, "rejected": {}} | old["header"]
     age_us = 0 if header["quiet"] else None if header["behind"] else header["valid_us"] // 2
     shares = -(-sums.counts * SAMPLED_TIMES // max(sums.counts.sum(), SAMPLED_TIMES))
+    # A worker held a row's time back to its partition's, which may not have been known yet.
+    latest_us = np.maximum(old["latest_us"], sums.panes * header["recipe"]["pane_us"])
     return {
         "header": header
         | {"caught_up_age_us": age_us, "unreadable": False, "skipped": 0, "extras": {}},
-        "times_us": np.repeat(old["latest_us"], shares),
+        "times_us": np.repeat(latest_us, shares),
     }
 
 

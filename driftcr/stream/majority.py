@@ -140,7 +140,7 @@ class PartitionClock:
         """Leap to a low voter, since too early a time only delays, and take the rest again."""
         voters = [time for time in self.voters[-2 * _MOST_VOTES :] if time > self.time]
         ordered = sorted(voters)
-        target = ordered[len(ordered) // 8]
+        target = ordered[len(ordered) // 4]
         if self._ahead < self._votes_needed(target, ordered):
             return
         last = max(at for at, time in enumerate(voters) if target - self._step <= time <= target)
@@ -150,7 +150,7 @@ class PartitionClock:
 
     def _votes_needed(self, target: int, ordered: list[int]) -> float:
         """Twice the events that the leap skips at the usual pace, so no one batch can carry it."""
-        if len(self._marks) > 3:
+        if len(self._marks) > _MARKS // 4:
             gaps = [later - earlier for earlier, later in pairwise(self._marks)]
             # Less the longest, which may be a night.
             gap = (sum(gaps) - max(gaps)) / ((len(gaps) - 1) * _MARK_EVERY)
@@ -159,7 +159,8 @@ class PartitionClock:
         gap = max(gap, 1)
         if self.time == NEVER:
             # No pane can close within the first step, so this wait costs nothing.
-            return min(self._step / gap, _LONG_LEAP_VOTES)
+            by_the_day = ordered[-1] - ordered[0] > HOUR_US
+            return min(self._step / gap, _LONG_LEAP_VOTES if by_the_day else _MOST_VOTES)
         enough = min(max(2 * self._step / gap, _LONG_LEAP_VOTES), _MOST_VOTES)
         return min(2 * (target - self.time) / gap, enough)
 
