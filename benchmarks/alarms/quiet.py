@@ -58,11 +58,10 @@ def report(world: World, events: int) -> None:
     for seed, (name, kind) in enumerate(KINDS.items()):
         bursts = np.geomspace(*kind.bursts, _RUNS)
         runs = [
-            _run(world, kind, np.random.default_rng([seed, run]), burst, events // _RUNS)
+            _run(world, kind, np.random.default_rng([seed, run]), burst, events // _RUNS, run == 0)
             for run, burst in enumerate(bursts)
         ]
-        ours, *peers = zip(*runs, strict=True)
-        rates = [f"{np.mean(rate):,.1f}" for rate in peers]
+        ours, rates = [run[0] for run in runs], [f"{rate:,.0f}" for rate in runs[0][1:]]
         show(name, f"{events:,}", sum(ours), f"{sum(ours) / events * 1e6:.2f}", *rates)
 
 
@@ -74,8 +73,10 @@ def on_real_rows(world: World, mix: np.ndarray, events: int) -> int:
     return sum(len(fired(monitor.update(rows))) for rows in batches)
 
 
-def _run(world: World, kind: Kind, rng: np.random.Generator, burst: float, events: int) -> tuple:
-    """Our alarms, and each peer's per million. The peers are slow, and get only the first batch."""
+def _run(
+    world: World, kind: Kind, rng: np.random.Generator, burst: float, events: int, compare: bool
+) -> tuple:
+    """Our alarms, and the peers' per million. They are slow, so get only one run's first batch."""
     # The Monitor's own tracker, spared the estimates, which alarms do not use.
     tracker = Tracker(world.reference, Settings.resolve(**kind.options))
     reader, ours, peers = EventReader(world.reference.schema), 0, []
@@ -87,6 +88,6 @@ def _run(world: World, kind: Kind, rng: np.random.Generator, burst: float, event
         segments = rng.integers(kind.segments, size=len(numbers)) if kind.segments else None
         tracker.add(reader.read(as_table(rows), times, segments))
         ours += len(fired(tracker.advance(estimates=False)))
-        if not peers:
+        if compare and not peers:
             peers = [len(list(world.peer_alarms(peer, rows))) * 1e6 / len(rows) for peer in PEERS]
     return ours, *peers

@@ -175,7 +175,8 @@ class AlarmEngine(BySegment):
         counts = np.array([max(view.window_events, 1.0) for view in views])
         usual, latest = self.normal.usual_shares(segments, pane), self.prefix.latest(segments, pane)
         # Traffic ebbs and flows, so deafness is judged by the window that the usual event is in.
-        busy = np.maximum(self.traffic[segments, 1] / (self.traffic[segments, 0] + 1e-9), 1)
+        events, weighted = self.traffic[segments].T
+        busy = np.where(events > 0, weighted / np.maximum(events, 1), counts)
         size, panes = self._settings.min_events // 2, self._settings.window_panes
 
         def detectable(shares: Floats, events: Floats) -> Floats:
@@ -270,7 +271,7 @@ class AlarmEngine(BySegment):
             np.log2(np.maximum(panes, max(self._settings.window_panes / 2, 4)))
         ).astype(np.int64)
         self.reviewed[segments], self.due[segments] = age, (age // every + 1) * every
-        on = (self._on(0).any(axis=1) | self._on(1).any(axis=1))[segments]
+        on = np.hstack([self._on(0), self._on(1)])[segments].any(axis=1)
         self.alarmed[segments] = self.unsettled[segments] = on
 
     def _chances(self, segments: Ints, gaps: Ints | Floats) -> Floats:
@@ -293,18 +294,19 @@ class AlarmEngine(BySegment):
         changes = []
         for number, rule in enumerate(self._rules):
             on = self._on(number)[segments]
-            if found := rule.judge(evidence, on.any(axis=1)):
+            if found := rule.judge(evidence, np.asarray(on.any(axis=1))):
                 before, after = _latch(on, segments, found.verdicts)
-                for step, alarm in np.argwhere(before != after).tolist():
-                    sides = bool(before[step, alarm]), bool(after[step, alarm])
-                    key = int(segments[step]), number, alarm
-                    changes.append((int(steps.panes[step]), key, sides, found.figures(step, alarm)))
+                for step, place in np.argwhere(before != after).tolist():
+                    sides = bool(before[step, place]), bool(after[step, place])
+                    key = int(segments[step]), number, place
+                    changes.append((int(steps.panes[step]), key, sides, found.figures(step, place)))
         alarms = []
-        for pane, key, (was_on, is_on), figures in sorted(changes):
+        for pane, key, (was_on, is_on), (baseline, estimate, *interval) in sorted(changes):
             rule, time = self._rules[key[1]], self._settings.end_of(pane)
             class_name, limit = rule.subjects[key[2]]
-            alarm = Alarm(rule.kind, True, class_name, str(names[key[0]]), time, *figures)
-            alarm = replace(alarm, limit=limit, since=time)
+            lower, upper = interval or (None, None)
+            about = rule.kind, True, class_name, str(names[key[0]]), time
+            alarm = Alarm(*about, baseline, estimate, lower, upper, limit, since=time)
             # Both, if the share has gone from one side of its baseline to the other.
             if was_on:
                 alarms.append(replace(alarm, firing=False, since=self._firing.pop(key).since))

@@ -120,7 +120,7 @@ class Normal(BySegment):
 
     def settle(self, segments: Ints, age: int) -> None:
         """End the warm-up: what it saw is the baseline, unless one is kept."""
-        first = ~self.watched[segments].any(axis=1)
+        first = np.asarray(~self.watched[segments].any(axis=1))
         if segments[0] == 0 and not (self.watched.any() or self.kept.any() or self.season):
             # A reference is often rebalanced, and the best reading for 50% is a poor one for 1%.
             # A season has been read already, and must be read the same way for good.

@@ -284,9 +284,8 @@ class LimitRule(AlarmRule):
         normal, steps = self._normal, evidence.steps
         if not (known := evidence.window_counts[steps.rows] >= self._settings.min_events).any():
             return None
-        counts, sums = (
-            part[steps.rows[known]] for part in (evidence.window_counts, evidence.window_sums)
-        )
+        rows = steps.rows[known]
+        counts, sums = evidence.window_counts[rows], evidence.window_sums[rows]
         solved = normal.reference.solver.solve(counts, sums, self._settings.tolerance)
         ratios, lower, upper = (
             part[:, self._classes] for part in (solved.ratios, solved.lower, solved.upper)

@@ -32,7 +32,7 @@ class BySegment:
 
     def __init__(self, sizes: Mapping[str, int]) -> None:
         declared = [entry for entry in vars(type(self)).values() if isinstance(entry, Stored)]
-        self.arrays = {
+        self.arrays: dict[str, np.ndarray] = {
             entry.name: np.zeros((1, *(sizes[axis] for axis in entry.axes)), entry.dtype)
             for entry in declared
         }
@@ -265,7 +265,7 @@ def run_ends(firsts: Bools) -> Bools:
 
 def running(values: np.ndarray, firsts: Bools) -> np.ndarray:
     """Cumulative sums that begin anew at each of `firsts`."""
-    totals = np.cumsum(values, axis=0)
+    totals: np.ndarray = np.cumsum(values, axis=0)
     if firsts[1:].any():
         totals -= (totals[firsts] - values[firsts])[np.cumsum(firsts) - 1]
     return totals

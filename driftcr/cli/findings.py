@@ -166,4 +166,11 @@ def _say_detectable(segments: Sequence[SegmentView]) -> None:
     )
     if len(known) > _SEGMENTS_SHOWN:
         say(f"  and {len(known) - _SEGMENTS_SHOWN:,} smaller segments.")
+    for segment in known[:_SEGMENTS_SHOWN]:
+        now, usually = (
+            min(each.values(), default=0)
+            for each in (segment.detectable, segment.usually_detectable)
+        )
+        if segment.misfit_alarm and now > 1.25 * usually:
+            say(f"In its misfit, {segment.name} shows no change under {points(now)} points.")
     say("To see smaller changes, lengthen --window or lower --tolerance, or try `driftcr tune`.")

@@ -106,7 +106,7 @@ class Traffic:
                 continue
             numbers, counts = np.unique(self.times // slot, return_counts=True)
             every = np.arange(numbers[0], numbers[-1] + 1)
-            rates = np.bincount(numbers - numbers[0], counts)[:, None]
+            rates = np.bincount(numbers - numbers[0], counts).astype(np.float64)[:, None]
             if _repeats(every, np.ones(len(every)), rates, cycle // slot):
                 of_rate = cycle
             if _repeats(*self.shares(slot), cycle // slot):
@@ -128,7 +128,7 @@ def _repeats(numbers: Ints, weights: Floats, values: Floats, slots: int) -> bool
     def totals(groups: Ints, of: Floats) -> tuple[Floats, Floats]:
         sums = np.zeros((groups.max() + 1, of.shape[1]))
         np.add.at(sums, groups, weights[:, None] * of)
-        return sums[groups], np.bincount(groups, weights)[groups, None]
+        return sums[groups], np.bincount(groups, weights).astype(np.float64)[groups, None]
 
     sums, mass = totals((numbers - numbers[0]) // slots, values)
     moves = values - sums / np.maximum(mass, 1e-9)

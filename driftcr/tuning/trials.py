@@ -1,7 +1,7 @@
 """Options tried on a history, and judged by the stretches on which they would have paged."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -205,13 +205,11 @@ class Tuner:
         sizes = np.bincount(rows.slots, counts) / np.bincount(rows.slots)
         whole = rows.slots == 0
         rows, counts, sums = rows.take(whole), counts[whole], sums[whole]
-        if segments := len(names) - 1:
-            halved = format_duration(2 * settings.false_alarm_every, traffic.timed)
-            running = Settings.resolve(
-                timed=traffic.timed, **options | {"false_alarm_every": halved}
-            )
-        else:
-            running = settings
+        segments = len(names) - 1
+        # With segments, the whole stream has half of the budget.
+        running = replace(
+            settings, false_alarm_every=settings.false_alarm_every * (1 + bool(segments))
+        )
         engine = AlarmEngine(traffic.reference, running)
         alarms = [a for a in engine.step(rows, names[:1], counts, sums) if a.kind != "limit"]
         blank = SegmentView("", int(counts[-1]), None, None, True, {}, None, {})
