@@ -43,7 +43,7 @@ def write_sketches(
         # Flushes are not aligned with panes, so every other record has rows of two.
         seconds = _START_S + (flush + 0.5 + np.arange(count) / count) * _FLUSH_S
         times = (seconds * 1e6).astype(int)
-        sums = sum_rows(reference, _SETTINGS, events.rows, times, shops)
+        sums = sum_rows(reference.embedding, _SETTINGS, events.rows, times, shops)
         offsets = (flush * count, (flush + 1) * count)
         for partition in range(_PARTITIONS):
             header = Header(recipe, "in", None, _PARTITIONS, partition, *offsets, 10**7, 0)

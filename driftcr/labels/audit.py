@@ -4,8 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
-from typing import cast
 
 import numpy as np
 
@@ -86,11 +84,7 @@ class Audit:
         classes = len(reference.classes)
         # The tracker's own parts, so that the same events are late and the same segments pooled.
         self._segments = Segments(settings)
-        self._inlet = Inlet(
-            cast(Reference, SimpleNamespace(embedding=_ClassCounter(classes))),
-            settings,
-            self._segments,
-        )
+        self._inlet = Inlet(_ClassCounter(classes), settings, self._segments)
         self._windows = Windows(settings.window_panes, classes)
         self._events = self._labelled = self._unknown = 0
         self._an_unknown: str | None = None

@@ -44,7 +44,9 @@ class Gathered:
             self.ids.add(events)
         assert events.times_us is not None
         rows, times = events.rows, events.times_us
-        self.panes.add(sum_rows(self._reference, self._settings, rows, times, events.segments), ())
+        self.panes.add(
+            sum_rows(self._reference.embedding, self._settings, rows, times, events.segments), ()
+        )
         self._times.append(times)
 
     def drain(self) -> tuple[PaneSums, Ints]:

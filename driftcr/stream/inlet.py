@@ -8,9 +8,8 @@ import numpy as np
 from driftcr.data.rows import Events
 from driftcr.data.types import Bools, Ints, State
 from driftcr.errors import InputError
-from driftcr.model.reference import Reference
 from driftcr.stream.left_out import LeftOut
-from driftcr.stream.panes import OpenPanes, PaneSums, sum_rows
+from driftcr.stream.panes import OpenPanes, PaneSums, Summer, sum_rows
 from driftcr.stream.settings import Settings
 from driftcr.stream.watermark import NEVER, Reading, Watermark, reach
 
@@ -26,17 +25,17 @@ class Inlet:
     Panes before `closed` take no more events. `followed` holds the live segments' names.
     """
 
-    def __init__(self, reference: Reference, settings: Settings, followed: Container[str]) -> None:
+    def __init__(self, embedding: Summer, settings: Settings, followed: Container[str]) -> None:
         self.closed = NEVER
         self.dropped = {"late": 0, "future": 0}
         # The next event's number on a row clock.
         self.next_row = 0
         self.watermark = Watermark(settings)
-        self._reference = reference
+        self._embedding = embedding
         self._settings = settings
         self._followed = followed
         self._counted = 0
-        self._open = OpenPanes(reference.embedding.width, settings.max_segments)
+        self._open = OpenPanes(embedding.width, settings.max_segments)
         self.left_out = LeftOut(settings)
         # Partitions whose sums have come, and whose times are still to follow.
         self._awaited: set[int] = set()
@@ -83,7 +82,7 @@ class Inlet:
             if not kept.all():
                 rows, times = rows.take(kept), times[kept]
                 segments = segments and [segments[at] for at in np.flatnonzero(kept).tolist()]
-        self._count(sum_rows(self._reference, self._settings, rows, times, segments))
+        self._count(sum_rows(self._embedding, self._settings, rows, times, segments))
 
     def add_sums(
         self, part: PaneSums, sample: Ints, rejected: int, partition: int, now_us: int

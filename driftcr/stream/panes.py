@@ -3,17 +3,26 @@
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from driftcr.data.rows import Rows
 from driftcr.data.types import Bools, Floats, Ints, State
-from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import NO_SEGMENT, OVERFLOW, WHOLE_STREAM
 
 _RESERVED = re.compile(r"__+(all|other|missing)__")
 _NAMES_PER_SEGMENT, _FEWEST_NAMES = 4, 1024
+
+
+class Summer(Protocol):
+    """What turns rows into sums: an embedding, or the audit's count of labels."""
+
+    @property
+    def width(self) -> int: ...
+
+    def sum_groups(self, rows: Rows, groups: Ints, count: int) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -78,7 +87,7 @@ def segment_name(value: str | None) -> str:
 
 
 def sum_rows(
-    reference: Reference,
+    embedding: Summer,
     settings: Settings,
     rows: Rows,
     times: Ints,
@@ -86,7 +95,7 @@ def sum_rows(
 ) -> PaneSums:
     """Add up rows in order of pane, on either clock."""
     if not len(rows):
-        return PaneSums.empty(reference.embedding.width)
+        return PaneSums.empty(embedding.width)
     names, codes = number_segments(segments, len(rows))
     panes = times // settings.pane
     first, groups = group(panes, codes, len(names))
@@ -94,7 +103,7 @@ def sum_rows(
         panes[first],
         [names[code] for code in codes[first].tolist()],
         np.bincount(groups),
-        reference.embedding.sum_groups(rows, groups, len(first)),
+        embedding.sum_groups(rows, groups, len(first)),
     )
 
 

@@ -229,7 +229,7 @@ class Tracker:
 
     def _start(self) -> None:
         self._segments = Segments(self.settings)
-        self._inlet = Inlet(self.reference, self.settings, self._segments)
+        self._inlet = Inlet(self.reference.embedding, self.settings, self._segments)
         self._windows = Windows(self.settings.window_panes, self.reference.embedding.width)
         self.learner = Learner(self.reference, self.settings) if self.settings.learns else None
         self._alarms = AlarmEngine(self.reference, self.settings)

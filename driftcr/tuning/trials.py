@@ -189,9 +189,7 @@ class Tuner:
         if (key := (settings.pane, settings.window)) not in self._panes:
             traffic, segments = self._traffic, Segments(settings)
             embedding = traffic.reference.embedding
-            part = sum_rows(
-                traffic.reference, settings, traffic.rows, traffic.times, traffic.segments
-            )
+            part = sum_rows(embedding, settings, traffic.rows, traffic.times, traffic.segments)
             rows = segments.place(part, segments.ages(part.panes))
             windows = Windows(settings.window_panes, embedding.width).push(rows)
             self._panes = {key: (rows, segments.names, *windows)}

@@ -166,7 +166,7 @@ def test_a_backlog_out_of_step_gives_what_live_reading_does(reference, rng, summ
             )
             if summed:
                 sums = sum_rows(
-                    reference, subject.settings, part.rows, part.times_us, part.segments
+                    reference.embedding, subject.settings, part.rows, part.times_us, part.segments
                 )
                 subject.add_sums(sums, part.times_us, 0, partition, at(YEAR))
             else:
