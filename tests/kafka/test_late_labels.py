@@ -25,12 +25,11 @@ def send_labels(broker, topic, labels):
 
 
 def saved(state):
+    """The outcomes of labels in the checkpoint, whose total grows with every label."""
     try:
-        checkpoint = StateFolder(state).read()
+        return StateFolder(state).read()["loop"]["tracker"]["learner"]["outcomes"]
     except InputError:
-        return 0
-    outcomes = checkpoint["loop"]["tracker"]["learner"]["outcomes"]
-    return checkpoint["summary"]["events"] + outcomes["learned"]
+        return {}
 
 
 def run_to_end(reference_file, state, *flags):
@@ -58,12 +57,16 @@ def test_twenty_kills_change_nothing(broker, reference_file, tmp_path):
             spread(broker, events, as_payloads(EVENTS[now]), PARTITIONS)
             send_labels(broker, labels, early + late + late[::20])
             if kill % 5:
-                wait_for(lambda before=before: saved(state) > before, 120)
+                wait_for(
+                    lambda before=before: sum(saved(state).values()) > sum(before.values()), 120
+                )
             time.sleep(chance.uniform(0, 0.1))
         if kill % 7 == 6 and (state / "checkpoint").exists():
             (state / "checkpoint").write_bytes(b"torn")
     send_labels(broker, labels, LABELS[-2 * size :])
 
+    assert saved(state)["learned"] > len(EVENTS) / 2
+    assert saved(state)["early"] > 0
     killed = run_to_end(reference_file, state, *flags)
     assert killed["counted"] == {
         "learned": len(EVENTS),
