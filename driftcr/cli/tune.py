@@ -27,7 +27,8 @@ _CYCLES = {None: "no cycle", DAY_US: "a daily cycle", 7 * DAY_US: "a weekly cycl
 _COMMENTS = {
     "pane": "The step from one estimate to the next.",
     "window": "What each estimate covers. Four times the events show half the move.",
-    "baseline": '"learn" keeps the warm-up as normal; "recent" follows the last 60 windows.',
+    "baseline": '"learn" keeps the warm-up as normal; "recent" follows the traffic.',
+    "memory": "What a recent baseline looks back on. A lasting move is normal after half of it.",
     "season": "Each time slot of this cycle has its own baseline.",
     "warm_up": "Alarms wait this long, to learn how the traffic normally varies.",
     "false_alarm_every": "Raise it for fewer pages, or lower it to hear smaller moves.",

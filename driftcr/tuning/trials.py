@@ -30,6 +30,8 @@ _ROWS = [
 # A window worth trying holds this many events, and the history from 12 to 500 of it.
 _FEWEST_EVENTS, _FEWEST_WINDOWS, _MOST_WINDOWS = 50, 12, 500
 _WINDOWS_TRIED = 4
+# Half the default. It hears as much on real streams, and an alarm on a lasting move ends sooner.
+_MEMORY_WINDOWS = 30
 # False-alarm budgets, in windows. The first is that of the first round.
 _BUDGETS = (100, 20, 1000)
 # The history is judged in about this many stretches. One is far from usual at 3 robust deviations
@@ -63,7 +65,10 @@ class Trial:
         """
         heard = (self.far[0] + 3 * (1 - self.smallest_move)) / (self.far[1] + 3)
         needless = self.calm[0] / max(self.calm[1], 1)
-        return heard * (1 + self.watched) / (1 + self.segments) - _COST_OF_CALM * needless
+        heard *= (1 + self.watched) / (1 + self.segments)
+        # A loose budget costs pages even if this history was too short to show them.
+        budget = self.settings.window / self.settings.false_alarm_every
+        return heard - _COST_OF_CALM * needless - budget
 
 
 class Tuner:
@@ -160,6 +165,8 @@ class Tuner:
         lengths["warm_up"] = windows * window
         if season:
             lengths |= {"season": season, "warm_up": -(-lengths["warm_up"] // season) * season}
+        elif self._given.get("baseline", baseline) == "recent":
+            lengths["memory"] = _MEMORY_WINDOWS * window
         if traffic.timed and traffic.lateness:
             unit = next(
                 (u for u in (DAY_US, DAY_US // 24, 60 * 10**6) if u <= traffic.lateness), 30 * 10**6
