@@ -121,9 +121,11 @@ class Confusion:
         found = hits(true, predicted, odds)
         counts = cells(found, true, predicted) * events[:, None] * self.covered
         reach = Z_95 * np.sqrt(variance + odds_variance(counts))
-        # The cases (doubt, side, G, K).
-        trues = np.array([[shares.lower, shares.upper], [true, true]])
-        cases = hits(trues, predicted, np.array([[odds, odds], [odds - reach, odds + reach]]))
+        # The cases (doubt, side, G, K). Accuracy and F1 peak between the ends, where the share is
+        # that of the predictions.
+        peak = np.clip(predicted, shares.lower, shares.upper)
+        trues = np.array([[shares.lower, peak, shares.upper], [true] * 3])
+        cases = hits(trues, predicted, np.array([[odds] * 3, [odds - reach, odds, odds + reach]]))
         said = predicted > TINY
         precision = _range(*(each / np.maximum(predicted, TINY) for each in (found, cases)))
         return {
