@@ -176,9 +176,13 @@ def test_offsets_reach_the_group_only_when_committed(broker, open_source):
 
     def committed():
         answer = broker.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
+        # The first question on a new broker finds the group's coordinator still loading.
+        if answer[group].exception():
+            return None
         return [at.offset for at in answer[group].result().topic_partitions]
 
     read(source, 5)
+    wait_for(lambda: committed() == [], 60)
     source.commit(source.position())
     wait_for(lambda: committed() == [5], 60)
     broker.produce(topic, numbered(5, 8))
