@@ -200,7 +200,7 @@ def _add_runs(sums: Floats, tuned: Floats, checks: Floats32, groups: Ints) -> No
         consecutive = names[-1] - names[0] == len(names) - 1
         rows = slice(names[0], names[-1] + 1) if consecutive else names
         for columns, block in ((slice(len(tuned)), tuned), (slice(len(tuned), None), checks)):
-            features = np.ascontiguousarray(block.T)
+            features: np.ndarray = np.ascontiguousarray(block.T)
             totals = features[firsts]
             for step in range(1, lengths.max()):
                 longer = np.flatnonzero(lengths > step)

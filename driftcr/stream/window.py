@@ -143,7 +143,7 @@ class Windows:
     def _added_up(self, rows: Closed) -> Closed:
         first, groups = group(rows.panes, rows.slots, len(self.counts))
         exact = add_groups([rows.sums], groups)
-        sums = exact.astype(np.float32)
+        sums: np.ndarray = exact.astype(np.float32)
         np.add.at(self.sums, rows.slots[first], sums - exact)
         counts = np.bincount(groups, rows.counts).astype(np.int64)
         return replace(rows.take(first), counts=counts, sums=sums)
