@@ -21,7 +21,7 @@ from benchmarks.trials import (
 )
 from driftcr.data.types import Floats
 
-_PEERS = ("mean-GB", "counting", "KDEy-RF", "KDEy-LR", "EMQ-LR", "PACC-LR")
+_PEERS = ("mean-GB", "counting", "KDEy-LR", "EMQ-LR", "PACC-LR")
 _SLACK = 0.02
 
 
