@@ -246,7 +246,7 @@ class History(BySegment):
         held = np.minimum(np.minimum(-(-self.memory >> doublings), newest + 1), BLOCKS)
         back = np.arange(held.max())[::-1]
         where = segments[:, None], (newest - back) % BLOCKS
-        sums = self.sums[where]
+        sums: np.ndarray = self.sums[where]
         sums[(self.numbers[where] != newest - back) | (back >= held)] = 0
         return sums
 

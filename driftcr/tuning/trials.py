@@ -40,6 +40,8 @@ _STRETCHES = 60
 _FAR, _FAR_POINTS, _CALM, _CALM_POINTS = 3.0, 0.05, 1.5, 0.02
 # Paging on one calm stretch in twenty is as bad as missing a quarter of the far ones.
 _COST_OF_CALM = 5.0
+# A season wins a near tie: without it, a cycle that has been found will page sooner or later.
+_FOR_SEASON = 0.05
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Trial:
         heard *= (1 + self.watched) / (1 + self.segments)
         # A loose budget costs pages even if this history was too short to show them.
         budget = self.settings.window / self.settings.false_alarm_every
-        return heard - _COST_OF_CALM * needless - budget
+        return heard - _COST_OF_CALM * needless - budget + _FOR_SEASON * bool(self.settings.season)
 
 
 class Tuner:
@@ -182,7 +184,11 @@ class Tuner:
         numbers, counts, shares = self._traffic.shares(self.stretch)
         known = counts >= min(np.median(counts), _FEWEST_EVENTS) / 2
         numbers, counts, shares = numbers[known], counts[known], shares[known]
-        usual = np.median(shares, axis=0)
+        # What comes every day or week is usual at that time.
+        slots = numbers * self.stretch % (self._season or 1)
+        usual = np.zeros_like(shares)
+        for slot in np.unique(slots):
+            usual[slots == slot] = np.median(shares[slots == slot], axis=0)
         moves = np.abs(shares - usual)
         sampling = np.sqrt(usual * (1 - usual) / np.maximum(counts, 1)[:, None])
         deviation = np.maximum(1.4826 * np.median(moves, axis=0), sampling)
