@@ -30,6 +30,8 @@ from driftcr.io.source import Chunk
 log = logging.getLogger(__name__)
 
 _STEP_S = 0.2
+# For fewer records, most of the cost is that of the batch (benchmarks.daemon_cost).
+_TRICKLE_RECORDS = 500
 # A client whose old leader froze waits for it for half a minute, where a new client would not.
 _STALL_PROBES_AFTER_ELECTION = 3
 _BEHIND_FOR_S = 20.0
@@ -128,7 +130,9 @@ class Fetcher(threading.Thread):
     def run(self) -> None:
         try:
             while not self._stopping:
-                self._hand_over(self._turn())
+                chunks = self._turn()
+                self._hand_over(chunks)
+                self._let_a_trickle_gather(chunks)
             self._finish_commit()
             self._commit()
             self._finish_commit()
@@ -155,6 +159,13 @@ class Fetcher(threading.Thread):
             self._disconnect()
             self._meet(error)
         return []
+
+    def _let_a_trickle_gather(self, chunks: list[Chunk]) -> None:
+        if self._link and 0 < sum(len(chunk.places) for chunk in chunks) < _TRICKLE_RECORDS:
+            ends, offsets = self._link.leaders.ends, self._cursor.offsets
+            if all(offsets.get(p, 0) >= end.offset for p, end in ends.items()):
+                with self._handover:
+                    self._handover.wait_for(lambda: self._stopping, self._step_s)
 
     def _meet(self, error: ClientError) -> None:
         if isinstance(error, TruncatedError):
