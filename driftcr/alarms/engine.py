@@ -75,8 +75,8 @@ class AlarmEngine(BySegment):
         Returns the alarms that began or ended, in time order.
         """
         self.grow(len(names))
-        if len(fresh := np.flatnonzero(~self.begun[rows.slots])):
-            new, first = np.unique(rows.slots[fresh], return_index=True)
+        if len(fresh := np.flatnonzero(~self.begun[rows.indexes])):
+            new, first = np.unique(rows.indexes[fresh], return_index=True)
             self.begin(new, rows.ages[fresh[first]] - 1)
         alarms: list[Alarm] = []
         start = 0

@@ -89,8 +89,8 @@ class Gatherer(BySegment):
         self._size = size
 
     def steps(self, closed: Closed) -> Steps:
-        order = np.argsort(closed.slots, kind="stable")
-        segments, counts = closed.slots[order], closed.counts[order]
+        order = np.argsort(closed.indexes, kind="stable")
+        segments, counts = closed.indexes[order], closed.counts[order]
         firsts = run_starts(segments)
         totals = running(counts, firsts) + self.events[segments]
         self.events[segments[run_ends(firsts)]] = totals[run_ends(firsts)]

@@ -186,12 +186,12 @@ class Audit:
         rows, names = self._segments.place(part, ages), self._segments.names
         counts, sums = self._windows.push(rows)
         keys = zip(
-            [names[index] for index in rows.slots.tolist()], rows.panes.tolist(), strict=True
+            [names[index] for index in rows.indexes.tolist()], rows.panes.tolist(), strict=True
         )
         self._recent.update(zip(keys, zip(counts.tolist(), sums, strict=True), strict=True))
         table = np.column_stack([rows.panes, rows.sums])
-        for index in np.unique(rows.slots).tolist():
-            self._panes[str(names[index])].append(table[rows.slots == index])
+        for index in np.unique(rows.indexes).tolist():
+            self._panes[str(names[index])].append(table[rows.indexes == index])
 
     def _window(self, estimate: Estimate) -> tuple[int, Floats] | None:
         if estimate.time is None:

@@ -323,7 +323,7 @@ class Learner:
 
     def _fill(self, rows: Closed, names: Sequence[str | None]) -> _Finished:
         periods = rows.panes // self._settings.window_panes
-        first, groups = group(periods, rows.slots, len(names))
+        first, groups = group(periods, rows.indexes, len(names))
         counts = np.bincount(groups, rows.counts).astype(np.int64).tolist()
         order = np.argsort(groups, kind="stable")
         sums = np.add.reduceat(rows.sums[order], np.searchsorted(groups[order], range(len(first))))
@@ -332,7 +332,7 @@ class Learner:
             if periods[row] != self._period:
                 finished += [(self._period or 0, n, *item) for n, item in self._open.items()]
                 self._period, self._open = int(periods[row]), {}
-            name = str(names[rows.slots[row]])
+            name = str(names[rows.indexes[row]])
             count, total = self._open.get(name, (0, 0))
             self._open[name] = count + counts[at], total + sums[at]
         return finished

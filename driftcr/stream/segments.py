@@ -19,12 +19,12 @@ _RUNS_PER_PRODUCT = 8
 class Closed:
     """Closed panes: a row for each pane and segment with events, in that order.
 
-    `slots` holds each segment's index: its place in every array of state. 0 is the whole stream.
+    `indexes` holds each segment's index: its place in every array of state. 0 is the whole stream.
     """
 
     panes: Ints
     ages: Ints
-    slots: Ints
+    indexes: Ints
     counts: Ints
     sums: Floats
 
@@ -46,7 +46,7 @@ class Closed:
         return cls(*(state[key] for key in _STORED_COLUMNS))
 
     def _columns(self) -> tuple[np.ndarray, ...]:
-        return self.panes, self.ages, self.slots, self.counts, self.sums
+        return self.panes, self.ages, self.indexes, self.counts, self.sums
 
 
 class Segments:

@@ -278,7 +278,7 @@ class Tracker:
         alarms = self._alarms.step(rows, names, counts, sums)
         if not estimates and self.watcher is None:
             return [*alarms]
-        segments, panes = [names[index] for index in rows.slots.tolist()], rows.panes.tolist()
+        segments, panes = [names[index] for index in rows.indexes.tolist()], rows.panes.tolist()
         rejected = self._rejected(counts, panes, segments)
         solved = self._solve(counts, sums, panes, segments, rejected) if estimates else []
 

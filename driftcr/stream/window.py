@@ -55,7 +55,7 @@ class Windows:
     def push(self, rows: Closed) -> tuple[Ints, Floats]:
         """Slide on to the last of these rows. Returns the window that ends at each of them."""
         known = len(self.counts)
-        if (more := int(rows.slots.max()) + 1 - known) > 0:
+        if (more := int(rows.indexes.max()) + 1 - known) > 0:
             self.counts = np.pad(self.counts, (0, more))
             self.sums = np.pad(self.sums, ((0, more), (0, 0)))
         rows = replace(rows, sums=rows.sums.astype(np.float32))
@@ -69,9 +69,9 @@ class Windows:
         for block in self._pop(pane):
             self._apply(block, block.take(slice(0)))
 
-    def preview(self, rows: Closed, pane: int, slots: int) -> tuple[Ints, Floats]:
-        """The totals of `slots` slots, were these rows added and the window slid on to `pane`."""
-        counts, sums = np.zeros(slots, np.int64), np.zeros((slots, self.sums.shape[1]))
+    def preview(self, rows: Closed, pane: int, segments: int) -> tuple[Ints, Floats]:
+        """The totals of this many segments, were these rows added and the window slid to `pane`."""
+        counts, sums = np.zeros(segments, np.int64), np.zeros((segments, self.sums.shape[1]))
         counts[: len(self.counts)], sums[: len(self.sums)] = self.counts, self.sums
         oldest = pane - self._panes + 1
         changes = [(1, rows.take(slice(np.searchsorted(rows.panes, oldest), None)))]
@@ -80,14 +80,14 @@ class Windows:
                 break
             changes.append((-1, block.take(slice(np.searchsorted(block.panes, oldest)))))
         for sign, block in changes:
-            np.add.at(counts, block.slots, sign * block.counts)
-            for slot, row in zip(block.slots.tolist(), block.sums, strict=True):
-                sums[slot] += sign * row
+            np.add.at(counts, block.indexes, sign * block.counts)
+            for index, row in zip(block.indexes.tolist(), block.sums, strict=True):
+                sums[index] += sign * row
         return counts, sums
 
     def pieces(self, index: int) -> tuple[Ints, Ints, Floats]:
         """The panes, counts and sums that one segment's window holds, oldest first."""
-        own = [block.take(block.slots == index) for block in self._kept]
+        own = [block.take(block.indexes == index) for block in self._kept]
         if not own:
             return self.counts[:0], self.counts[:0], self.sums[:0]
         joined = Closed.join(own)
@@ -116,7 +116,7 @@ class Windows:
         if step_panes(self._panes, len(self.counts), self._width) == 1:
             return rows
         seen, which = np.unique(
-            np.maximum.accumulate(np.maximum(rows.slots + 1, known)), return_inverse=True
+            np.maximum.accumulate(np.maximum(rows.indexes + 1, known)), return_inverse=True
         )
         steps = np.array([step_panes(self._panes, n, self._width) for n in seen.tolist()])[which]
         # A longer step must not reach back over rows that are already dated.
@@ -141,10 +141,10 @@ class Windows:
         self._kept.append(self._added_up(block) if stepped else block)
 
     def _added_up(self, rows: Closed) -> Closed:
-        first, groups = group(rows.panes, rows.slots, len(self.counts))
+        first, groups = group(rows.panes, rows.indexes, len(self.counts))
         exact = add_groups([rows.sums], groups)
         sums: np.ndarray = exact.astype(np.float32)
-        np.add.at(self.sums, rows.slots[first], sums - exact)
+        np.add.at(self.sums, rows.indexes[first], sums - exact)
         counts = np.bincount(groups, rows.counts).astype(np.int64)
         return replace(rows.take(first), counts=counts, sums=sums)
 
@@ -176,9 +176,10 @@ class Windows:
 
     def _run_on(self, ticks: Ints, leaving: Closed, entering: Closed) -> tuple[Ints, Floats]:
         """By a table of each tick's changes to each segment that has any."""
-        indexes = np.union1d(leaving.slots, entering.slots)
+        indexes = np.union1d(leaving.indexes, entering.indexes)
         out, into = (
-            np.searchsorted(ticks, rows.panes) * len(indexes) + np.searchsorted(indexes, rows.slots)
+            np.searchsorted(ticks, rows.panes) * len(indexes)
+            + np.searchsorted(indexes, rows.indexes)
             for rows in (leaving, entering)
         )
         cells = len(ticks) * len(indexes)

@@ -213,8 +213,8 @@ class Tuner:
         traffic = self._traffic
         settings = Settings.resolve(timed=traffic.timed, **options)
         rows, names, counts, sums = self._closed(settings)
-        sizes = np.bincount(rows.slots, counts) / np.bincount(rows.slots)
-        whole = rows.slots == 0
+        sizes = np.bincount(rows.indexes, counts) / np.bincount(rows.indexes)
+        whole = rows.indexes == 0
         rows, counts, sums = rows.take(whole), counts[whole], sums[whole]
         segments = len(names) - 1
         # With segments, the whole stream has half of the budget.

@@ -32,7 +32,7 @@ def push(windows, closed, panes):
 def assert_windows(closed, counts, sums, short_by):
     """Each holds its segment's newest rows: all that are in the window, but for the last step."""
     for row in range(0, len(closed), 97):
-        own = np.flatnonzero(closed.slots[: row + 1] == closed.slots[row])
+        own = np.flatnonzero(closed.indexes[: row + 1] == closed.indexes[row])
         ages = closed.panes[row] - closed.panes[own]
         assert (ages < PANES - short_by).sum() <= counts[row] <= (ages < PANES).sum()
         np.testing.assert_allclose(sums[row], closed.sums[own[-counts[row] :]].sum(0), atol=1e-4)
@@ -61,7 +61,7 @@ def test_a_window_stored_pane_by_pane_carries_over_in_steps(closed, monkeypatch)
     assert windows.counts.tolist() == before.counts.tolist()
     assert sum(len(block["panes"]) for block in windows.to_state()["kept"]) <= 10 * 257
     push(windows, closed.take(closed.panes >= 3000), 50)
-    own = closed.sums[closed.slots == 4][-windows.counts[4] :]
+    own = closed.sums[closed.indexes == 4][-windows.counts[4] :]
     np.testing.assert_allclose(windows.sums[4], own.sum(0), atol=1e-4)
 
 
