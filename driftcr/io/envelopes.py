@@ -95,9 +95,11 @@ class Envelopes:
         if isinstance(records, Table) or not batched:
             table = records if isinstance(records, Table) else self._parsers[0](records)
             if self._steps and not isinstance(records, Table):
-                odd = (records[reject.position] or b"" for reject in table.rejects)
-                if any(record.lstrip()[:1] == b"[" for record in odd):
-                    return self._levels(records, batched=True)
+                # Arrays get a second reading, which must not change the verdict on other records.
+                bad = {r.position: r for r in table.rejects if not _is_array(records[r.position])}
+                if len(bad) < len(table.rejects):
+                    again = [bad.get(at, record) for at, record in enumerate(records)]
+                    return self._levels(again, batched=True)
         else:
             cells = (
                 [_TOMBSTONE if r is None else r for r in records] if None in records else records
@@ -163,6 +165,10 @@ class Envelopes:
         if self._positions or width > MAX_FIELDS:
             return self._positions.get(width)
         return [f"x{at}" for at in range(width)]
+
+
+def _is_array(record: bytes | None) -> bool:
+    return (record or b"").lstrip()[:1] == b"["
 
 
 def _opened(outer: Table, content: Content, where: str) -> tuple[Table, Ints | None]:

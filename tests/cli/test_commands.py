@@ -56,7 +56,7 @@ def test_names_stay_text_in_the_terminal(call, tmp_path):
     output = call("fit", "a.csv", "--label", "truth", "-o", "a.ref").output
     output += call("estimate", "a.ref", "a.csv").output
     assert "\x1b" not in output
-    assert output.count(r"fraud[bold]\x1b[2J\n類") == 2
+    assert output.count(r"fraud[bold]\x1b[2J\n類") == 3
 
 
 def test_replay_lists_the_alarm_and_what_the_traffic_can_show(call, reference_file, history):

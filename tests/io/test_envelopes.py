@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import driftcr
@@ -228,6 +228,7 @@ RECORDS = st.one_of(
     st.lists(st.lists(st.tuples(RECORDS, RECORDS), max_size=4), max_size=2),
     st.booleans(),
 )
+@example("a", ["b=1"], [[(b"", None), (b'"[]"', None), (b"[", None)]], False)
 def test_no_record_stops_the_reading_or_harms_another(path, where, batches, lenient):
     def outcome(reader, pairs):
         keys = [key for _, key in pairs]

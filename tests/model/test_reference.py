@@ -17,12 +17,12 @@ from tests.support.gaussians import covers, draw, fitted, values
 
 @cache
 def with_every_scorer():
-    """A blend that prefers dear scorers has all three kinds."""
+    """A blend that prefers dear scorers has all four kinds."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("driftcr.fitting.learn.task._PRICE", -3e-4)
         patch.setattr(crossfit, "_BUDGET", np.inf)
         reference = driftcr.fit(*draw([60, 60, 60], np.random.default_rng(0)), ordered=True)
-    assert len(reference.embedding.tuned.views[0].scorers) == 3
+    assert len(reference.embedding.tuned.views[0].scorers) == 4
     return reference
 
 

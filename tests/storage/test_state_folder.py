@@ -101,8 +101,8 @@ def test_a_save_that_fails_at_any_step_leaves_a_whole_checkpoint(
 
 def test_a_request_stays_until_it_has_been_dealt_with(folder):
     StateFolder(folder.path).request_rebaseline("../eu\n")
-    assert next(folder.rebaseline_requests()) == "../eu\n"
-    assert list(folder.rebaseline_requests()) == ["../eu\n"]
+    assert next(folder.rebaseline_requests()) == ("../eu\n", None)
+    assert list(folder.rebaseline_requests()) == [("../eu\n", None)]
     assert list(folder.rebaseline_requests()) == []
 
 
