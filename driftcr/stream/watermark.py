@@ -181,7 +181,9 @@ class Watermark:
         # Producers could not write either, and what they kept is about to come. After a moment's
         # trouble the grace covers that, so a shaky connection does not hold panes for good.
         for partition in reading.unreadable:
-            outage = now_us - self._level_at.setdefault(partition, now_us)
+            # In a backlog a partition is never level, and its last records show that it was well.
+            level_at = self._level_at.setdefault(partition, now_us)
+            outage = now_us - max(level_at, self._heard_at.get(partition, NEVER))
             # One that began before this start may be longer than it looks.
             begun = partition not in self._caught_up_at and self._arrivals.steady
             hold = max(2 * outage - self._settings.grace, 2 * RETRY_US * begun)

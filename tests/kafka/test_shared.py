@@ -40,6 +40,7 @@ class Readers:
         def level():
             for tap in taps:
                 self.read[tap] += [record for chunk in tap.poll(0.01) for record in chunk.records]
+                tap.hold_back(())
             done = all(len(self.read[tap]) >= self.written for tap in taps)
             return done and consumers in (None, len(self.topic.consumers))
 
@@ -53,6 +54,7 @@ class Readers:
 def readers(broker, client, monkeypatch):
     monkeypatch.setattr(shared, "_MOST_WAITING", 600)
     monkeypatch.setattr(shared, "_STAY_ALONE_S", 0)
+    monkeypatch.setattr(shared, "_STALL_S", 0.1)
     readers = Readers(broker, client)
     yield readers
     for tap in readers.read:
@@ -94,8 +96,9 @@ def test_one_that_holds_a_partition_back_does_not_hold_it_from_the_others(reader
     readers.write(30)
     readers.catch_up(free, holding)
     holding.hold_back([0])
-    readers.write(30)
-    readers.catch_up(free)
-    assert len(readers.topic.consumers) == 2
-    holding.hold_back([])
+    # A fetch that was under way may bring the first of these.
+    for _ in range(3):
+        readers.write(30)
+        readers.catch_up(free)
+    assert holding not in readers.topic.consumers[0].waiting
     readers.catch_up(free, holding, consumers=1)

@@ -209,6 +209,15 @@ def test_a_shaky_connection_does_not_hold_panes_open(reference, rng):
     assert subject.lag_us < 35e6
 
 
+def test_a_moments_trouble_in_a_long_backlog_does_not_hold_panes_open(reference, rng):
+    subject = tracker(reference, time="at", **OPTIONS)
+    for now in range(YEAR, YEAR + 100):
+        seconds = 100 * (now - YEAR) + np.arange(100)
+        subject.add(events(reference, rows(rng, 100), seconds), now_us=at(now))
+        subject.advance(level(now, but=[0], unreadable=[0] * (now % 30 == YEAR % 30)))
+    assert subject.open_rows < 10
+
+
 def test_the_first_backlog_after_a_producers_stall_does_not_make_the_next_late(reference, rng):
     subject = tracker(reference, time="at", **OPTIONS)
     live(subject, rng, range(100), partitions=(0, 1))

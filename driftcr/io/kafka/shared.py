@@ -17,13 +17,34 @@ from driftcr.io.source import Chunk, Source, SourceStatus
 _MOST_WAITING = 40_000
 # A new consumer costs a login and several requests, so one that was needed is kept this long.
 _STAY_ALONE_S = 60.0
+# Long enough for every monitor to have had a turn, in which it may let a partition go.
+_STALL_S = 3.0
 
 
 @dataclass(eq=False)
 class _Consumer:
     source: Source
     waiting: dict["Tap", list[Chunk]] = field(default_factory=dict)
-    holds_back: bool = False
+    holds: dict["Tap", frozenset[int]] = field(default_factory=dict)
+    _stalled_since_s: float | None = None
+
+    @property
+    def held(self) -> frozenset[int]:
+        return frozenset().union(*(self.holds.get(tap, ()) for tap in self.waiting))
+
+    def hold_back(self, tap: "Tap", partitions: Collection[int]) -> None:
+        """Pause what any tap wants paused, unless that leaves another with nothing to read."""
+        self.holds[tap] = frozenset(partitions)
+        status, held, now_s = self.source.status(), self.held, time.monotonic()
+        unread = set(status.partitions).difference(status.caught_up, status.unreadable)
+        if not unread <= held or all(unread <= self.holds.get(t, set()) for t in self.waiting):
+            self._stalled_since_s = None
+        elif self._stalled_since_s is None:
+            self._stalled_since_s = now_s
+        elif now_s - self._stalled_since_s > _STALL_S and (wanted := unread - self.holds[tap]):
+            for holder in [t for t in self.waiting if wanted & self.holds.get(t, set())]:
+                del self.waiting[holder]
+        self.source.hold_back(self.held)
 
     def fetch(self, timeout_s: float) -> None:
         chunks = self.source.poll(timeout_s)
@@ -53,6 +74,7 @@ class SharedTopic:
 
     def leave(self, consumer: _Consumer, tap: "Tap") -> None:
         consumer.waiting.pop(tap, None)
+        consumer.holds.pop(tap, None)
         if not consumer.waiting and consumer in self.consumers:
             self.consumers.remove(consumer)
             consumer.source.close()
@@ -124,10 +146,7 @@ class Tap:
         return self._position
 
     def hold_back(self, partitions: Collection[int]) -> None:
-        if partitions and self._home.waiting.keys() != {self}:
-            self._go_alone()
-        self._home.holds_back = bool(partitions)
-        self._home.source.hold_back(partitions)
+        self._home.hold_back(self, partitions)
 
     def commit(self, position: State) -> None:
         # The group has one offset a partition, which several consumers would pull back and forth.
@@ -178,10 +197,10 @@ class Tap:
             self._move, self._floor = None, self._position
 
     def _begin_move(self) -> _Move | None:
-        if self._home.holds_back or time.monotonic() < self._alone_until_s:
+        if self._home.held or time.monotonic() < self._alone_until_s:
             return None
         for older in self._topic.consumers[: self._topic.consumers.index(self._home)]:
-            if not older.holds_back and _distance(older, self._position) <= _MOST_WAITING / 2:
+            if not older.held and _distance(older, self._position) <= _MOST_WAITING / 2:
                 older.waiting[self] = []
                 return _Move(older, older.source.position(), _incidents(older))
         return None
