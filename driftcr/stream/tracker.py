@@ -211,6 +211,7 @@ class Tracker:
         if baselines != "lost":
             if not sums:
                 tracker._segments.restore(state["segments"] | {"last_pane": None})
+                tracker._windows.grow(len(tracker._segments.names))
             carry.resume(
                 tracker._alarms, state["alarms"], baselines == "whole", tracker._segments.age
             )

@@ -52,12 +52,15 @@ class Windows:
         self._width = width
         self._kept: deque[Closed] = deque()
 
+    def grow(self, segments: int) -> None:
+        if (more := segments - len(self.counts)) > 0:
+            self.counts = np.pad(self.counts, (0, more))
+            self.sums = np.pad(self.sums, ((0, more), (0, 0)))
+
     def push(self, rows: Closed) -> tuple[Ints, Floats]:
         """Slide on to the last of these rows. Returns the window that ends at each of them."""
         known = len(self.counts)
-        if (more := int(rows.indexes.max()) + 1 - known) > 0:
-            self.counts = np.pad(self.counts, (0, more))
-            self.sums = np.pad(self.sums, ((0, more), (0, 0)))
+        self.grow(int(rows.indexes.max()) + 1)
         rows = replace(rows, sums=rows.sums.astype(np.float32))
         self._kept.append(self._in_steps(rows, known))
         leaving = self._pop(int(rows.panes[-1]))

@@ -88,6 +88,21 @@ def test_a_new_reference_keeps_only_the_count(alarmed, rng):
     assert (subject.view().events, estimate.time, estimate.events) == (3100, 3100, 70)
 
 
+@pytest.mark.parametrize("include_open", [False, True])
+def test_a_new_reference_shows_its_segments_before_their_next_event(reference, rng, include_open):
+    subject = tracker(reference, window=1000)
+    subject.add(events(reference, rows(rng, 3000), segments=["eu", "us", "za"] * 1000))
+    subject.advance()
+    other = driftcr.fit(*draw(rng, 200, SHIFTED), method="median")
+    subject, _ = Tracker.restore(other, subject.settings, stored(subject.to_state()))
+    for batch in (1, 50, 300):
+        subject.add(events(other, rows(rng, batch), segments=["eu"] * batch))
+        subject.advance()
+        whole, eu, us, _ = subject.view(include_open=include_open).segments
+        assert (eu.window_events, us.window_events) == (whole.window_events, 0)
+        assert us.baseline["a"] == pytest.approx(0.7, abs=0.1)
+
+
 def test_a_new_tolerance_or_budget_keeps_everything(reference, alarmed):
     settings = Settings.resolve(window=1000, tolerance=0.03, false_alarm_every=10**8)
     subject, notices = Tracker.restore(reference, settings, alarmed)
