@@ -76,9 +76,10 @@ class Inlet:
             raise InputError("This monitor runs on a time clock, so every event needs a time.")
         else:
             times = np.zeros(0, np.int64) if times is None else times
-            marks, ceiling = self.watermark.observe(partition, times, now_us)
+            marks, reached, ceiling = self.watermark.observe(partition, times, now_us)
             kept = self._admit(times, np.ones(len(times), np.int64), marks[:-1], ceiling, segments)
-            self._leave_out(marks[places] + self._settings.grace, segments=whose)
+            # Not by the watermark, which depends on when the events are read.
+            self._leave_out(np.maximum(reached, marks)[places], segments=whose)
             if not kept.all():
                 rows, times = rows.take(kept), times[kept]
                 segments = segments and [segments[at] for at in np.flatnonzero(kept).tolist()]
@@ -92,12 +93,12 @@ class Inlet:
             self._awaited.discard(partition)
         elif len(part):
             self._awaited.add(partition)
-        marks, ceiling = self.watermark.observe(partition, sample, now_us)
+        marks, reached, ceiling = self.watermark.observe(partition, sample, now_us)
         starts = part.panes * self._settings.pane
         kept = self._admit(
             starts, part.counts, np.full(len(part), marks[0]), ceiling, part.segments
         )
-        self._leave_out(marks[-1:] + self._settings.grace, np.array([rejected]))
+        self._leave_out(np.maximum(reached, marks)[-1:], np.array([rejected]))
         self._count(part if kept.all() else part.take(kept))
 
     def close(self, reading: Reading | None) -> PaneSums | None:

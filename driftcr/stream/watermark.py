@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,6 +46,15 @@ class Reading:
     ended: bool = False
 
 
+class Observed(NamedTuple):
+    """The watermark and the partition's own time, before each event and after the last."""
+
+    marks: Ints
+    reached: Ints
+    # The latest time to accept.
+    ceiling: int | None
+
+
 class Watermark:
     """Call `observe` with each batch of events, and `advance` after each round of batches."""
 
@@ -73,23 +83,25 @@ class Watermark:
         self._held_until: dict[int, int] = {}
         self._bounds: dict[int, int] = {}
 
-    def observe(self, partition: int, times: Ints, now_us: int | None) -> tuple[Ints, int | None]:
-        """The watermark before each event and after the last, and the latest time to accept."""
+    def observe(self, partition: int, times: Ints, now_us: int | None) -> Observed:
         clock, grace = self._clocks[partition], self._settings.grace
         if now_us is None:
-            return np.maximum(clock.follow(times) - grace, self.time), None
+            reached = clock.follow(times)
+            return Observed(np.maximum(reached - grace, self.time), reached, None)
         if len(times):
             self._time_arrivals(partition, times, now_us)
         offset = self._arrivals.offset
         # A whole stream in local time can be most of a day ahead.
         unknown = offset is None and not NEVER < clock.time <= now_us + grace
         ceiling = now_us + (DAY_US if unknown else max(offset or 0, 0) + WRONG_BY_US + grace)
-        own = clock.follow(times, ceiling) - grace
+        reached = clock.follow(times, ceiling)
+        own = reached - grace
         if self._held_until.get(partition, NEVER) > now_us:
             own[:] = NEVER
         elif len(self.partitions) != 1 or self._steady(now_us):
             own -= self._margin
-        return np.maximum(own, self.time), max(ceiling, clock.time + WRONG_BY_US + grace)
+        ceiling = max(ceiling, clock.time + WRONG_BY_US + grace)
+        return Observed(np.maximum(own, self.time), reached, ceiling)
 
     def advance(self, reading: Reading | None, *, crowded: bool = False) -> int:
         """Without a reading, the input is a file. `crowded` says that open panes fill memory."""

@@ -20,6 +20,7 @@ from tests.support.kafka_traffic import (
 )
 
 KILLS, EVENTS_PER_KILL, PARTITIONS = 30, 6000, 3
+WINDOW_PANES = 20
 
 
 def saved_events(state):
@@ -30,7 +31,16 @@ def saved_events(state):
 
 
 def in_one_block(loop):
-    """The window's panes are stored in blocks, whose sizes depend on the batches."""
+    """The window's panes are stored in blocks, whose sizes depend on the batches.
+
+    So does the moment at which counts of rejects are forgotten, once no window holds them.
+    """
+    inlet = loop["tracker"]["inlet"]
+    oldest = inlet["closed"] - WINDOW_PANES
+    for entry in inlet["left_out"]:
+        entry["counts"] = sorted(row for row in entry["counts"].tolist() if row[0] >= oldest)
+    # When events arrived is no part of what was counted.
+    inlet["watermark"] = inlet["watermark"]["clocks"]
     windows = loop["tracker"]["windows"]
     blocks = windows["kept"]
     windows["kept"] = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}

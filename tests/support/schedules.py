@@ -185,7 +185,7 @@ class _Cluster:
         for partition, batch in batches.items():
             times = self.times[batch]
             sample = spread_sample(times, SAMPLED_TIMES) if self.merged else times
-            marks, ceiling = self.watermark.observe(partition, sample, now)
+            marks, _, ceiling = self.watermark.observe(partition, sample, now)
             marks = marks[0] if self.merged else marks[:-1]
             self.counted[batch] = (times // pane >= marks // pane) & (times <= ceiling)
             self.outcome.lost += int((self.punctual[batch] & ~self.counted[batch]).sum())
