@@ -156,12 +156,14 @@ class PartitionClock:
             gap = (sum(gaps) - max(gaps)) / ((len(gaps) - 1) * _MARK_EVERY)
         else:
             gap = median_low([later - earlier for earlier, later in pairwise(ordered)] or [0])
+        # Times that are whole days show no pace, and the next day is itself a witness.
+        by_the_day = ordered[-1] - ordered[0] > HOUR_US
+        most = _LONG_LEAP_VOTES if by_the_day and (not gap or self.time == NEVER) else _MOST_VOTES
         gap = max(gap, 1)
         if self.time == NEVER:
             # No pane can close within the first step, so this wait costs nothing.
-            by_the_day = ordered[-1] - ordered[0] > HOUR_US
-            return min(self._step / gap, _LONG_LEAP_VOTES if by_the_day else _MOST_VOTES)
-        enough = min(max(2 * self._step / gap, _LONG_LEAP_VOTES), _MOST_VOTES)
+            return min(self._step / gap, most)
+        enough = min(max(2 * self._step / gap, _LONG_LEAP_VOTES), most)
         return min(2 * (target - self.time) / gap, enough)
 
 

@@ -209,6 +209,16 @@ def test_a_shaky_connection_does_not_hold_panes_open(reference, rng):
     assert subject.lag_us < 35e6
 
 
+@pytest.mark.parametrize("daily", [60, 330, 900, 3000])
+def test_times_that_are_whole_days_trail_by_a_few_days_at_most(reference, rng, daily):
+    subject = tracker(reference, time="at", pane="1d", window="1d")
+    for day in range(30):
+        subject.add(events(reference, rows(rng, daily), np.full(daily, day * 86_400)))
+        subject.advance()
+        assert subject.open_rows <= (3 if daily > 128 else 5)
+    assert subject.dropped == {"late": 0, "future": 0}
+
+
 def test_a_moments_trouble_in_a_long_backlog_does_not_hold_panes_open(reference, rng):
     subject = tracker(reference, time="at", **OPTIONS)
     for now in range(YEAR, YEAR + 100):
