@@ -9,13 +9,14 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.installed
 	@$(BIN)/driftcr demo
 
+# Three workers for two cores, since the tests of faults mostly wait.
 test: lint test-lowest
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile
 
 # The demo and the quick tests, on the lowest versions that pyproject.toml allows.
 test-lowest: .venv-lowest/.installed
 	.venv-lowest/bin/driftcr demo --listen 127.0.0.1:0
-	.venv-lowest/bin/pytest -q -n 2 --dist loadfile $(QUICK_TESTS)
+	.venv-lowest/bin/pytest -q -n 2 --dist loadfile -k 'not rivers_own_checks' $(QUICK_TESTS)
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .

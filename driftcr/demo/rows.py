@@ -29,7 +29,9 @@ class DemoRows:
     def reference_rows(self) -> tuple[list[Row], list[str]]:
         return self._labelled(self._for_reference)
 
-    def draw(self, count: int, anomaly_share: float, hidden: float) -> tuple[list[Row], list[str]]:
+    def draw(
+        self, count: int, anomaly_share: float, hidden: float = 0
+    ) -> tuple[list[Row], list[str]]:
         """A share `hidden` of the normal rows are then called anomalies too."""
         anomalies = self._rng.choice(self._anomalies, count)
         normals = self._rng.choice(self._normals, count)

@@ -80,7 +80,9 @@ class DemoSource(_Played):
 
     def status(self) -> SourceStatus:
         ended = self.sent >= TOTAL and not self._endless
-        return SourceStatus(up=True, caught_up=frozenset({0}), ended=ended)
+        # The daemon lingers while a source is caught up, which must not slow the play.
+        ahead = self._due_s > self._clock.steady_s()
+        return SourceStatus(up=True, caught_up=frozenset({0} if ahead else ()), ended=ended)
 
     def seek(self, position: State | None) -> None:
         self._due_s = self._clock.steady_s()
