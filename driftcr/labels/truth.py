@@ -63,9 +63,8 @@ class Truth:
         quarter = max(self.length // 4, 1)
         ends = np.unique((self.panes[self.panes > self.armed] // quarter + 1) * quarter - 1)
         shares, counts = self.shares(ends, self.length)
-        ends, shares, counts = (
-            a[counts >= self.settings.min_events] for a in (ends, shares, counts)
-        )
+        enough = counts >= self.settings.min_events
+        ends, shares, counts = ends[enough], shares[enough], counts[enough]
         usual, behind = self.usual(ends)
         noise = np.maximum(shares * (1 - shares), usual * (1 - usual))
         noise *= (1 / counts + 1 / np.maximum(behind, 1e-9))[:, None]
