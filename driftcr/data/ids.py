@@ -1,5 +1,7 @@
 """Events' ids, as numbers of fixed size."""
 
+import re
+
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
@@ -8,13 +10,15 @@ from driftcr.data.types import Ints
 from driftcr.data.values import read_name
 
 NO_ID = -1
+# A data frame writes whole numbers so, once their column has a blank.
+_WHOLE_WITH_POINT = re.compile(r"^\s*(\d+)\.0+\s*$")
 
 
 def id_keys(column: Column) -> Ints:
     """A hash of 63 bits for each id, or NO_ID. A number and its text are one id.
 
-    >>> keys = id_keys([17, "17", 17.0, " 17", "017", None, ""])
-    >>> len(set(keys[:4].tolist())), bool(keys[4] == keys[0]), keys[5:].tolist()
+    >>> keys = id_keys([17, "17", 17.0, " 17", "17.0", "017", None, ""])
+    >>> len(set(keys[:5].tolist())), bool(keys[5] == keys[0]), keys[6:].tolist()
     (1, False, [-1, -1])
     """
     cells = cells_of(column)
@@ -31,6 +35,8 @@ def _names(cells: Column) -> list[str]:
 
 
 def _hashes(names: list[str]) -> Ints:
+    if ".0" in "".join(names):
+        names = [_WHOLE_WITH_POINT.sub(r"\1", name) for name in names]
     encoded = map(str.encode, map(str.strip, names))
     hashes = np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, len(names))
     return (hashes >> np.uint64(1)).astype(np.int64)
