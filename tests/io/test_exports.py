@@ -83,7 +83,6 @@ EXPORTS = {
     **{f"avro, {codec}": avro(codec) for codec in ("null", "deflate", "snappy", "bzip2", "xz")},
     "zip": zipped(**{"rows.csv": CSV, "__MACOSX/._rows.csv": "\0"}),
     "xlsx": workbook([["Orders, March"], [], *CELLS]),
-    "orc": written(lambda to: pyarrow.orc.write_table(pa.Table.from_pylist(ROWS), to)),
     "arrow": written(lambda to: pyarrow.feather.write_feather(pa.Table.from_pylist(ROWS), to)),
     "a second header in another order": as_csv(ROWS[:70])
     + as_csv([dict(reversed(row.items())) for row in ROWS[70:]], name=str.upper),
@@ -113,6 +112,12 @@ def test_every_export_reads_the_same(save, way):
     assert rejects == []
     np.testing.assert_array_equal(rows, EXPECTED)
     assert_whole(save(EXPORTS[way]))
+
+
+def test_orc_is_named_as_not_read(save):
+    content = written(lambda to: pyarrow.orc.write_table(pa.Table.from_pylist(ROWS), to))
+    with pytest.raises(InputError, match="as ORC: that format is not read"):
+        read_file(save(content), SCHEMA)
 
 
 @settings(max_examples=80)

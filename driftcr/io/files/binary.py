@@ -1,4 +1,4 @@
-"""Parquet, ORC, Arrow and Avro files, a batch of rows at a time."""
+"""Parquet, Arrow and Avro files, a batch of rows at a time."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -80,13 +80,10 @@ class BinaryReader:
             yield from file.iter_batches(_batch_rows(file.metadata.num_columns), use_threads=False)
             return
         if format == "ORC":
-            import pyarrow.orc
-
-            file = pyarrow.orc.ORCFile(self._raw.handle)
-            parts = map(file.read_stripe, range(file.nstripes))
-        else:
-            file = pyarrow.ipc.open_file(self._raw.handle)
-            parts = map(file.get_batch, range(file.num_record_batches))
+            # pyarrow's reader can abort the whole process on a damaged file.
+            raise InputError("that format is not read. Export it as Parquet or CSV.")
+        file = pyarrow.ipc.open_file(self._raw.handle)
+        parts = map(file.get_batch, range(file.num_record_batches))
         for part in parts:
             size = _batch_rows(part.num_columns)
             yield from (part[at : at + size] for at in range(0, len(part), size))

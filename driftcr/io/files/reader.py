@@ -265,7 +265,7 @@ def _choose_splitter(
     if _JSON_NAME.search(name.rpartition("/")[2]):
         return Lines(), 0
     if b"\0" in filled[0]:
-        raise InputError("it is not text, and not Parquet, Avro, ORC, Arrow or a spreadsheet")
+        raise InputError("it is not text, and not Parquet, Avro, Arrow or a spreadsheet")
     layout = find_layout(
         [line.decode(encoding, "replace") for line in lines[:_SAMPLE_LINES]], last, expected
     )
