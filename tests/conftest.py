@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 pytest_plugins = ["tests.support.broker", "tests.support.commands", "tests.support.traffic"]
 
@@ -9,6 +10,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the constants of whichever modules happen to be loaded, so a test's examples
+# would depend on the tests before it.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(params=["kafka-python", "confluent"])
