@@ -1,6 +1,6 @@
 """Ten monitors in one process, beside ten daemons, on Linux: python -m benchmarks.fleet
 
-Each loads its own copy of a reference, and has 20 segments. Five read one topic and five another,
+Each loads its own copy of a reference, and reads a backlog. Five read one topic and five another,
 on the tests' real broker, which needs Java and Maven.
 """
 
@@ -51,13 +51,14 @@ def _run(config: Path, monitors: int, *flags: object) -> tuple[float, dict[str, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--client", default="kafka-python")
-    client = parser.parse_args().client
+    parser.add_argument("--segmented", action="store_true", help="Give each 20 segments.")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, Broker(name) as broker:
         folder = Path(name)
         workload = build_workload(folder, 20, as_vector=False)
         urls = [_write_topic(broker, workload) for _ in range(2)]
-        lines = [f'reference = "{workload.reference_file}"', f'kafka_client = "{client}"']
-        lines += ['time = "at"', 'segment = "shop"']
+        lines = [f'reference = "{workload.reference_file}"', f'kafka_client = "{options.client}"']
+        lines += ['time = "at"', 'segment = "shop"' * options.segmented]
         for i in range(_MONITORS):
             lines += [f"[monitors.m{i}]", f'source = "{urls[i % 2]}"', f'window = "{10 + i}m"']
         config = folder / "fleet.toml"
