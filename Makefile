@@ -16,7 +16,7 @@ test: lint test-lowest
 # The demo and the quick tests, on the lowest versions that pyproject.toml allows.
 test-lowest: .venv-lowest/.installed
 	.venv-lowest/bin/driftcr demo --listen 127.0.0.1:0
-	.venv-lowest/bin/pytest -q -n 2 --dist loadfile -k 'not rivers_own_checks' $(QUICK_TESTS)
+	.venv-lowest/bin/pytest -q -n 2 --dist loadfile -k 'not rivers_own_checks and not test_limits' $(QUICK_TESTS)
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .

@@ -104,6 +104,12 @@ def test_workers_killed_paused_and_added_agree_with_one_process(
     assert merged["events"] == single["events"]
     assert merged["rejected"] == single["rejected"] | {"foreign_sketch": 0, "repeated_sketch": 0}
     assert "fraud" in merged["segments"][0]["shift_alarms"]
+    # A merger knows how many events each record left out, but not just when they came.
+    ours, theirs = (
+        [s["estimate"].pop("rejected") for s in r["segments"]] for r in (merged, single)
+    )
+    assert theirs[0] >= 6
+    assert ours == pytest.approx(theirs, abs=3)
     assert_agree(merged["segments"], single["segments"])
 
 
