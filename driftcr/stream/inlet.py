@@ -99,8 +99,8 @@ class Inlet:
             starts, part.counts, np.full(len(part), marks[0]), ceiling, part.segments
         )
         # A worker does not say when its rejects came, so they are spread like its events.
-        shares = np.diff(np.linspace(0, rejected, len(marks) + 1).round().astype(np.int64))
-        self._leave_out(np.maximum(reached, marks)[shares > 0], shares[shares > 0])
+        counts = np.diff(np.linspace(0, rejected, len(marks) + 1).round()).astype(np.int64)
+        self._leave_out(np.maximum(reached, marks)[counts > 0], counts[counts > 0])
         self._count(part if kept.all() else part.take(kept))
 
     def close(self, reading: Reading | None) -> PaneSums | None:
