@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from driftcr.daemon.clock import Clock
 from driftcr.io.decode import REJECT_REASONS, DecoderUnavailableError
+from driftcr.io.kafka.cursor import INCIDENTS
 from driftcr.io.kafka.group import Claim, Group
-from driftcr.io.kafka.source import INCIDENTS
 from driftcr.scaleout.share import Job, Share
 from driftcr.serve.metrics import Metric, by_partition, render, render_process
 

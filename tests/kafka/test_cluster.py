@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from driftcr.io.kafka.fetcher import Timing
 from driftcr.io.kafka.options import CHOICES, KafkaOptions
-from driftcr.io.kafka.source import KafkaSource, Timing
+from driftcr.io.kafka.source import KafkaSource
 from tests.support.cluster import Cluster
 from tests.support.kafka_reading import hold_back, numbered, read, read_until
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from driftcr.io.kafka.fetcher import Timing
 from driftcr.io.kafka.options import CHOICES, KafkaOptions
-from driftcr.io.kafka.source import KafkaSource, Timing
+from driftcr.io.kafka.source import KafkaSource
 from tests.support.broker import free_port
 from tests.support.broker import pytest_runtest_setup as before_each_test
 from tests.support.daemon import wait_for

@@ -199,7 +199,7 @@ def test_offsets_reach_the_group_only_when_committed(broker, open_source):
 def test_a_source_that_stays_behind_names_the_faster_client_once(
     broker, open_source, client, monkeypatch, caplog
 ):
-    monkeypatch.setattr("driftcr.io.kafka.fetcher._BEHIND_FOR_S", 0.01)
+    monkeypatch.setattr("driftcr.io.kafka.advice._BEHIND_FOR_S", 0.01)
     topic = broker.create_topic()
     broker.produce(topic, numbered(0, 100))
     read(open_source(broker.url(topic)), 100)

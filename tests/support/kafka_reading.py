@@ -2,7 +2,7 @@
 
 import time
 
-from driftcr.io.kafka.source import Timing
+from driftcr.io.kafka.fetcher import Timing
 
 QUICK = Timing(timeout_s=5, probe_every_s=0.05, stall_probes=200)
 

@@ -9,9 +9,11 @@ import time
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from driftcr.data.types import State
 from driftcr.io.deadline import in_background
+from driftcr.io.kafka.advice import ClientAdvice
 from driftcr.io.kafka.client import (
     MAX_POLL_RECORDS,
     Admin,
@@ -34,9 +36,6 @@ _STEP_S = 0.2
 _TRICKLE_RECORDS = 500
 # A client whose old leader froze waits for it for half a minute, where a new client would not.
 _STALL_PROBES_AFTER_ELECTION = 3
-_BEHIND_FOR_S = 20.0
-# The other client fetches in about a fifth of the time, so below this share it gains little.
-_FETCH_SHARE_OF_CPU = 0.3
 
 
 @dataclass(frozen=True)
@@ -63,6 +62,13 @@ class View:
     problem: str | None = NOT_CONNECTED
 
 
+class _Stall(NamedTuple):
+    """The offset of a lagging partition, and for how many probes it has not moved."""
+
+    offset: int
+    probes: int
+
+
 @dataclass
 class _Link:
     """The clients of one connection, and what was learnt through them."""
@@ -74,8 +80,7 @@ class _Link:
     probe_at_s: float = 0.0
     problem: str | None = None
     high_watermarks: dict[int, int] = field(default_factory=dict)
-    # For each lagging partition: its offset, and for how many probes it has stood there.
-    standing: dict[int, tuple[int, int]] = field(default_factory=dict)
+    stalls: dict[int, _Stall] = field(default_factory=dict)
 
     def close(self) -> None:
         # A client that has failed may fail again here, and nothing depends on it any more.
@@ -109,7 +114,7 @@ class Fetcher(threading.Thread):
         self._out_of_range = False
         self._committed: State | None = None
         self._committing: Future[None] | None = None
-        self._advice = _Advice(self._cluster.options.client)
+        self._advice = ClientAdvice(self._cluster.options.client)
 
     def take(self, timeout_s: float) -> tuple[list[Chunk], View]:
         """The records fetched so far, and the view just past them."""
@@ -157,7 +162,7 @@ class Fetcher(threading.Thread):
                 self._connect()
         except ClientError as error:
             self._disconnect()
-            self._meet(error)
+            self._recover_from(error)
         return []
 
     def _let_a_trickle_gather(self, chunks: list[Chunk]) -> None:
@@ -167,11 +172,11 @@ class Fetcher(threading.Thread):
                 with self._handover:
                     self._handover.wait_for(lambda: self._stopping, self._step_s)
 
-    def _meet(self, error: ClientError) -> None:
+    def _recover_from(self, error: ClientError) -> None:
         if isinstance(error, TruncatedError):
             cut = {p: end for p, end in error.ends.items() if end >= 0}
             if unknown := sorted(error.ends.keys() - cut):
-                log.warning("The leaders of partitions %s cannot vouch for what was read", unknown)
+                log.warning("The leaders of partitions %s cannot confirm what was read", unknown)
                 self._cursor.forget_epochs(unknown)
             if self._cursor.pull_back(cut) or unknown:
                 return
@@ -280,12 +285,12 @@ class Fetcher(threading.Thread):
         if not had_turn:
             return False
         excused = self.held | leaders.leaderless(offsets) | leaders.silent(timing.timeout_s)
-        before, link.standing = link.standing, {}
+        before, link.stalls = link.stalls, {}
         for partition, end in leaders.ends.items():
             if (at := offsets[partition]) != end.offset and partition not in excused:
-                was_at, probes = before.get(partition, (at, 0))
-                link.standing[partition] = at, probes + 1 if at == was_at else 0
-        stood = {p: probes for p, (_, probes) in link.standing.items()}
+                last = before.get(partition, _Stall(at, 0))
+                link.stalls[partition] = _Stall(at, last.probes + 1 if at == last.offset else 0)
+        stood = {p: stall.probes for p, stall in link.stalls.items()}
         moved = (p for p in stood if leaders.topic.leaders[p] != link.first_topic.leaders.get(p))
         if any(stood[p] >= _STALL_PROBES_AFTER_ELECTION for p in moved):
             return True
@@ -298,6 +303,12 @@ class Fetcher(threading.Thread):
         if (final := self._final_ends) is not None:
             # An end only ever comes closer when a log is cut.
             final |= {p: min(e.offset, final.get(p, e.offset)) for p, e in leaders.ends.items()}
+
+    def _at_final_ends(self) -> bool:
+        final, offsets = self._final_ends, self._cursor.offsets
+        return final is not None and all(
+            p in final and offsets.get(p, -1) >= final[p] for p in self._partitions
+        )
 
     def _commit(self) -> None:
         """In the background, since the group's coordinator may be away while leaders are not."""
@@ -322,12 +333,7 @@ class Fetcher(threading.Thread):
             wait([self._committing], self._timing.timeout_s)
 
     def _hand_over(self, chunks: list[Chunk]) -> None:
-        link, cluster, offsets, final = (
-            self._link,
-            self._cluster,
-            self._cursor.offsets,
-            self._final_ends,
-        )
+        link, cluster = self._link, self._cluster
         up = cluster.problem is None
         ends = link.leaders.ends if link and up else _outdated(self._view.ends)
         view = View(
@@ -337,9 +343,7 @@ class Fetcher(threading.Thread):
             ends,
             link.high_watermarks if link else {},
             up,
-            ended=bool(link and up)
-            and final is not None
-            and all(p in final and offsets.get(p, -1) >= final[p] for p in self._partitions),
+            ended=bool(link and up) and self._at_final_ends(),
             problem=cluster.problem or (link.problem if link else self._view.problem),
         )
         with self._handover:
@@ -352,29 +356,3 @@ class Fetcher(threading.Thread):
 def _outdated(ends: Mapping[int, End]) -> dict[int, End]:
     """They still give the lag, and no longer show that a partition is caught up."""
     return {p: End(end.offset, -float("inf")) for p, end in ends.items()}
-
-
-class _Advice:
-    """Says once that the other client would help, if fetching is why the source stays behind."""
-
-    def __init__(self, client: str) -> None:
-        self._wanted = client == "kafka-python"
-        # The steady clock, and the CPU time of this thread and of the process.
-        self._behind_since: tuple[float, float, float] | None = None
-
-    def observe(self, lag: int) -> None:
-        if not self._wanted or lag <= MAX_POLL_RECORDS:
-            self._behind_since = None
-            return
-        now = time.monotonic(), time.thread_time(), time.process_time()
-        self._behind_since = self._behind_since or now
-        passed_s, fetching_s, all_s = (a - b for a, b in zip(now, self._behind_since, strict=True))
-        if passed_s >= _BEHIND_FOR_S and fetching_s > _FETCH_SHARE_OF_CPU * all_s:
-            self._wanted = False
-            log.warning(
-                "%s records behind, and kafka-python takes %.0f%% of the CPU time. "
-                "confluent-kafka takes far less: pip install confluent-kafka, "
-                "and give --kafka-client confluent",
-                f"{lag:,}",
-                100 * fetching_s / all_s,
-            )

@@ -27,8 +27,9 @@ from driftcr.io.kafka.client import (
     unreachable,
 )
 from driftcr.io.kafka.cluster import Cluster
+from driftcr.io.kafka.fetcher import Timing
 from driftcr.io.kafka.options import Address, KafkaOptions
-from driftcr.io.kafka.source import KafkaSource, Timing
+from driftcr.io.kafka.source import KafkaSource
 
 Opened = TypeVar("Opened", Member, Writer)
 

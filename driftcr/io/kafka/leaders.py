@@ -1,4 +1,4 @@
-"""Where each partition ends, by its leader's word. A dead broker looks like an idle partition
+"""Where each partition ends, as its leader says. A dead broker looks like an idle partition
 to a consumer, so the leaders are asked, each on its own: a silent one holds up no other."""
 
 import math

@@ -7,16 +7,14 @@ from collections.abc import Collection
 
 from driftcr.data.types import State
 from driftcr.io.kafka.cluster import Cluster
-from driftcr.io.kafka.cursor import INCIDENTS, Cursor
+from driftcr.io.kafka.cursor import Cursor
 from driftcr.io.kafka.fetcher import Fetcher, Timing, View
 from driftcr.io.kafka.options import Address, KafkaOptions
 from driftcr.io.source import Chunk, SourceStatus
 
-__all__ = ["INCIDENTS", "KafkaSource", "Timing"]
-
 log = logging.getLogger(__name__)
 
-# A leader's word holds until the next probe is this late.
+# A partition's last known end counts until the next probe is this late.
 _PROBE_SLACK_S = 1.5
 # Connecting makes up to eight calls in a row. Silence for longer than that is a hung library.
 _HUNG_AFTER_TIMEOUTS = 10

@@ -3,15 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from confluent_kafka import (
-    TopicPartition,
-)
+from confluent_kafka import TopicPartition
 
-from driftcr.io.kafka.client import (
-    Assignment,
-    Commit,
-    in_time,
-)
+from driftcr.io.kafka.client import Assignment, Commit, in_time
 from driftcr.io.kafka.confluent.connection import Connection
 
 _JOIN_WAIT_S = 0.2

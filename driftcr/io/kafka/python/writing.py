@@ -5,12 +5,7 @@ from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 
-from driftcr.io.kafka.client import (
-    Assignment,
-    Commit,
-    in_time,
-    unreachable,
-)
+from driftcr.io.kafka.client import Assignment, Commit, in_time, unreachable
 from driftcr.io.kafka.python.connection import Connection
 
 
