@@ -36,7 +36,8 @@ def on_signals(stop: Callable[[], None], reload: Callable[[], None]) -> None:
 
 
 def _run_one(config: Config, ref: str | None) -> None:
-    from driftcr.config.plan import MonitorPlan, reference_path
+    from driftcr.config.plan import MonitorPlan
+    from driftcr.config.wiring import reference_path
     from driftcr.daemon.clock import Clock
     from driftcr.daemon.service import serve
 

@@ -20,8 +20,12 @@ def sketch(config: Config, ref: str | None) -> None:
     """
     from threadpoolctl import threadpool_limits
 
-    from driftcr.config.plan import reference_path
-    from driftcr.config.wiring import build_decoder, build_kafka_options, build_sketch_settings
+    from driftcr.config.wiring import (
+        build_decoder,
+        build_kafka_options,
+        build_sketch_settings,
+        reference_path,
+    )
     from driftcr.daemon.clock import Clock
     from driftcr.io.kafka.group import Group
     from driftcr.scaleout.share import Job, default_flush_s

@@ -15,7 +15,7 @@ from driftcr.io.file_source import find_parts
 from driftcr.model.reference import Reference
 from driftcr.storage.atomic import write_atomically
 from driftcr.storage.reference_file import load
-from driftcr.stream.options import DAY_US, HOUR_US, format_duration
+from driftcr.stream.durations import DAY_US, HOUR_US, format_duration
 
 if TYPE_CHECKING:
     from driftcr.tuning.traffic import Traffic

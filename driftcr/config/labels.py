@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from driftcr.config.options import Config
-from driftcr.config.wiring import KAFKA_SCHEME, build_kafka_options, file_options, record_options
+from driftcr.config.wiring import build_kafka_options, file_options, record_options
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.late_labels import LateLabels
 from driftcr.daemon.loop import Loop
@@ -18,6 +18,7 @@ from driftcr.errors import InputError, quote
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource
 from driftcr.io.folder import DropFolder
+from driftcr.io.kafka.options import is_topic
 from driftcr.io.label_records import IdLabelDecoder
 from driftcr.io.source import Source
 from driftcr.io.tail import follow
@@ -76,9 +77,8 @@ def open_past_labels(config: Config, reference: Reference) -> Iterator[PastLabel
 
 
 def _for_labels(config: Config) -> Config:
-    """Labels share the events' format only where both are topics, or both are files."""
-    on_kafka = [(name or "").startswith(KAFKA_SCHEME) for name in (config.source, config.labels)]
-    shared = config.format != "sketch" and on_kafka[1] >= on_kafka[0]
+    """Labels have the events' format, unless those are sketches, or a topic beside a file."""
+    shared = config.format != "sketch" and (is_topic(config.labels) or not is_topic(config.source))
     form = config.labels_format or (config.format if shared else "json")
     if form == config.format:
         return config
@@ -89,7 +89,7 @@ def _for_labels(config: Config) -> Config:
 def _open(config: Config, reference: Reference, *, live: bool) -> Source:
     where, to_end = str(config.labels), config.exit_at_end or not live
     columns = () if config.id else reference.schema.inputs
-    if where.startswith(KAFKA_SCHEME):
+    if is_topic(where):
         from driftcr.io.kafka.source import KafkaSource
 
         options = build_kafka_options(config, [*columns, config.label or ""])

@@ -18,7 +18,7 @@ from driftcr.storage.state_folder import monitor_folder
 log = logging.getLogger(__name__)
 
 CONFIG_VARIABLE = "DRIFTCR_CONFIG"
-_OF_THE_PROCESS = {"exit_at_end", "listen", "log_format", "log_level", "state"}
+_PROCESS_WIDE = {"exit_at_end", "listen", "log_format", "log_level", "state"}
 _MAX_FILE_BYTES = 1 << 20
 # Kubernetes sets these in every pod beside a Service whose name starts with "driftcr".
 _SERVICE_LINK = re.compile(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)$")
@@ -41,14 +41,14 @@ def load_config(
             raise InputError(f"{file} has no monitor {quote(chosen)}.{suggest(chosen, sections)}")
         sections = {chosen: sections[chosen]}
     monitors = {
-        name: Config(**_own_place(name, defaults | values | given))
+        name: Config(**_for_monitor(name, defaults | values | given))
         for name, values in sections.items()
     }
     again = partial(load_config, flags, variables, file)
     return Config(**defaults | given, monitors=monitors, read_again=again)
 
 
-def _own_place(name: str, values: dict[str, Any]) -> dict[str, Any]:
+def _for_monitor(name: str, values: dict[str, Any]) -> dict[str, Any]:
     state = values.get("state") and values["state"] / monitor_folder(name)
     return values | {"name": name, "state": state}
 
@@ -106,7 +106,7 @@ def _from_file(file: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     for name, table in tables.items():
         place = f"{file}, monitor {quote(name)}"
         sections[_parse("name", name, place)] = values = _from_table(file, table, place)
-        if shared := sorted(values.keys() & _OF_THE_PROCESS):
+        if shared := sorted(values.keys() & _PROCESS_WIDE):
             raise InputError(
                 f"{place}: {quote(shared[0])} cannot differ between monitors. Move it to the top "
                 "of the file, above the first section."
@@ -123,7 +123,7 @@ def _from_table(file: Path, table: dict[str, Any], place: str) -> dict[str, Any]
             raise InputError(f"{place}: unknown key {quote(written)}.{suggest(key, OPTIONS)}")
         if key in values:
             raise InputError(f"{place}: the key {quote(key)} is given twice.")
-        values[key] = _beside(file, key, _parse(key, value, f"{place}, key {quote(written)}"))
+        values[key] = _relative_to(file, key, _parse(key, value, f"{place}, key {quote(written)}"))
     return values
 
 
@@ -141,7 +141,7 @@ def _entries(document: dict[str, Any]) -> Iterator[tuple[str, str, object]]:
             )
 
 
-def _beside(file: Path, key: str, value: Any) -> Any:
+def _relative_to(file: Path, key: str, value: Any) -> Any:
     """A relative path in a file starts from that file's folder, wherever the daemon starts."""
     if key in ("source", "results", "labels") and value != "-" and "://" not in value:
         return str(file.parent / parsers.path(value))

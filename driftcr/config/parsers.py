@@ -11,7 +11,7 @@ from driftcr.data.limits import MAX_PATH_DEPTH
 from driftcr.errors import InputError, quote, suggest
 from driftcr.io.records import Condition
 from driftcr.model.tolerance import Tolerance
-from driftcr.stream.options import parse_duration
+from driftcr.stream.durations import parse_duration
 
 _SWITCH_WORDS = {"true": True, "yes": True, "on": True, "1": True}
 _SWITCH_WORDS |= {"false": False, "no": False, "off": False, "0": False}
@@ -64,7 +64,9 @@ def repeated(value: object) -> tuple[str, ...]:
 
 def field_names(value: object) -> str | tuple[str, ...]:
     fields = repeated(value)
-    return fields if len(fields) > 1 else fields[0] if fields else text("")
+    if not fields:
+        raise InputError("the value is empty")
+    return fields if len(fields) > 1 else fields[0]
 
 
 def conditions(value: object) -> tuple[Condition, ...]:

@@ -10,18 +10,19 @@ from pathlib import Path
 from driftcr.config.labels import attach_labels, build_label_decoder
 from driftcr.config.options import Config
 from driftcr.config.wiring import (
-    KAFKA_SCHEME,
     build_intake,
     build_kafka_options,
     build_settings,
     build_source,
+    reference_path,
 )
 from driftcr.daemon.checkpoints import Checkpoints
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.loop import Loop
-from driftcr.daemon.room import check_room
+from driftcr.daemon.memory import check_memory
 from driftcr.daemon.service import Daemon
 from driftcr.errors import InputError, quote
+from driftcr.io.kafka.options import is_topic
 from driftcr.io.kafka.shared import SharedTopics
 from driftcr.io.sinks import FileSink, Sink
 from driftcr.storage.reference_file import load
@@ -45,7 +46,7 @@ class MonitorPlan:
         config = self.config
         reference = load(reference_path(config))
         settings = build_settings(config, live=True)
-        check_room(reference, settings)
+        check_memory(reference, settings)
         build_intake(config, settings, reference)
         if config.labels is not None:
             build_label_decoder(config, reference)
@@ -57,7 +58,7 @@ class MonitorPlan:
         settings = build_settings(config, live=True)
         read_reference = partial(load, reference_path(config))
         reference = read_reference()
-        check_room(reference, settings)
+        check_memory(reference, settings)
         with ExitStack() as stack:
             checkpoints = None
             if config.state is not None:
@@ -108,20 +109,10 @@ def plan_fleet(
     return plans
 
 
-def reference_path(config: Config, argument: str | None = None) -> Path:
-    path = Path(argument) if argument else config.reference
-    if path is None:
-        raise InputError(
-            "Name the reference: as an argument, in DRIFTCR_REFERENCE, or as `reference` in the "
-            "config file. `driftcr fit` makes one."
-        )
-    return path
-
-
 def _open_results(config: Config, target: str) -> Sink:
     if target == config.source or Path(target).resolve() == Path(config.source or "").resolve():
         raise InputError("--results must not be the source: the daemon would read its own results.")
-    if target.startswith(KAFKA_SCHEME):
+    if is_topic(target):
         from driftcr.io.kafka.results import TopicSink
 
         return TopicSink(target, build_kafka_options(config), config.name)

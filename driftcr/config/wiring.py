@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from driftcr.config.options import Config
@@ -13,7 +14,7 @@ from driftcr.errors import InputError, quote
 from driftcr.io.decode import Decoder
 from driftcr.io.envelopes import kafka_part
 from driftcr.io.file_source import FileSource
-from driftcr.io.kafka.options import KafkaOptions
+from driftcr.io.kafka.options import KafkaOptions, is_topic
 from driftcr.io.kafka.shared import SharedTopics
 from driftcr.io.payloads.general import RegistryLogin
 from driftcr.io.records import RecordOptions
@@ -22,7 +23,15 @@ from driftcr.io.tail import follow
 from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
 
-KAFKA_SCHEME = "kafka://"
+
+def reference_path(config: Config, argument: str | None = None) -> Path:
+    path = Path(argument) if argument else config.reference
+    if path is None:
+        raise InputError(
+            "Name the reference: as an argument, in DRIFTCR_REFERENCE, or as `reference` in the "
+            "config file. `driftcr fit` makes one."
+        )
+    return path
 
 
 def build_settings(config: Config, *, live: bool) -> Settings:
@@ -42,7 +51,7 @@ def build_settings(config: Config, *, live: bool) -> Settings:
             "Durations such as 10s need a time clock, and without --time a replay counts rows. "
             "Name the time field with --time, or give the durations as numbers of events."
         )
-    on_arrival_time = not (config.source or "").startswith(KAFKA_SCHEME)
+    on_arrival_time = not is_topic(config.source)
     if on_arrival_time and config.grace is None:
         # Nothing can arrive later than its own arrival.
         options["grace"] = 0
@@ -52,7 +61,7 @@ def build_settings(config: Config, *, live: bool) -> Settings:
 
 def build_sketch_settings(config: Config) -> Settings:
     """For workers and their merger."""
-    if not (config.source or "").startswith(KAFKA_SCHEME):
+    if not is_topic(config.source):
         raise InputError("Sketches need a Kafka topic: give --source kafka://HOST:PORT/TOPIC.")
     settings = build_settings(config, live=True)
     if not settings.timed:
@@ -74,7 +83,7 @@ def record_options(
         reading,
         format=config.format,
         # A file is decoded as it is read.
-        encoding=config.encoding if (source or "").startswith(KAFKA_SCHEME) else None,
+        encoding=config.encoding if is_topic(source) else None,
         avro_schema=config.avro_schema,
         schema_registry=config.schema_registry,
         registry_login=RegistryLogin(
@@ -93,9 +102,7 @@ def file_options(config: Config, source: str | None = None) -> dict[str, Any]:
 
 def _has_payloads(config: Config, source: str | None) -> bool:
     """An export is what it looks like, though the topic that it came from is Avro or sketches."""
-    if config.format not in ("avro", "protobuf", "sketch") or (source or "").startswith(
-        KAFKA_SCHEME
-    ):
+    if config.format not in ("avro", "protobuf", "sketch") or is_topic(source):
         return source is not None or config.format != "json"
     return source is not None and bool(config.avro_schema or config.schema_registry)
 
@@ -126,8 +133,7 @@ def build_intake(config: Config, settings: Settings, reference: Reference) -> In
         if config.examples:
             raise InputError("--examples needs the events, and a merger reads only their sums.")
         return SketchIntake(reference, build_sketch_settings(config), to_end=config.exit_at_end)
-    kafka = (config.source or "").startswith(KAFKA_SCHEME)
-    examples = Examples(config.examples, kafka=kafka) if config.examples else None
+    examples = Examples(config.examples) if config.examples else None
     return EventIntake(build_decoder(config, reference, config.source), settings, None, examples)
 
 
@@ -139,7 +145,7 @@ def build_source(
             "Say what to read with --source: kafka://HOST:PORT/TOPIC, a file, or - for standard "
             "input."
         )
-    if config.source.startswith(KAFKA_SCHEME):
+    if is_topic(config.source):
         from driftcr.io.kafka.source import KafkaSource
 
         options = build_kafka_options(config, reference.schema.inputs)

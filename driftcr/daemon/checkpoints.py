@@ -42,7 +42,7 @@ class Checkpoints:
         return self._clock.steady_s() >= self._next_s
 
     def commit(self, loop: Loop, notes: State, results: Sink | None = None) -> None:
-        """The commit order: results; sums and position in one file; then a word to the source.
+        """The commit order: results; sums and position in one file; then the source is told.
 
         The file is the truth. A crash before it is in place reads the same events again, onto the
         older sums; a crash after it leaves only the source's own lag figures stale.

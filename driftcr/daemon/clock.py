@@ -14,3 +14,8 @@ class Clock:
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
+
+
+def stuck_problem(since_turn_s: float, limit_s: float = 60.0) -> str | None:
+    """What `/healthz` says of a loop that last turned this long ago."""
+    return f"the loop has been stuck for {since_turn_s:.0f} s" if since_turn_s > limit_s else None

@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Sequence
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -42,11 +43,10 @@ class _Batch(NamedTuple):
 class Examples:
     """`offer` events before the tracker adds them, and ask for an alarm's as soon as it fires."""
 
-    def __init__(self, count: int, *, kafka: bool) -> None:
+    def __init__(self, count: int) -> None:
         if count > _MOST_EXAMPLES:
             raise InputError(f"--examples is at most {_MOST_EXAMPLES}, not {count:,}.")
         self._count = count
-        self._kafka = kafka
         self._batches: deque[_Batch] = deque()
         self._held: Counter[int] = Counter()
         self._reference: Reference | None = None
@@ -58,6 +58,7 @@ class Examples:
         kept = self._sample(panes)
         if not kept:
             return
+        from_kafka = chunk.timestamps_us is not None
         where = f"{chunk.file}, line" if chunk.file else "line"
         self._batches.append(
             _Batch(
@@ -65,7 +66,7 @@ class Examples:
                 panes[kept],
                 [(events.segments[row] if events.segments else None) or NO_SEGMENT for row in kept],
                 [events.ids[row] if events.ids else None for row in kept],
-                f"partition {chunk.partition}, offset" if self._kafka else where,
+                f"partition {chunk.partition}, offset" if from_kafka else where,
                 np.asarray(chunk.places)[events.kept[kept]],
             )
         )
@@ -116,11 +117,11 @@ class Examples:
                 segment = batch.segments[row] if batch.segments[row] in followed else OVERFLOW
                 if alarm.segment in (WHOLE_STREAM, segment):
                     found.append((int(ages[row]), batch, row))
-        found.sort(key=lambda entry: entry[0])
+        found.sort(key=itemgetter(0))
         move = _MISFIT_SHARE if alarm.class_name is None else abs(alarm.estimate - alarm.baseline)
         enough = min(round(_CHOICE * self._count / max(move, 1e-6)), len(found))
-        newest = [(batch, row) for age, batch, row in found if age <= found[enough - 1][0]]
-        return newest[:_CANDIDATES]
+        oldest = max((age for age, _, _ in found[:enough]), default=0)
+        return [(batch, row) for age, batch, row in found if age <= oldest][:_CANDIDATES]
 
 
 def _scores(alarm: Alarm, tracker: Tracker, features: Floats) -> Floats:

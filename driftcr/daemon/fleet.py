@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from driftcr.daemon.clock import Clock
-from driftcr.daemon.service import LINGER_S, Daemon, stuck_problem
+from driftcr.daemon.clock import Clock, stuck_problem
+from driftcr.daemon.service import LINGER_S, Daemon
 from driftcr.errors import DriftcrError
 from driftcr.io.logs import about_monitor
 
@@ -28,7 +28,7 @@ class Plan(Protocol):
 
 
 @dataclass
-class Member:
+class FleetMember:
     """A monitor is running (`daemon`), or has a `problem`, or has reached its end."""
 
     plan: Plan
@@ -48,7 +48,7 @@ class Fleet:
 
     def __init__(self, read_plans: Callable[[], Mapping[str, Plan]], clock: Clock) -> None:
         # Replaced whole and never changed, since HTTP threads go through it.
-        self.members = {name: Member(plan) for name, plan in read_plans().items()}
+        self.members = {name: FleetMember(plan) for name, plan in read_plans().items()}
         self._read_plans = read_plans
         self._clock = clock
         self._stop_wanted = self._reload_wanted = False
@@ -58,7 +58,7 @@ class Fleet:
         """Until `stop`, or until every monitor has reached its end."""
         try:
             self._start_due()
-            while not self._stop_wanted and self._goes_on(exit_at_end):
+            while not self._stop_wanted and self._has_work(exit_at_end):
                 self.turn(exit_at_end=exit_at_end)
         finally:
             for name, member in self.members.items():
@@ -98,7 +98,7 @@ class Fleet:
     def health_problem(self) -> str | None:
         return stuck_problem(self._clock.steady_s() - self._turned_at_s)
 
-    def _goes_on(self, exit_at_end: bool) -> bool:
+    def _has_work(self, exit_at_end: bool) -> bool:
         # Only a run that is meant to end gives up on a failed monitor.
         return any(not m.ended and (m.daemon or not exit_at_end) for m in self.members.values())
 
@@ -112,7 +112,7 @@ class Fleet:
                     member.problem = None
                 self._turned_at_s = self._clock.steady_s()
 
-    def _finish(self, name: str, member: Member) -> None:
+    def _finish(self, name: str, member: FleetMember) -> None:
         if member.daemon is not None and not member.ended:
             with self._guarded(name, member), member.resources:
                 member.daemon.finish(at_end=False)
@@ -129,12 +129,12 @@ class Fleet:
         for name in self.members.keys() - plans.keys():
             self._finish(name, self.members[name])
             log.info("Removed the monitor", extra={"fields": {"monitor": name}})
-        self.members = {name: self._following(name, plan) for name, plan in plans.items()}
+        self.members = {name: self._member_for(name, plan) for name, plan in plans.items()}
 
-    def _following(self, name: str, plan: Plan) -> Member:
+    def _member_for(self, name: str, plan: Plan) -> FleetMember:
         member = self.members.get(name)
         if member is None or member.daemon is None or member.ended:
-            return Member(plan)
+            return FleetMember(plan)
         if plan == member.plan:
             member.daemon.reload()
             return member
@@ -145,10 +145,10 @@ class Fleet:
             log.error("The old options stay in use: %s", error, extra={"fields": {"monitor": name}})
             return member
         self._finish(name, member)
-        return Member(plan)
+        return FleetMember(plan)
 
     @contextmanager
-    def _guarded(self, name: str, member: Member) -> Iterator[None]:
+    def _guarded(self, name: str, member: FleetMember) -> Iterator[None]:
         """A failure may have left the sums half changed, so it goes back to its checkpoint."""
         with about_monitor(name):
             try:

@@ -1,60 +1,26 @@
 """From a source's records to sums in the tracker."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from driftcr.daemon.examples import Examples
+from driftcr.daemon.feed import Activity
 from driftcr.daemon.rejects import FirstLook
 from driftcr.data.rows import Events, Reject
 from driftcr.data.types import State
 from driftcr.io.decode import Decoder
-from driftcr.io.source import Chunk, SourceStatus
+from driftcr.io.source import Chunk
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
 from driftcr.stream.watermark import Reading
 
-# A busy partition is level with its end only now and then.
-_BEHIND_AFTER_S = 60.0
-
-
-class Activity:
-    """The recent past of a source, on a steady clock."""
-
-    def __init__(self) -> None:
-        self.status = SourceStatus(up=False, partitions=())
-        self._now_s = 0.0
-        self._quiet_since_s: dict[int, float] = {}
-        self._level_at_s: dict[int, float] = {}
-
-    def observe(self, status: SourceStatus, heard_from: Iterable[int], now_s: float) -> None:
-        self.status = status
-        self._now_s = now_s
-        self._level_at_s |= dict.fromkeys(status.caught_up, now_s)
-        self._quiet_since_s = {p: self._quiet_since_s.get(p, now_s) for p in status.caught_up}
-        self._quiet_since_s |= dict.fromkeys(status.caught_up.intersection(heard_from), now_s)
-
-    def quiet_partitions(self, for_s: float) -> set[int]:
-        """Those that have been caught up, with nothing new, for this long."""
-        return {p for p, since in self._quiet_since_s.items() if self._now_s - since >= for_s}
-
-    def all_quiet(self, for_s: float) -> bool:
-        return 0 < len(self.quiet_partitions(for_s)) == len(self.status.partitions)
-
-    @property
-    def behind(self) -> bool:
-        """Whether some partition has not been read to its end lately."""
-        recently = self._now_s - _BEHIND_AFTER_S
-        return self.status.up and any(
-            self._level_at_s.get(p, recently) <= recently for p in self.status.partitions
-        )
-
 
 @dataclass(frozen=True)
 class Upstream:
-    """How the stream of events is doing, where the source only brings word of it."""
+    """How the events' topic is doing, where the source holds only workers' sketches of it."""
 
     rejected: Mapping[str, int]
     incidents: Mapping[str, int]

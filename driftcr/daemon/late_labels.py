@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from driftcr.daemon.clock import Clock
+from driftcr.daemon.feed import Feed, Take
 from driftcr.data.rows import Reject
 from driftcr.data.types import State
 from driftcr.errors import InputError
@@ -17,16 +18,15 @@ from driftcr.labels.live_audit import BIASED, about_new_classes
 from driftcr.model.reference import Reference
 from driftcr.serve.snapshot import LabelHealth
 from driftcr.storage.id_store import IdStore
+from driftcr.stream.tracker import Tracker
 from driftcr.stream.view import WHOLE_STREAM
-
-if TYPE_CHECKING:
-    from driftcr.daemon.loop import Loop
 
 log = logging.getLogger(__name__)
 
 LABELS = "labels"
 
 _JOIN_EVERY_S = 1.0
+# This many labels without an event, and none with one, is a mistake and no accident.
 _MANY_LABELS = 100
 # The time of a label that came before any event: it waits for as long as there is room.
 _NO_TIME = 2**62
@@ -35,11 +35,23 @@ _NO_TIME = 2**62
 BuildDecoder = Callable[[Reference], Decoder | IdLabelDecoder]
 
 
+class Owner(Protocol):
+    """What the labels need of the `Loop` that owns them. A new reference replaces its tracker."""
+
+    tracker: Tracker
+    events: Feed
+
+    @property
+    def all_read(self) -> bool: ...
+
+    def attach(self, name: str, source: Source, take: Take) -> Feed: ...
+
+
 class LateLabels:
     """Reads `source` in the loop's turns. Ids are kept in `folder`, if the decoder reads ids."""
 
     def __init__(
-        self, loop: "Loop", source: Source, build_decoder: BuildDecoder, folder: Path, clock: Clock
+        self, loop: Owner, source: Source, build_decoder: BuildDecoder, folder: Path, clock: Clock
     ) -> None:
         self.feed = loop.attach(LABELS, source, self._take)
         self._loop, self._folder, self._clock = loop, folder, clock
@@ -76,8 +88,9 @@ class LateLabels:
         if now is not None:
             # Neither side gives up on the other while that has records unread.
             before = now - tracker.settings.label_wait - tracker.settings.window
-            read_all = (feed.activity.all_quiet(0) for feed in (self.feed, self._loop.events))
-            store.expire(before, events=next(read_all), labels=next(read_all))
+            labels_read = self.feed.activity.all_quiet(0)
+            events_read = self._loop.events.activity.all_quiet(0)
+            store.expire(before, events=labels_read, labels=events_read)
 
     def to_state(self) -> State:
         return {

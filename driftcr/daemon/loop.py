@@ -1,16 +1,14 @@
 """One turn of one monitor, in `run` and in `replay`: read, add up, close panes."""
 
 import logging
-from collections import deque
 from collections.abc import Callable, Sequence
 
 from driftcr.daemon.clock import Clock
-from driftcr.daemon.intake import Activity, EventIntake, Intake, Upstream
+from driftcr.daemon.feed import Feed, Take
+from driftcr.daemon.intake import EventIntake, Intake, Upstream
 from driftcr.daemon.late_labels import LateLabels
-from driftcr.daemon.rejects import RejectTally
 from driftcr.data.rows import Reject
 from driftcr.data.types import State
-from driftcr.io.decode import DecoderUnavailableError
 from driftcr.io.source import Chunk, Source
 from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
@@ -21,84 +19,8 @@ log = logging.getLogger(__name__)
 
 EVENTS = "events"
 
-_RETRY_AFTER_S = 1.0
-# A decoder that fails slowly may take about this share of the time, which other monitors need.
-_RETRY_SHARE = 0.1
 # Closing panes has a fixed cost, so a replay lets this many sums gather first.
 _GATHER_ROWS = 256
-
-
-class Feed:
-    """A source of the loop, and what is done with its records.
-
-    `take` counts a chunk's good records and returns the bad ones. If it raises
-    `DecoderUnavailableError` it has counted none, and is given the same chunk again later.
-    """
-
-    def __init__(
-        self,
-        source: Source,
-        take: Callable[[Chunk], Sequence[Reject]],
-        clock: Clock | None,
-    ) -> None:
-        self.source = source
-        self.activity = Activity()
-        self.rejects = RejectTally(source.name, logged=clock is not None)
-        # Why records that have been read cannot be counted yet, if they cannot.
-        self.blocked_by: str | None = None
-        # Set to leave the source unread for now.
-        self.paused = False
-        self._take = take
-        self._clock = clock
-        self._uncounted: deque[Chunk] = deque()
-        self._retry_at_s = 0.0
-
-    def read(self, wait_s: float) -> bool:
-        """Count what the source has. Returns whether it had anything."""
-        if not self._uncounted and self.paused:
-            return False
-        if not self._uncounted:
-            self._uncounted.extend(self.source.poll(wait_s))
-        elif self._steady_s() < self._retry_at_s:
-            return False
-        heard_from = [chunk.partition for chunk in self._uncounted]
-        self._count()
-        if self._uncounted:
-            return False
-        self.activity.observe(self.source.status(), heard_from, self._steady_s())
-        return bool(heard_from)
-
-    @property
-    def resting(self) -> bool:
-        return bool(self.activity.all_quiet(0) or self.blocked_by or not self.activity.status.up)
-
-    def to_state(self) -> State:
-        assert not self._uncounted
-        return {"position": self.source.position(), "rejected": dict(self.rejects.totals)}
-
-    def start(self, state: State | None) -> None:
-        self.rejects.totals.update(state["rejected"] if state else {})
-        self.source.seek(state["position"] if state else None)
-
-    def _steady_s(self) -> float:
-        return self._clock.steady_s() if self._clock else 0.0
-
-    def _count(self) -> None:
-        while self._uncounted:
-            chunk, began_s = self._uncounted[0], self._steady_s()
-            try:
-                rejects = self._take(chunk)
-            except DecoderUnavailableError as error:
-                if self._clock is None:
-                    raise
-                self.blocked_by = str(error)
-                log.error("Waiting, with nothing skipped: %s", error)
-                took_s = self._steady_s() - began_s
-                self._retry_at_s = began_s + max(_RETRY_AFTER_S, took_s / _RETRY_SHARE)
-                return
-            self.rejects.add(chunk, rejects)
-            self._uncounted.popleft()
-        self.blocked_by = None
 
 
 class Loop:
@@ -123,7 +45,7 @@ class Loop:
         self._latest_us = 0
         self.events = self.attach(EVENTS, source, self._take_events)
 
-    def attach(self, name: str, source: Source, take: Callable[[Chunk], Sequence[Reject]]) -> Feed:
+    def attach(self, name: str, source: Source, take: Take) -> Feed:
         """Before `start`: read this source too. The checkpoint keeps its position by `name`."""
         self.feeds[name] = Feed(source, take, self._clock)
         return self.feeds[name]
@@ -131,7 +53,7 @@ class Loop:
     def turn(self, wait_s: float = 0.0, *, estimates: bool = False) -> list[Update]:
         """Count what the sources have. Returns the alarms, and the estimates if asked for.
 
-        It never blocks, unless the caller has nothing else to do and lends it `wait_s` for events.
+        It never blocks, unless the caller has nothing else to do and allows `wait_s` for events.
         """
         others = [feed.read(0.0) for feed in self.feeds.values() if feed is not self.events]
         heard = self.events.read(0.0 if any(others) else wait_s)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from driftcr.daemon.checkpoints import Checkpoints
-from driftcr.daemon.clock import Clock
+from driftcr.daemon.clock import Clock, stuck_problem
 from driftcr.daemon.loop import Loop
 from driftcr.daemon.publisher import Publisher
 from driftcr.daemon.recorder import Recorder
@@ -30,18 +30,16 @@ LINGER_S = 0.05
 _PUBLISH_EVERY_S = 0.25
 # With very many segments, snapshots are spaced out to take this share of the time at most.
 _PUBLISH_SHARE = 0.05
-_STUCK_AFTER_S = 60.0
 # Well within the 30 s that Kubernetes gives a process to stop.
 _LAST_RESULTS_S = 10.0
 
 
-def stuck_problem(since_turn_s: float) -> str | None:
-    stuck = since_turn_s > _STUCK_AFTER_S
-    return f"the loop has been stuck for {since_turn_s:.0f} s" if stuck else None
-
-
 class Daemon:
-    """One thread calls `run`. Other threads and signal handlers may call the rest."""
+    """One thread calls `run`, or a `Fleet` calls `turn`. Other threads may call the rest.
+
+    A lone monitor may wait inside its source, and any failure ends the process. In a fleet
+    it may do neither.
+    """
 
     def __init__(
         self,

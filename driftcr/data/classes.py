@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from driftcr.data.limits import MAX_CLASS_CHARS, MAX_CLASSES
-from driftcr.errors import InputError, quote
+from driftcr.errors import InputError, quote, suggest
 
 MIN_CLASS_ROWS = 2
 
@@ -41,3 +41,13 @@ def listed(names: Sequence[str], most: int = 8) -> str:
     """Quoted names for a message."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(quote, names[:most])) + more
+
+
+def class_index(name: str, classes: Sequence[str], option: str) -> int:
+    """The number of the class that an option names."""
+    if name not in classes:
+        raise InputError(
+            f"{option} names {quote(name)}, which is not a class of the reference."
+            + suggest(name, classes)
+        )
+    return classes.index(name)

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from driftcr.daemon.intake import Activity, Upstream
+from driftcr.daemon.feed import Activity
+from driftcr.daemon.intake import Upstream
 from driftcr.data.rows import Reject
 from driftcr.data.table import Table
 from driftcr.data.types import State

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from driftcr.daemon.clock import Clock
-from driftcr.daemon.intake import Activity, with_record_times
+from driftcr.daemon.feed import Activity
+from driftcr.daemon.intake import with_record_times
 from driftcr.daemon.rejects import FirstLook, RejectTally
 from driftcr.data.rows import Events
 from driftcr.data.types import Ints, State

@@ -13,7 +13,7 @@ from driftcr.data.types import Ints, State
 from driftcr.errors import quote
 from driftcr.model.reference import Reference
 from driftcr.storage.container import DamagedError, Format, pack, unpack, version_of
-from driftcr.stream.options import format_duration
+from driftcr.stream.durations import format_duration
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.settings import Settings
 from driftcr.stream.watermark import spread_sample

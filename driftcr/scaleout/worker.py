@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from driftcr.daemon.clock import Clock
+from driftcr.daemon.clock import Clock, stuck_problem
 from driftcr.io.decode import REJECT_REASONS, DecoderUnavailableError
 from driftcr.io.kafka.cursor import INCIDENTS
 from driftcr.io.kafka.group import Claim, Group
@@ -56,8 +56,7 @@ class Worker:
         self._stop_wanted = True
 
     def health_problem(self) -> str | None:
-        stuck_s = self._clock.steady_s() - self._turned_at_s
-        return f"the loop has been stuck for {stuck_s:.0f} s" if stuck_s > _STUCK_AFTER_S else None
+        return stuck_problem(self._clock.steady_s() - self._turned_at_s, _STUCK_AFTER_S)
 
     def readiness_problem(self) -> str | None:
         return self.status.problem or self.health_problem()

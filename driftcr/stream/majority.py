@@ -8,7 +8,7 @@ from statistics import median_low
 import numpy as np
 
 from driftcr.data.types import Ints, State
-from driftcr.stream.options import HOUR_US, MINUTE_US, SECOND_US
+from driftcr.stream.durations import HOUR_US, MINUTE_US, SECOND_US
 from driftcr.stream.settings import Settings
 
 # Before any time, and still far from overflow.

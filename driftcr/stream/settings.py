@@ -8,19 +8,13 @@ from datetime import UTC, datetime, timedelta
 from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
+from driftcr.data.classes import class_index
 from driftcr.data.events import segment_fields
 from driftcr.data.times import EPOCH
-from driftcr.errors import InputError, quote, suggest
+from driftcr.errors import InputError, quote
 from driftcr.model.tolerance import Tolerance
-from driftcr.stream.options import (
-    DAY_US,
-    HOUR_US,
-    MINUTE_US,
-    SECOND_US,
-    MonitorOptions,
-    format_duration,
-    measure,
-)
+from driftcr.stream.durations import DAY_US, HOUR_US, MINUTE_US, SECOND_US, format_duration, measure
+from driftcr.stream.options import MonitorOptions
 
 Baseline: TypeAlias = Literal["learn", "recent", "reference"] | dict[str, float]
 
@@ -138,22 +132,14 @@ class Settings:
 
     def check_limits(self, classes: Sequence[str]) -> None:
         for limit in self.limits:
-            if (name := limit.class_name) not in classes:
-                raise InputError(
-                    f"limit names {quote(name)}, which is not a class of the reference."
-                    + suggest(name, classes)
-                )
+            class_index(limit.class_name, classes, "limit")
 
     def stated_shares(self, classes: Sequence[str]) -> list[float] | None:
         """An explicit baseline in the order of `classes`, or None if there is none."""
         if isinstance(self.baseline, str):
             return None
         for name in self.baseline:
-            if name not in classes:
-                raise InputError(
-                    f"baseline names {quote(name)}, which is not a class of the reference."
-                    + suggest(name, classes)
-                )
+            class_index(name, classes, "baseline")
         total = sum(self.baseline.values())
         return [self.baseline.get(name, 0.0) / total for name in classes]
 

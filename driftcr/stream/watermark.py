@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftcr.data.types import Ints, State
+from driftcr.stream.durations import DAY_US, MINUTE_US, SECOND_US
 from driftcr.stream.majority import (
     ARRIVALS_PER_BATCH,
     NEVER,
@@ -27,7 +28,6 @@ from driftcr.stream.majority import (
     reach,
     spread_sample,
 )
-from driftcr.stream.options import DAY_US, MINUTE_US, SECOND_US
 from driftcr.stream.settings import Settings
 
 __all__ = ["NEVER", "Reading", "Watermark", "reach", "spread_sample"]

@@ -12,7 +12,7 @@ from driftcr.data.types import Floats, Ints
 from driftcr.data.values import match_classes
 from driftcr.model.reference import Reference
 from driftcr.model.tolerance import Tolerance
-from driftcr.stream.options import DAY_US, HOUR_US, MINUTE_US, SECOND_US
+from driftcr.stream.durations import DAY_US, HOUR_US, MINUTE_US, SECOND_US
 
 # A cycle counts if the other cycles predict this much of each one's variance.
 _CYCLE_EXPLAINS = 0.2

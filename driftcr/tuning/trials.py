@@ -10,8 +10,8 @@ import numpy as np
 from driftcr.alarms.engine import AlarmEngine
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.errors import InputError
-from driftcr.stream.options import DAY_US, format_duration, parse_duration
-from driftcr.stream.options import measure as measure_duration
+from driftcr.stream.durations import DAY_US, format_duration, parse_duration
+from driftcr.stream.durations import measure as measure_duration
 from driftcr.stream.panes import sum_rows
 from driftcr.stream.segments import Closed, Segments
 from driftcr.stream.settings import Settings

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from msgspec import structs
 
-from driftcr.daemon.intake import Activity
+from driftcr.daemon.feed import Activity
 from driftcr.io.decode import DecoderUnavailableError
 from driftcr.io.source import Chunk, SourceStatus
 from driftcr.scaleout.merge import SketchIntake

@@ -53,7 +53,7 @@ class Watch:
         self._start()
 
     def _start(self):
-        settings, examples = Settings.resolve(**self._options), Examples(3, kafka=False)
+        settings, examples = Settings.resolve(**self._options), Examples(3)
         named = {key: self._options.get(key) for key in ("time", "segment")}
         decoder = Decoder(self._reference.schema, id="id", **named)
         self._source = follow(str(self._file), to_end=False, columns=self._reference.schema.inputs)

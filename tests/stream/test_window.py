@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from driftcr.daemon.room import check_room
+from driftcr.daemon.memory import check_memory
 from driftcr.errors import InputError
 from driftcr.stream import window
 from driftcr.stream.segments import Closed
@@ -72,7 +72,7 @@ def test_only_many_segments_over_many_panes_take_steps():
 
 def test_a_window_that_cannot_fit_is_refused_at_start(reference, caplog):
     def check(**options):
-        check_room(reference, Settings.resolve(segment="shop", **options), memory=10**9)
+        check_memory(reference, Settings.resolve(segment="shop", **options), memory=10**9)
 
     check(window="7d")
     assert not caplog.text

@@ -35,6 +35,11 @@ _EXTENSION = re.compile(r"(?!auth=)[A-Za-z]+=[!-~]+")
 _URL_FORM = "kafka://HOST:PORT[,HOST:PORT]/TOPIC"
 
 
+def is_topic(place: str | None) -> bool:
+    """Whether a source or a sink is on Kafka."""
+    return place is not None and place.startswith("kafka://")
+
+
 class Address(NamedTuple):
     """A topic and the servers to ask first."""
 
@@ -57,7 +62,7 @@ class Address(NamedTuple):
         hosts, _, topic = url.removeprefix("kafka://").partition("/")
         servers = [found for host in hosts.split(",") if (found := _SERVER.fullmatch(host))]
         ports = [int(server[2] or 9092) for server in servers]
-        well_formed = url.startswith("kafka://") and topic and len(servers) > hosts.count(",")
+        well_formed = is_topic(url) and topic and len(servers) > hosts.count(",")
         if not well_formed or not all(0 < port < 65536 for port in ports):
             raise InputError(f"{quote(url)} is not of the form {_URL_FORM}.")
         if not _TOPIC.fullmatch(topic):

@@ -16,7 +16,7 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _LONG_WINDOW_PANES = 512
 
 
-def check_room(reference: Reference, settings: Settings, memory: int | None = None) -> None:
+def check_memory(reference: Reference, settings: Settings, memory: int | None = None) -> None:
     """Resuming takes twice the windows' size: the checkpoint, and what is read from it."""
     segments = 1 + (settings.max_segments + 1 if settings.segment_field else 0)
     needed = 2 * window_bytes(settings.window_panes, segments, reference.embedding.width)

@@ -1,0 +1,122 @@
+"""One source of a monitor: reading it, counting each chunk once, and knowing how it stands."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+
+from driftcr.daemon.clock import Clock
+from driftcr.daemon.rejects import RejectTally
+from driftcr.data.rows import Reject
+from driftcr.data.types import State
+from driftcr.io.decode import DecoderUnavailableError
+from driftcr.io.source import Chunk, Source, SourceStatus
+
+log = logging.getLogger(__name__)
+
+_RETRY_AFTER_S = 1.0
+# A decoder that fails slowly may take about this share of the time, which other monitors need.
+_RETRY_SHARE = 0.1
+# A busy partition is level with its end only now and then.
+_BEHIND_AFTER_S = 60.0
+
+Take = Callable[[Chunk], Sequence[Reject]]
+
+
+class Activity:
+    """The recent past of a source, on a steady clock."""
+
+    def __init__(self) -> None:
+        self.status = SourceStatus(up=False, partitions=())
+        self._now_s = 0.0
+        self._quiet_since_s: dict[int, float] = {}
+        self._level_at_s: dict[int, float] = {}
+
+    def observe(self, status: SourceStatus, heard_from: Iterable[int], now_s: float) -> None:
+        self.status = status
+        self._now_s = now_s
+        self._level_at_s |= dict.fromkeys(status.caught_up, now_s)
+        self._quiet_since_s = {p: self._quiet_since_s.get(p, now_s) for p in status.caught_up}
+        self._quiet_since_s |= dict.fromkeys(status.caught_up.intersection(heard_from), now_s)
+
+    def quiet_partitions(self, for_s: float) -> set[int]:
+        """Those that have been caught up, with nothing new, for this long."""
+        return {p for p, since in self._quiet_since_s.items() if self._now_s - since >= for_s}
+
+    def all_quiet(self, for_s: float) -> bool:
+        return 0 < len(self.quiet_partitions(for_s)) == len(self.status.partitions)
+
+    @property
+    def behind(self) -> bool:
+        """Whether some partition has not been read to its end lately."""
+        recently = self._now_s - _BEHIND_AFTER_S
+        return self.status.up and any(
+            self._level_at_s.get(p, recently) <= recently for p in self.status.partitions
+        )
+
+
+class Feed:
+    """A source of the loop, and what is done with its records.
+
+    `take` counts a chunk's good records and returns the bad ones. If it raises
+    `DecoderUnavailableError` it has counted none, and is given the same chunk again later.
+    """
+
+    def __init__(self, source: Source, take: Take, clock: Clock | None) -> None:
+        self.source = source
+        self.activity = Activity()
+        self.rejects = RejectTally(source.name, logged=clock is not None)
+        # Why records that have been read cannot be counted yet, if they cannot.
+        self.blocked_by: str | None = None
+        # Set to leave the source unread for now.
+        self.paused = False
+        self._take = take
+        self._clock = clock
+        self._uncounted: deque[Chunk] = deque()
+        self._retry_at_s = 0.0
+
+    def read(self, wait_s: float) -> bool:
+        """Count what the source has. Returns whether it had anything."""
+        if not self._uncounted and self.paused:
+            return False
+        if not self._uncounted:
+            self._uncounted.extend(self.source.poll(wait_s))
+        elif self._steady_s() < self._retry_at_s:
+            return False
+        heard_from = [chunk.partition for chunk in self._uncounted]
+        self._count()
+        if self._uncounted:
+            return False
+        self.activity.observe(self.source.status(), heard_from, self._steady_s())
+        return bool(heard_from)
+
+    @property
+    def resting(self) -> bool:
+        return bool(self.activity.all_quiet(0) or self.blocked_by or not self.activity.status.up)
+
+    def to_state(self) -> State:
+        assert not self._uncounted
+        return {"position": self.source.position(), "rejected": dict(self.rejects.totals)}
+
+    def start(self, state: State | None) -> None:
+        self.rejects.totals.update(state["rejected"] if state else {})
+        self.source.seek(state["position"] if state else None)
+
+    def _steady_s(self) -> float:
+        return self._clock.steady_s() if self._clock else 0.0
+
+    def _count(self) -> None:
+        while self._uncounted:
+            chunk, began_s = self._uncounted[0], self._steady_s()
+            try:
+                rejects = self._take(chunk)
+            except DecoderUnavailableError as error:
+                if self._clock is None:
+                    raise
+                self.blocked_by = str(error)
+                log.error("Waiting, with nothing skipped: %s", error)
+                took_s = self._steady_s() - began_s
+                self._retry_at_s = began_s + max(_RETRY_AFTER_S, took_s / _RETRY_SHARE)
+                return
+            self.rejects.add(chunk, rejects)
+            self._uncounted.popleft()
+        self.blocked_by = None
