@@ -1,7 +1,6 @@
 """Estimates and alarms, checked against labels that have since arrived."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -10,7 +9,7 @@ import numpy as np
 from driftcr.data.rows import Events, Rows
 from driftcr.data.types import Floats, Ints, State
 from driftcr.data.values import match_classes
-from driftcr.labels.truth import Shift, Truth
+from driftcr.labels.alarm_audit import AlarmAudit
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.stream.inlet import Inlet
@@ -37,8 +36,8 @@ class _ClassCounter:
         return cells.reshape(count, self.width).astype(np.float64)
 
 
-class _Errors:
-    """Sums by class."""
+class _ErrorSums:
+    """How far estimates were from the labels, summed by class."""
 
     def __init__(self, classes: int) -> None:
         self.windows, self.largest = 0, 0.0
@@ -62,25 +61,12 @@ class _Errors:
         return float(sums.mean()) / self.windows if self.windows else None
 
 
-@dataclass
-class _Spell:
-    began: Alarm
-    first: int
-    last: float = math.inf
-
-    def meets(self, shift: Shift, panes: int) -> bool:
-        return self.first <= shift.last + panes and shift.first <= self.last + panes
-
-
 class Audit:
     """Give it the events that the tracker gets, with their labels, and the tracker's updates."""
 
     def __init__(self, reference: Reference, settings: Settings) -> None:
         self._settings, self._classes = settings, reference.classes
-        stated = settings.stated_shares(reference.classes)
-        self._stated = None if stated is None else np.array(stated)
-        if settings.baseline == "reference":
-            self._stated = reference.solver.shares
+        self._alarms = AlarmAudit(reference, settings)
         classes = len(reference.classes)
         # The tracker's own parts, so that the same events are late and the same segments pooled.
         self._segments = Segments(settings)
@@ -88,16 +74,16 @@ class Audit:
         self._windows = Windows(settings.window_panes, classes)
         self._events = self._labelled = self._unknown = 0
         self._an_unknown: str | None = None
-        # The events and labels of recent windows by segment and pane, and every pane's labels.
+        # The events and labels of recent windows by segment and pane.
         self._recent: dict[tuple[str | None, int], tuple[int, Floats]] = {}
-        self._panes: defaultdict[str, list[Floats]] = defaultdict(list)
-        self._whole, self._others = _Errors(classes), _Errors(classes)
-        self._spells: defaultdict[tuple[str, str | None], list[_Spell]] = defaultdict(list)
+        self._whole, self._others = _ErrorSums(classes), _ErrorSums(classes)
         self._recorded_until = -math.inf
 
     def add(self, events: Events) -> None:
         self._recent = {
-            at: seen for at, seen in self._recent.items() if at[1] >= self._recorded_until
+            (segment, pane): window
+            for (segment, pane), window in self._recent.items()
+            if pane >= self._recorded_until
         }
         numbers = {None: _UNLABELLED} | {name: at for at, name in enumerate(self._classes)}
         labels = match_classes(events.labels or [None] * len(events.rows), self._classes)
@@ -114,7 +100,7 @@ class Audit:
     def record(self, updates: Iterable[Update]) -> None:
         for update in updates:
             if isinstance(update, Alarm):
-                self._note(update)
+                self._alarms.add(update)
             elif window := self._window(update):
                 errors = self._whole if update.segment == WHOLE_STREAM else self._others
                 errors.add(update, *window)
@@ -125,30 +111,13 @@ class Audit:
         """The labels' shares in the window of a recent estimate, if it holds enough of them."""
         if (window := self._window(estimate)) is None:
             return None
-        return dict(zip(self._classes, (window[1] / window[1].sum()).tolist(), strict=True))
+        _, labels = window
+        return dict(zip(self._classes, (labels / labels.sum()).tolist(), strict=True))
 
     def summary(self) -> State:
         """Errors are absolute, in shares; what could not be measured is None."""
         self._count(self._inlet.close_all())
-        missed, false, shifts, unchecked = [], [], 0, 0
-        for segment, parts in self._panes.items():
-            rows = np.vstack(parts)
-            truth = Truth(rows[:, 0].astype(np.int64), rows[:, 1:], self._settings, self._stated)
-            found = truth.shifts()
-            shifts += len(found)
-            missed += [
-                self._missed(segment, s, truth)
-                for s in found
-                if not self._caught(segment, s, truth)
-            ]
-            for k, name in enumerate(self._classes):
-                for spell in self._spells.get((segment, name), ()):
-                    if not any(s.class_index == k and _agree(spell, s, truth) for s in found):
-                        verdict = self._check(spell, k, truth)
-                        unchecked += verdict is None
-                        false += verdict or []
         whole = self._whole
-        misfits = sum(len(own) for (_, name), own in self._spells.items() if name is None)
         return {
             "events": self._events,
             "labelled_events": self._labelled,
@@ -168,14 +137,7 @@ class Audit:
             },
             "segment_mean_error": self._others.mean(self._others.absolute),
             "segment_coverage": self._others.mean(self._others.covered),
-            "shift_alarms": sum(map(len, self._spells.values())) - misfits,
-            "false_alarms": len(false),
-            "unchecked_alarms": unchecked,
-            "true_shifts": shifts,
-            "missed_alarms": len(missed),
-            "misfit_alarms": misfits,
-            "missed": sorted(missed, key=lambda each: each["time"]),
-            "false": sorted(false, key=lambda each: each["time"]),
+            **self._alarms.summary(),
         }
 
     def _count(self, part: PaneSums | None) -> None:
@@ -189,9 +151,9 @@ class Audit:
             [names[index] for index in rows.indexes.tolist()], rows.panes.tolist(), strict=True
         )
         self._recent.update(zip(keys, zip(counts.tolist(), sums, strict=True), strict=True))
-        table = np.column_stack([rows.panes, rows.sums])
         for index in np.unique(rows.indexes).tolist():
-            self._panes[str(names[index])].append(table[rows.indexes == index])
+            own = rows.indexes == index
+            self._alarms.add_labels(str(names[index]), rows.panes[own], rows.sums[own])
 
     def _window(self, estimate: Estimate) -> tuple[int, Floats] | None:
         if estimate.time is None:
@@ -200,63 +162,7 @@ class Audit:
         if pane >= self._inlet.closed and (last is None or pane > last):
             # The tracker has been flushed.
             self._count(self._inlet.close_all())
-        window = self._recent.get((estimate.segment, pane))
-        return window if window and window[1].sum() >= self._settings.min_events else None
-
-    def _note(self, alarm: Alarm) -> None:
-        if alarm.kind == "limit":
-            return
-        own, pane = (
-            self._spells[alarm.segment, alarm.class_name],
-            self._settings.pane_ending(alarm.time),
-        )
-        if alarm.firing:
-            own.append(_Spell(alarm, pane))
-        elif own:
-            own[-1].last = pane
-
-    def _caught(self, segment: str, shift: Shift, truth: Truth) -> bool:
-        own = self._spells.get((segment, self._classes[shift.class_index]), ())
-        return any(_agree(spell, shift, truth) for spell in own)
-
-    def _missed(self, segment: str, shift: Shift, truth: Truth) -> State:
-        misfits = self._spells.get((segment, None), ())
-        return {
-            "time": self._settings.end_of(shift.first),
-            "until": self._settings.end_of(shift.last),
-            "segment": segment,
-            "class_name": self._classes[shift.class_index],
-            "usual": shift.usual,
-            "share": shift.share,
-            "misfit_fired": any(spell.meets(shift, truth.length) for spell in misfits),
-        }
-
-    def _check(self, spell: _Spell, k: int, truth: Truth) -> list[State] | None:
-        """Nothing if the labels bear an alarm out, its entry if not, or None if too few."""
-        alarm, end, window = spell.began, np.array([spell.first]), self._settings.window_panes
-        (usual,), (behind,) = truth.usual(end)
-        stretches = [truth.shares(end, length) for length in (window, max(window // 4, 1), 1)]
-        if min(behind, stretches[0][1][0]) < self._settings.min_events:
+        if (window := self._recent.get((estimate.segment, pane))) is None:
             return None
-        for (shares,), (count,) in stretches:
-            moved = (shares[k] - usual[k]) * math.copysign(1, alarm.estimate - alarm.baseline)
-            chance = _SCORE * math.sqrt(usual[k] * (1 - usual[k]) / max(count, 1))
-            if count >= self._settings.min_events and moved > max(
-                self._settings.tolerance.width(usual)[k], chance
-            ):
-                return []
-        about = {"time": alarm.time, "segment": alarm.segment, "class_name": alarm.class_name}
-        return [
-            about
-            | {
-                "estimate": alarm.estimate,
-                "usual": float(usual[k]),
-                "share": float(stretches[0][0][0, k]),
-            }
-        ]
-
-
-def _agree(spell: _Spell, shift: Shift, truth: Truth) -> bool:
-    """Whether an alarm came within a window of a true shift, and went the same way."""
-    upwards = spell.began.estimate > spell.began.baseline
-    return upwards == (shift.share > shift.usual) and spell.meets(shift, truth.length)
+        _, labels = window
+        return window if labels.sum() >= self._settings.min_events else None

@@ -1,6 +1,6 @@
 """A window's shares as a blend of several guesses, weighted by how well each has done.
 
-The past is played again: for each labelled period, what every guess would have said from the labels
+The past is replayed: for each labelled period, what every guess would have said from the labels
 that were as old then as the newest are now. The weights minimise the squared error of that, and the
 intervals are the errors that the blend would have made. So a result depends on which labels there
 are, and not on the order in which they came.
@@ -14,15 +14,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftcr.data.types import Floats, Ints
-from driftcr.labels.series import Evidence
+from driftcr.labels.evidence import Evidence
 from driftcr.model.mix import minimise_shares
 
 # Half-lives and lengths count labelled periods, and grow in step with a longer lag than this.
 USUAL_LAG = 4
 _SHORT, _RECENT, _LONG = 1.0, 4.0, 24.0
 _WEIGHTS_HALF_LIFE = 32.0
-_PLAYED, _ERRORS, _FEWEST_ERRORS = 120, 60, 20
-HISTORY = 2 * _PLAYED
+# The periods that are replayed, and the most and the fewest of their errors that set an interval.
+_REPLAYED, _ERRORS, _FEWEST_ERRORS = 120, 60, 20
+HISTORY = 2 * _REPLAYED
 _ERRORS_HALF_LIFE = 16.0
 # The plain quantile covered 93%: errors come in runs, and are known late. Few are less sure still.
 _WIDENING, _FEW_ERRORS = 1.1, 3
@@ -36,12 +37,12 @@ _PRIOR_LABELS = 20.0
 _MOST_CLASSES_FOR_MEANS = 32
 _SMALL_SHARE = 0.002
 # With a half-life of one row, the weights of this many stay far inside the range of a float.
-_FADING_BLOCK = 512
+_DECAY_BLOCK = 512
 _SCORE = 1.96
 
 
 @dataclass(frozen=True)
-class Windows:
+class Unaided:
     """What is known of windows without labels. All but `events` (G,) are (G, K)."""
 
     events: Floats
@@ -62,8 +63,8 @@ class Guesses:
         k, labels = evidence.classes, evidence.labels[:, None]
 
         def mean(values: Floats, half_life: float) -> Floats:
-            weight = fading_sums(labels, half_life * unit)
-            return (fading_sums(labels * values, half_life * unit) + 1e-9 * shares) / (
+            weight = decayed_sums(labels, half_life * unit)
+            return (decayed_sums(labels * values, half_life * unit) + 1e-9 * shares) / (
                 weight + 1e-9
             )
 
@@ -75,8 +76,8 @@ class Guesses:
             scale = (evidence.labels / evidence.labelled)[:, None, None]
             sums, counts = scale * evidence.sums[:, :k, :k], scale * evidence.counts[:, :k, None]
             for h in (_SHORT, _LONG):
-                total = fading_sums(sums, h * unit) + _PRIOR_LABELS * means
-                self._means[h] = total / (fading_sums(counts, h * unit) + _PRIOR_LABELS)
+                total = decayed_sums(sums, h * unit) + _PRIOR_LABELS * means
+                self._means[h] = total / (decayed_sums(counts, h * unit) + _PRIOR_LABELS)
 
     def at(self, known: Ints, posterior: Floats, mix: Floats, estimate: Floats) -> Floats:
         """The guesses (G, guesses, K) for windows that know of so many periods each."""
@@ -90,7 +91,7 @@ class Guesses:
             )
             guesses.append((posterior + _SMALL_SHARE) * off_by - _SMALL_SHARE)
         for h, means in self._means.items():
-            guesses.append(_mix_that_reads(posterior, means[known], truth[h]))
+            guesses.append(_unmix(posterior, means[known], truth[h]))
         return _as_shares(np.stack(guesses, axis=1))
 
 
@@ -102,7 +103,7 @@ class Blend:
         self._known = len(evidence)
         self._guesses = Guesses(evidence, shares, means, unit)
         stride = max(min(round(unit), len(evidence) // _ERRORS), 1)
-        rows = np.arange(len(evidence))[::-stride][:_PLAYED][::-1]
+        rows = np.arange(len(evidence))[::-stride][:_REPLAYED][::-1]
         past, known = evidence.take(rows), _known_by(evidence.periods, lag)[rows]
         guesses = self._guesses.at(known, past.posterior, past.mix, past.estimate)
         weights = _weights(guesses - past.truth[:, None])
@@ -112,46 +113,47 @@ class Blend:
         recent = slice(-int(np.clip((known > 0).sum(), _FEWEST_ERRORS, _ERRORS)), None)
         weights = weights[_known_by(past.periods, lag)][recent]
         past, guesses = past.take(recent), guesses[recent]
-        said, spread = _blended(guesses, weights)
-        self._errors = _Errors(past, said, spread)
-        self._offsets = (guesses - said[:, None])[-USUAL_LAG:].mean(axis=0)
+        blended, spread = _blended(guesses, weights)
+        self._errors = _PastErrors(past, blended, spread)
+        self._offsets = (guesses - blended[:, None])[-USUAL_LAG:].mean(axis=0)
         off_by = (past.estimate - past.truth)[-USUAL_LAG:].mean(axis=0)
-        gaps = np.vstack([past.estimate - said, off_by])
-        self._gaps = gaps.min(axis=0), gaps.max(axis=0)
+        gaps = np.vstack([past.estimate - blended, off_by])
+        self._least_gap, self._most_gap = gaps.min(axis=0), gaps.max(axis=0)
 
-    def correct(self, windows: Windows, staleness: float) -> tuple[Floats, Floats, Floats]:
+    def correct(self, windows: Unaided, staleness: float) -> tuple[Floats, Floats, Floats]:
         """Shares, with their lower and upper bounds. `staleness` nears 1 once labels stop."""
         known = np.full(len(windows.events), self._known)
         guesses = self._guesses.at(known, windows.posterior, windows.mix, windows.estimate)
         shares, spread = _blended(guesses, self._weights[None])
         # Calm times teach the blend to lean on the labels' mix. That must not mute a real move.
         gap, margin = windows.estimate - shares, (windows.upper - windows.lower) / 2
-        muted = np.clip(gap, self._gaps[0] - margin, self._gaps[1] + margin)
+        muted = np.clip(gap, self._least_gap - margin, self._most_gap + margin)
         shares = _as_shares(windows.estimate - muted)
 
-        news = _blended(guesses - self._offsets, self._weights[None])[1]
+        _, news = _blended(guesses - self._offsets, self._weights[None])
         unaided = np.maximum(shares - windows.lower, windows.upper - shares)
         reach = self._errors.reach(windows.events, spread, news, unaided)
         reach += staleness * np.maximum(unaided - reach, reach)
         return shares, np.maximum(shares - reach, 0), np.minimum(shares + reach, 1)
 
 
-class _Errors:
-    """How far off the blend would have been, having `said` this from guesses of this `spread`."""
+class _PastErrors:
+    """How far off the `blended` shares of the past were, beside the `spread` of their guesses."""
 
-    def __init__(self, past: Evidence, said: Floats, spread: Floats) -> None:
-        errors = np.abs(said - past.truth)
-        say = np.exp2(np.arange(len(past)) / _ERRORS_HALF_LIFE)
-        say /= say.sum()
+    def __init__(self, past: Evidence, blended: Floats, spread: Floats) -> None:
+        errors = np.abs(blended - past.truth)
+        recency = np.exp2(np.arange(len(past)) / _ERRORS_HALF_LIFE)
+        recency /= recency.sum()
         # Errors are larger where the guesses disagree, so they are measured against that too.
-        self._spread = say @ spread + 1e-6
+        self._spread = recency @ spread + 1e-6
         both = np.stack([errors, errors / (spread + self._spread)], axis=1)
-        bounds = np.quantile(both, 0.95, axis=0, weights=say, method="inverted_cdf")
-        bounds[0] = np.minimum(bounds[0], _PAST_RECENT * errors[-_RECENT_ERRORS:].max(axis=0))
+        plain, relative = np.quantile(both, 0.95, axis=0, weights=recency, method="inverted_cdf")
+        plain = np.minimum(plain, _PAST_RECENT * errors[-_RECENT_ERRORS:].max(axis=0))
+        bounds = np.array([plain, relative])
         self._plain, self._relative = bounds * _WIDENING * (1 + _FEW_ERRORS / len(past))
         # With few labels, part of an error is the labels' own. How much is known only roughly.
-        noise = say @ past.noise / (say @ errors**2 + 1e-12)
-        doubt = noise * np.sqrt(8 * say @ say)
+        noise = recency @ past.noise / (recency @ errors**2 + 1e-12)
+        doubt = noise * np.sqrt(8 * recency @ recency)
         self._own = np.sqrt(np.clip([1 - noise - doubt, np.maximum(1 - noise, 0) + doubt], 0, 1))
         self._events, self._event_variance = float(np.median(past.events)), past.event_variance
         self._too_few = len(past) < _FEW_ERRORS
@@ -159,7 +161,7 @@ class _Errors:
     def reach(self, events: Floats, spread: Floats, news: Floats, unaided: Floats) -> Floats:
         """Half an interval. `news` is the part of the spread that the last periods did not have.
 
-        `unaided` reaches over the interval without labels, and decides what the errors leave open.
+        `unaided` is the half-width without labels. It is kept, within the range that errors allow.
         """
         bound = np.minimum(self._relative * (spread + self._spread), self._plain + _SCORE * news)
         reach = np.clip(unaided, *(self._own[:, None] * bound))
@@ -168,11 +170,11 @@ class _Errors:
         return np.asarray(np.maximum(reach, unaided) if self._too_few else reach)
 
 
-def fading_sums(values: Floats, half_life: float) -> Floats:
+def decayed_sums(values: Floats, half_life: float) -> Floats:
     """Exponentially weighted sums of none of the rows, of the first, the first two, and so on."""
     sums = np.zeros((len(values) + 1, *values.shape[1:]))
-    for start in range(0, len(values), _FADING_BLOCK):
-        block = values[start : start + _FADING_BLOCK]
+    for start in range(0, len(values), _DECAY_BLOCK):
+        block = values[start : start + _DECAY_BLOCK]
         growth = np.exp2(np.arange(1, len(block) + 1) / half_life)
         growth = growth.reshape(-1, *[1] * (values.ndim - 1))
         sums[start + 1 :][: len(block)] = (sums[start] + np.cumsum(block * growth, axis=0)) / growth
@@ -192,8 +194,8 @@ def _known_by(periods: Ints, lag: int) -> Ints:
 def _weights(errors: Floats) -> Floats:
     """The best weights after none of these errors (T, guesses, K), after the first, and so on."""
     count = errors.shape[1]
-    gram = fading_sums(errors @ errors.transpose(0, 2, 1), _WEIGHTS_HALF_LIFE)[1:]
-    periods = fading_sums(np.ones(len(errors)), _WEIGHTS_HALF_LIFE)[1:]
+    gram = decayed_sums(errors @ errors.transpose(0, 2, 1), _WEIGHTS_HALF_LIFE)[1:]
+    periods = decayed_sums(np.ones(len(errors)), _WEIGHTS_HALF_LIFE)[1:]
     typical = np.einsum("tgg->t", gram) / count / periods + 1e-12
     gram = gram / typical[:, None, None] + _RIDGE * np.eye(count)
     prior = (np.eye(count)[0] + 1 / count) / 2
@@ -204,11 +206,11 @@ def _weights(errors: Floats) -> Floats:
 def _blended(guesses: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The blend, and how far the guesses lie from it. Those without weight count a little."""
     shares = (weights[:, :, None] * guesses).sum(axis=1)
-    say = (weights[:, :, None] + 1 / weights.shape[1]) / 2
-    return shares, np.sqrt((say * (guesses - shares[:, None]) ** 2).sum(axis=1))
+    softened = (weights[:, :, None] + 1 / weights.shape[1]) / 2
+    return shares, np.sqrt((softened * (guesses - shares[:, None]) ** 2).sum(axis=1))
 
 
-def _mix_that_reads(posterior: Floats, means: Floats, likely: Floats) -> Floats:
+def _unmix(posterior: Floats, means: Floats, likely: Floats) -> Floats:
     """The mix of classes with these mean posteriors; `likely`, where they are too much alike."""
     gram = means @ means.transpose(0, 2, 1) + 1e-3 * np.eye(means.shape[1]) + 1
     linear = np.einsum("gkr,gr->gk", means, posterior) + 1e-3 * likely + 1

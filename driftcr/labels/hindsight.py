@@ -7,8 +7,8 @@ amounts were off when the shares were right, and how far that itself was off a l
 import numpy as np
 
 from driftcr.data.types import Floats, Ints
-from driftcr.labels.blend import USUAL_LAG, fading_sums
-from driftcr.labels.series import Evidence
+from driftcr.labels.blend import USUAL_LAG, decayed_sums
+from driftcr.labels.evidence import Evidence
 from driftcr.model.figures import FigureModel, Hindsight
 from driftcr.model.performance import SIGNS, TINY, cells, hits, log_odds, odds_variance
 
@@ -41,13 +41,13 @@ def learn_hindsight(model: FigureModel, evidence: Evidence, block: slice, lag: i
         else:
             found.shifts[0, 1:], found.variances[0, 1] = past.lifts()
         found.trust[0, which] = usable.sum() / (usable.sum() + _EVEN_PERIODS)
-    counts = fading_sums(evidence.counts, _HALF_LIFE)[-1]
+    counts = decayed_sums(evidence.counts, _HALF_LIFE)[-1]
     found.known[:] = 1 - counts[-1] / counts.sum()
     return found
 
 
 class _Past:
-    """Arrays have a row for each period (T), unless said otherwise."""
+    """Arrays have a row for each period (T), unless estimated otherwise."""
 
     def __init__(self, model: FigureModel, evidence: Evidence, block: slice, lag: int) -> None:
         self._model, self._evidence = model, evidence
@@ -69,14 +69,12 @@ class _Past:
         covered = np.maximum(table.covered, TINY)
         true = np.clip(self._true("covered") / covered, 0, 1)
         own = np.einsum("tkk->tk", self._labelled["predicted"][:, :k])
-        said = cells(hits(true, table.predicted, table.odds(self._mix)), true, table.predicted)
+        estimated = cells(hits(true, table.predicted, table.odds(self._mix)), true, table.predicted)
         # Not clipped before it is pooled, or a cell that is 0 on average would gain by it.
-        found = said + (self._true("hit", own) / covered - said[0]) * SIGNS[:, None, None]
-        found, said = found * table.covered, said * table.covered
-        pooled = [
-            np.maximum(self._pooled(t.swapaxes(0, 1)), 0).swapaxes(0, 1) for t in (found, said)
-        ]
-        shifts = log_odds(pooled[0] + _PRIOR_LABELS) - log_odds(pooled[1] + _PRIOR_LABELS)
+        found = estimated + (self._true("hit", own) / covered - estimated[0]) * SIGNS[:, None, None]
+        found, estimated = found * table.covered, estimated * table.covered
+        all_found, all_estimated = (self._pooled(t).swapaxes(0, 1) for t in (found, estimated))
+        shifts = log_odds(all_found) - log_odds(all_estimated)
 
         expected = hits(true, table.predicted, table.odds(self._mix) + shifts[self._then])
         counts = cells(expected, true, table.predicted) * table.covered * self._labels
@@ -84,7 +82,7 @@ class _Past:
         errors = log_odds(actual + 0.5) - log_odds(counts + 0.5)
         noise = odds_variance((counts + actual) / 2)
         beyond = self._typical(errors**2 - noise, 1 / (noise + 1))
-        return shifts[-1], beyond + odds_variance(pooled[0][:, -1] + _PRIOR_LABELS)
+        return shifts[-1], beyond + odds_variance(all_found[:, -1])
 
     def lifts(self) -> tuple[Floats, Floats]:
         """The shifts (2, K) of the log mean gains and losses, and their variance (K,)."""
@@ -92,9 +90,8 @@ class _Past:
         # A period counts by its labels, however large its amounts are.
         whole, some = np.maximum(totals.whole, TINY), totals.whole > TINY
         found = np.clip(np.stack([self._true("gain"), self._true("loss")]) / whole, -1, 2) * some
-        said = totals.portions(self._mix) * some
-        pooled = [np.maximum(self._pooled(p.swapaxes(0, 1)), 0) for p in (found, said)]
-        shifts = np.log((pooled[0] + _PRIOR_LABELS) / (pooled[1] + _PRIOR_LABELS))
+        estimated = totals.portions(self._mix) * some
+        shifts = np.log(self._pooled(found) / self._pooled(estimated))
 
         expected = totals.portions(self._mix, shifts[self._then].swapaxes(0, 1))
         parts = whole / whole.sum(axis=0)
@@ -112,13 +109,16 @@ class _Past:
         return np.asarray(self._all[part] + own - labelled.sum(axis=1))
 
     def _pooled(self, shares: Floats) -> Floats:
-        """Fading counts of labels, before each period and after the last (T + 1, ...)."""
-        labels = self._labels.reshape(-1, *[1] * (shares.ndim - 1))
-        return fading_sums(shares * labels, _HALF_LIFE * self._unit)
+        """Of shares (parts, T, K), the exponentially weighted counts of labels with their prior.
+
+        They are (T + 1, parts, K): before each period, and after the last.
+        """
+        counts = shares.swapaxes(0, 1) * self._labels[:, None]
+        return np.maximum(decayed_sums(counts, _HALF_LIFE * self._unit), 0) + _PRIOR_LABELS
 
     def _typical(self, values: Floats, weights: Floats) -> Floats:
         total, weight = (
-            fading_sums(each, _ERRORS_HALF_LIFE * self._unit)[-1]
+            decayed_sums(each, _ERRORS_HALF_LIFE * self._unit)[-1]
             for each in (values * weights, weights)
         )
         return np.asarray(np.maximum(total / weight, 0))

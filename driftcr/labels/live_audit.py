@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from driftcr.data.classes import listed
-from driftcr.labels.series import Evidence
+from driftcr.labels.evidence import Evidence
 from driftcr.stream.settings import Settings
 
 BIASED = (

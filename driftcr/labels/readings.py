@@ -23,6 +23,22 @@ class EventReadings:
     readings: Floats32
 
 
+@dataclass(frozen=True)
+class Labels:
+    """Labelled events. `times` are row numbers on a row clock, and `segments` index `names`.
+
+    `classes` is K for one that the reference lacks. A label stands for `weights` events, and a
+    negative weight takes a label back.
+    """
+
+    times: Ints
+    names: Sequence[str]
+    segments: Ints
+    classes: Ints
+    readings: Floats32
+    weights: Floats
+
+
 class Readings:
     """A reading is linear in the embedding, so a window's mean follows from its sketch.
 

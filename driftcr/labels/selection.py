@@ -7,8 +7,8 @@ newest periods have fewer labels than the older ones came to have.
 
 import numpy as np
 
-from driftcr.data.types import Bools, Floats
-from driftcr.labels.series import Evidence
+from driftcr.data.types import Bools, Floats, Ints
+from driftcr.labels.evidence import Evidence
 
 # Some hundreds of blocks and classes are tested at each period, so chance must be rare.
 _DEVIATIONS = 4.0
@@ -53,7 +53,7 @@ def selective(evidence: Evidence) -> Bools:
     return found
 
 
-def _differs(evidence: Evidence, blocks: np.ndarray, tested: Bools, variance: Floats) -> Bools:
+def _differs(evidence: Evidence, blocks: Ints, tested: Bools, variance: Floats) -> Bools:
     def total(values: Floats) -> Floats:
         sums = np.zeros((blocks.max() + 1, values.shape[1]))
         np.add.at(sums, blocks[tested], values[tested])
@@ -85,7 +85,7 @@ def _one_class_only(evidence: Evidence) -> bool:
 
 
 def _is_fair(young: Evidence, old: Evidence) -> bool:
-    """Whether the young periods have the old mix, or `selective` would see it if by favour."""
+    """Whether the young periods have the old mix, or a bias so large would show in `selective`."""
     k, count = old.classes, young.labels.sum()
     before, now = (each.counts.sum(axis=0) / each.labelled.sum() for each in (old, young))
     middle = (before + now) / 2

@@ -37,9 +37,9 @@ class Hindsight(NamedTuple):
         shifts, variances = np.zeros((windows, 3, classes)), np.zeros((windows, 2, classes))
         return cls(shifts, variances, np.zeros((windows, 2, 1)), np.ones((windows, 1)))
 
-    def put(self, windows: list[int], lesson: "Hindsight", staleness: float) -> None:
-        """Give some windows the hindsight of one. `staleness` nears 1 once labels stop."""
-        for own, given in zip(self, lesson, strict=True):
+    def put(self, windows: list[int], one: "Hindsight", staleness: float) -> None:
+        """Give some windows the hindsight of `one`. `staleness` nears 1 once labels stop."""
+        for own, given in zip(self, one, strict=True):
             own[windows] = given
         self.trust[windows] *= 1 - staleness
 

@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from driftcr.data.types import Ints, State
-from driftcr.labels.learner import Labels
-from driftcr.labels.readings import EventReadings
+from driftcr.labels.readings import EventReadings, Labels
 from driftcr.storage.sorted_runs import KEY_BITS, Rows, SortedRuns, join_rows
 from driftcr.stream.view import WHOLE_STREAM
 

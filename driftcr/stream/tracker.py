@@ -11,8 +11,8 @@ from driftcr.alarms.engine import AlarmEngine
 from driftcr.data.rows import Events
 from driftcr.data.types import Floats, Ints, State
 from driftcr.errors import InputError, quote, suggest
-from driftcr.labels.learner import Labels, Learner
-from driftcr.labels.readings import EventReadings
+from driftcr.labels.learner import Learner
+from driftcr.labels.readings import EventReadings, Labels
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.stream import resume
@@ -317,7 +317,7 @@ class Tracker:
             )
             if learner := learner or self.learner:
                 whose = [(names[row] or WHOLE_STREAM, panes[row]) for row in enough.tolist()]
-                solved = learner.correct(solved, sums[enough], whose)
+                solved = learner.correct(solved, whose)
             for at, row in enumerate(enough.tolist()):
                 found[row] = solved.estimate(at, ends[panes[row]], names[row])
         return found

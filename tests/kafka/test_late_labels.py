@@ -39,7 +39,8 @@ def run_to_end(reference_file, state, *flags):
     learner = checkpoint["loop"]["tracker"]["learner"]
     counted = {key: learner["outcomes"][key] for key in ("learned", "repeated", "corrected")}
     estimates = [segment["estimate"] for segment in checkpoint["summary"]["segments"]]
-    return {"counted": counted, "sums": learner["labels"], "estimates": estimates}
+    sums = learner["periods"]["labels"]
+    return {"counted": counted, "sums": sums, "estimates": estimates}
 
 
 def test_twenty_kills_change_nothing(broker, reference_file, tmp_path):

@@ -1,52 +1,11 @@
-"""Named arrays with a row for each period, and a segment's labels beside its windows."""
+"""A segment's labels beside its windows, period by period, and the true shares that follow."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 
-from driftcr.data.types import Bools, Floats, Ints, State
-
-
-class Series:
-    """`periods` is sorted, and each of `columns` has a row for each."""
-
-    def __init__(self) -> None:
-        self.periods = np.zeros(0, np.int64)
-        self.columns: dict[str, Floats] = {}
-
-    def __len__(self) -> int:
-        return len(self.periods)
-
-    def add(self, periods: Ints, columns: Mapping[str, np.ndarray]) -> None:
-        """Add to the rows of these distinct, sorted periods, which start from zero."""
-        if not self.columns:
-            self.columns = {name: values[:0].astype(float) for name, values in columns.items()}
-        new = np.setdiff1d(periods, self.periods, assume_unique=True)
-        if len(new):
-            places = np.searchsorted(self.periods, new)
-            self.periods = np.insert(self.periods, places, new)
-            self.columns = {k: np.insert(v, places, 0, axis=0) for k, v in self.columns.items()}
-        rows = np.searchsorted(self.periods, periods)
-        for name, values in columns.items():
-            self.columns[name][rows] += values
-
-    def keep(self, rows: Bools) -> None:
-        if not rows.all():
-            self.periods = self.periods[rows]
-            self.columns = {name: values[rows] for name, values in self.columns.items()}
-
-    def to_state(self) -> State:
-        columns = {name: values.copy() for name, values in self.columns.items()}
-        return {"periods": self.periods, "columns": columns}
-
-    @classmethod
-    def from_state(cls, state: State) -> "Series":
-        series = cls()
-        series.periods = state["periods"]
-        series.columns = {name: values.copy() for name, values in state["columns"].items()}
-        return series
+from driftcr.data.types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,136 @@
+"""A replay's alarms, checked against the shifts that its labels show."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftcr.data.types import Floats, Ints, State
+from driftcr.labels.truth import Shift, Truth
+from driftcr.model.reference import Reference
+from driftcr.stream.settings import Settings
+from driftcr.stream.view import Alarm
+
+_SCORE = 1.96
+
+
+@dataclass
+class _Firing:
+    """An alarm, from the pane in which it fired to the one in which it cleared."""
+
+    alarm: Alarm
+    first: int
+    last: float = math.inf
+
+    def near(self, shift: Shift, panes: int) -> bool:
+        return self.first <= shift.last + panes and shift.first <= self.last + panes
+
+    def catches(self, shift: Shift, panes: int) -> bool:
+        """Whether it came near a true shift, and went the same way."""
+        upwards = self.alarm.estimate > self.alarm.baseline
+        return upwards == (shift.share > shift.usual) and self.near(shift, panes)
+
+
+class AlarmAudit:
+    def __init__(self, reference: Reference, settings: Settings) -> None:
+        self._settings, self._classes = settings, reference.classes
+        stated = settings.stated_shares(reference.classes)
+        self._stated = None if stated is None else np.array(stated)
+        if settings.baseline == "reference":
+            self._stated = reference.solver.shares
+        self._labels: defaultdict[str, list[tuple[Ints, Floats]]] = defaultdict(list)
+        # By segment and class. A misfit alarm has no class.
+        self._firings: defaultdict[tuple[str, str | None], list[_Firing]] = defaultdict(list)
+
+    def add_labels(self, segment: str, panes: Ints, labels: Floats) -> None:
+        """The labels (panes, K) of a segment's next panes."""
+        self._labels[segment].append((panes, labels))
+
+    def add(self, alarm: Alarm) -> None:
+        if alarm.kind == "limit":
+            return
+        own = self._firings[alarm.segment, alarm.class_name]
+        pane = self._settings.pane_ending(alarm.time)
+        if alarm.firing:
+            own.append(_Firing(alarm, pane))
+        elif own:
+            own[-1].last = pane
+
+    def summary(self) -> State:
+        missed: list[State] = []
+        false: list[State] = []
+        true_shifts = unchecked = 0
+        for segment, parts in self._labels.items():
+            panes, labels = map(np.concatenate, zip(*parts, strict=True))
+            truth = Truth(panes, labels, self._settings, self._stated)
+            shifts = truth.shifts()
+            true_shifts += len(shifts)
+            for k, name in enumerate(self._classes):
+                firings = self._firings.get((segment, name), ())
+                own = [shift for shift in shifts if shift.class_index == k]
+                for shift in own:
+                    if not any(firing.catches(shift, truth.length) for firing in firings):
+                        missed.append(self._missed(segment, shift, truth))
+                for firing in firings:
+                    if any(firing.catches(shift, truth.length) for shift in own):
+                        continue
+                    if not self._has_labels(firing, truth):
+                        unchecked += 1
+                    elif not self._confirmed(firing, k, truth):
+                        false.append(self._false(firing, k, truth))
+        misfits = sum(len(firings) for (_, name), firings in self._firings.items() if name is None)
+        return {
+            "shift_alarms": sum(map(len, self._firings.values())) - misfits,
+            "false_alarms": len(false),
+            "unchecked_alarms": unchecked,
+            "true_shifts": true_shifts,
+            "missed_alarms": len(missed),
+            "misfit_alarms": misfits,
+            "missed": sorted(missed, key=lambda each: each["time"]),
+            "false": sorted(false, key=lambda each: each["time"]),
+        }
+
+    def _has_labels(self, firing: _Firing, truth: Truth) -> bool:
+        end = np.array([firing.first])
+        _, (before,) = truth.usual(end)
+        _, (in_window,) = truth.shares(end, self._settings.window_panes)
+        return bool(min(before, in_window) >= self._settings.min_events)
+
+    def _confirmed(self, firing: _Firing, k: int, truth: Truth) -> bool:
+        """Whether the labels moved as the alarm said: in its window, last quarter or last pane."""
+        settings, end = self._settings, np.array([firing.first])
+        (usual,), _ = truth.usual(end)
+        direction = math.copysign(1, firing.alarm.estimate - firing.alarm.baseline)
+        for length in (settings.window_panes, max(settings.window_panes // 4, 1), 1):
+            (shares,), (count,) = truth.shares(end, length)
+            chance = _SCORE * math.sqrt(usual[k] * (1 - usual[k]) / max(count, 1))
+            least = max(settings.tolerance.width(usual)[k], chance)
+            if count >= settings.min_events and (shares[k] - usual[k]) * direction > least:
+                return True
+        return False
+
+    def _false(self, firing: _Firing, k: int, truth: Truth) -> State:
+        alarm, end = firing.alarm, np.array([firing.first])
+        (usual,), _ = truth.usual(end)
+        (shares,), _ = truth.shares(end, self._settings.window_panes)
+        return {
+            "time": alarm.time,
+            "segment": alarm.segment,
+            "class_name": alarm.class_name,
+            "estimate": alarm.estimate,
+            "usual": float(usual[k]),
+            "share": float(shares[k]),
+        }
+
+    def _missed(self, segment: str, shift: Shift, truth: Truth) -> State:
+        misfits = self._firings.get((segment, None), ())
+        return {
+            "time": self._settings.end_of(shift.first),
+            "until": self._settings.end_of(shift.last),
+            "segment": segment,
+            "class_name": self._classes[shift.class_index],
+            "usual": shift.usual,
+            "share": shift.share,
+            "misfit_fired": any(firing.near(shift, truth.length) for firing in misfits),
+        }
