@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 from driftcr.daemon.feed import Activity
 from driftcr.daemon.intake import Upstream
@@ -14,8 +13,9 @@ from driftcr.errors import quote
 from driftcr.io.decode import DecoderUnavailableError
 from driftcr.io.source import Chunk
 from driftcr.model.reference import Reference
+from driftcr.scaleout.heartbeats import Heartbeats
 from driftcr.scaleout.sketch_ids import read_ids
-from driftcr.scaleout.sketch_record import Header, Recipe, Sketch, decode
+from driftcr.scaleout.sketch_record import Header, Recipe, SketchRecord, decode
 from driftcr.storage.container import DamagedError, NewerFormatError
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.settings import Settings
@@ -26,123 +26,6 @@ log = logging.getLogger(__name__)
 
 _REASONS = ("foreign_sketch", "repeated_sketch")
 _INCIDENTS = ("sketch_refused", "sketch_missing", "sketched_topic_recreated")
-# Long enough for Kafka to notice a dead worker and hand its partitions on.
-_SILENT_AFTER_US = 60_000_000
-_STORED_BEAT = (
-    *("topic_id", "partitions", "end", "sink_partition", "written_us", "valid_us"),
-    *("caught_up_us", "quiet", "behind"),
-)
-
-
-class Heartbeat(NamedTuple):
-    topic_id: str | None
-    partitions: int
-    end: int
-    sink_partition: int
-    # The record's Kafka timestamp, which means the same whenever the record is read.
-    written_us: int
-    valid_us: int
-    caught_up_us: int | None
-    quiet: bool
-    behind: bool
-
-
-class Heartbeats:
-    def __init__(self) -> None:
-        # Only partitions of the topic as it now is, which after a recreation may be fewer.
-        self._current: dict[int, Heartbeat] = {}
-        self._last: dict[int, Heartbeat] = {}
-        self._read_at_us: dict[int, int] = {}
-        # The workers' time, and the partitions that were out of reach since the last `reading`.
-        self.now_us = 0
-        self._unreadable: set[int] = set()
-        self._overdue: dict[int, bool] = {}
-
-    def hear(self, header: Header, sink_partition: int, written_us: int, now_us: int) -> None:
-        self._read_at_us[header.partition] = now_us
-        self.now_us = max(self.now_us, written_us)
-        last, age_us = self._last.get(header.partition), header.caught_up_age_us
-        # A worker that misses its heartbeats was cut off, unless it does so every time.
-        overdue = last is not None and written_us > last.written_us + last.valid_us
-        if header.unreadable or (overdue and not self._overdue.get(header.partition)):
-            self._unreadable.add(header.partition)
-        self._overdue[header.partition] = overdue
-        self._last[header.partition] = Heartbeat(
-            header.topic_id,
-            header.partitions,
-            header.end,
-            sink_partition,
-            written_us,
-            header.valid_us,
-            None if age_us is None else written_us - age_us,
-            header.quiet,
-            header.behind,
-        )
-        self._current = {}
-
-    def last(self, partition: int) -> Heartbeat | None:
-        return self._last.get(partition)
-
-    @property
-    def partitions(self) -> range:
-        """All of them, heard from or not. Before any record, there is at least the first."""
-        return range(max((beat.partitions for beat in self._beats().values()), default=1))
-
-    @property
-    def quiet(self) -> bool:
-        return self._all_heard() and all(beat.quiet for beat in self._beats().values())
-
-    @property
-    def behind(self) -> bool:
-        return any(beat.behind for beat in self._beats().values())
-
-    def reading(self) -> Reading:
-        """The events' topic as the workers saw it. A dead worker's partitions stay as they were."""
-        beats, unreadable, self._unreadable = self._beats(), self._unreadable, set()
-        caught_up = {p: b.caught_up_us for p, b in beats.items() if b.caught_up_us is not None}
-        return Reading(self.now_us, self.partitions, caught_up, unreadable)
-
-    def silent(self, caught_up: Collection[int], now_us: int) -> list[int]:
-        """Partitions with no news, though the sink is read to its end where news would be."""
-        silent = []
-        for partition in self.partitions:
-            beat = self._beats().get(partition)
-            looked = beat.sink_partition in caught_up if beat else bool(caught_up)
-            waited_us = now_us - self._read_at_us.setdefault(partition, now_us)
-            if looked and waited_us > _SILENT_AFTER_US + (beat.valid_us if beat else 0):
-                silent.append(partition)
-        return silent
-
-    def carrying_only(self, ahead: Collection[int]) -> set[int]:
-        """The sink's partitions that can be paused without holding up a slower partition."""
-        if not ahead or not self._all_heard():
-            return set()
-        beats, can_wait = self._beats(), set(ahead)
-        needed = {beat.sink_partition for p, beat in beats.items() if p not in can_wait}
-        return {beats[p].sink_partition for p in ahead if p in beats} - needed
-
-    def to_state(self) -> State:
-        return {
-            str(partition): dict(zip(_STORED_BEAT, beat, strict=True))
-            for partition, beat in self._last.items()
-        }
-
-    def restore(self, state: State) -> None:
-        self._last = {
-            int(partition): Heartbeat(*(beat[key] for key in _STORED_BEAT))
-            for partition, beat in state.items()
-        }
-        self._current = {}
-        self.now_us = max((beat.written_us for beat in self._last.values()), default=0)
-
-    def _all_heard(self) -> bool:
-        return len(self._beats()) == len(self.partitions)
-
-    def _beats(self) -> dict[int, Heartbeat]:
-        if self._last and not self._current:
-            topic_id = max(self._last.values(), key=lambda beat: beat.written_us).topic_id
-            self._current = {p: b for p, b in self._last.items() if b.topic_id == topic_id}
-        return self._current
 
 
 class SketchIntake:
@@ -169,7 +52,7 @@ class SketchIntake:
             if not self._accept(header, sums):
                 continue
             written_us = int(chunk.timestamps_us[position])
-            self._heartbeats.hear(header, chunk.partition, written_us, now_us)
+            self._heartbeats.add(header, chunk.partition, written_us, now_us)
             self._rejected.update(header.rejected)
             self.skipped += header.skipped
             self._take_ids(header, tracker)
@@ -188,7 +71,7 @@ class SketchIntake:
         return self._heartbeats.reading()
 
     def to_hold_back(self, tracker: Tracker) -> Collection[int]:
-        held = self._heartbeats.carrying_only(tracker.ahead())
+        held = self._heartbeats.can_pause(tracker.ahead())
         others_have_more = any(n for p, n in self._activity.status.lag.items() if p not in held)
         return held if others_have_more or not self._to_end else ()
 
@@ -216,7 +99,7 @@ class SketchIntake:
             self._heartbeats.restore(state["heartbeats"])
             self._rejected.update(state["rejected"])
 
-    def _decode(self, chunk: Chunk) -> tuple[dict[int, Sketch], list[Reject]]:
+    def _decode(self, chunk: Chunk) -> tuple[dict[int, SketchRecord], list[Reject]]:
         assert not isinstance(chunk.records, Table)
         records, rejects = {}, []
         for position, data in enumerate(chunk.records):

@@ -9,10 +9,11 @@ from driftcr.data.types import State
 from driftcr.labels.readings import EventReadings, Readings
 from driftcr.model.reference import Reference
 
+# For the ids, and again for the names: together under the 900 kB of a record's extras.
 _RECORD_BYTES = 400_000
 
 
-class GatheredIds:
+class PartitionIds:
     """One partition's, since its last record."""
 
     def __init__(self, reference: Reference) -> None:
@@ -40,7 +41,7 @@ class GatheredIds:
             [np.array(own, np.int32)[p.segments] for own, p in zip(codes, parts, strict=True)]
         )
         names = list(numbers)
-        # Where the names are too many to ride along, each event may bring a new one.
+        # Where the names are too many for one record, each event may bring a new one.
         crowded = len(json.dumps(names)) > _RECORD_BYTES
         size = self._event_bytes + crowded * max(len(json.dumps(name)) for name in [*names, ""])
         step, extras = max(_RECORD_BYTES // size, 1), []
@@ -53,7 +54,8 @@ class GatheredIds:
 
     @property
     def _event_bytes(self) -> int:
-        return 20 + 4 * self._readings.width
+        """A key, a time, a segment and a reading."""
+        return 8 + 8 + 4 + 4 * self._readings.width
 
 
 def read_ids(state: State, reference: Reference, width: int) -> EventReadings:

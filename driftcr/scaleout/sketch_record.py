@@ -90,7 +90,7 @@ class Header(Struct, frozen=True, array_like=True):
     extras: dict[str, Any] = {}
 
 
-class Sketch(NamedTuple):
+class SketchRecord(NamedTuple):
     header: Header
     sums: PaneSums
     # Of some of the events, in their order.
@@ -118,7 +118,7 @@ def encode(
     ]
 
 
-def decode(data: bytes) -> Sketch:
+def decode(data: bytes) -> SketchRecord:
     """Raises DamagedError or NewerFormatError."""
     state = unpack(SKETCH_FORMAT, data, "The record")
     try:
@@ -132,7 +132,7 @@ def decode(data: bytes) -> Sketch:
             raise ValueError("its times are not times")
     except (msgspec.ValidationError, KeyError, TypeError, ValueError) as error:
         raise DamagedError(f"The record is a damaged sketch record: {error}.") from None
-    return Sketch(header, sums, times_us)
+    return SketchRecord(header, sums, times_us)
 
 
 def _pack(header: Header, sums: PaneSums, times_us: Ints) -> bytes:
@@ -170,7 +170,7 @@ def _pack(header: Header, sums: PaneSums, times_us: Ints) -> bytes:
 
 
 def _from_format_1(old: State, sums: PaneSums) -> State:
-    """It had the latest time of each row, and no word on when a busy partition was caught up."""
+    """It had the latest time of each row, and nothing on when a busy partition was caught up."""
     header = {"quiet": False, "behind": False, "rejected": {}} | old["header"]
     age_us = 0 if header["quiet"] else None if header["behind"] else header["valid_us"] // 2
     shares = -(-sums.counts * SAMPLED_TIMES // max(sums.counts.sum(), SAMPLED_TIMES))

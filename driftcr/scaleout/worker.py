@@ -3,14 +3,14 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from driftcr.daemon.clock import Clock, stuck_problem
 from driftcr.io.decode import REJECT_REASONS, DecoderUnavailableError
 from driftcr.io.kafka.cursor import INCIDENTS
 from driftcr.io.kafka.group import Claim, Group
-from driftcr.scaleout.share import Job, Share
-from driftcr.serve.metrics import Metric, by_partition, render, render_process
+from driftcr.scaleout.shard import Job, Shard
+from driftcr.scaleout.status import WorkerStatus
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Worker:
         self._job = job
         self._group = group
         self._clock = clock
-        self._share: Share | None = None
+        self._shard: Shard | None = None
         self._blocked_by: str | None = None
         self._stop_wanted = False
         self._turned_at_s = self._flush_at_s = clock.steady_s()
@@ -64,39 +64,39 @@ class Worker:
     def _turn(self) -> bool:
         """Returns whether all there was to read is published."""
         self._follow(self._group.claim(_POLL_S))
-        if (share := self._share) is None:
+        if (shard := self._shard) is None:
             return False
-        if not share.claim.assignment.partitions:
+        if not shard.claim.assignment.partitions:
             self._clock.sleep(_POLL_S)
             return self._group.publish({}, {})
         try:
-            share.read(_POLL_S)
+            shard.read(_POLL_S)
         except DecoderUnavailableError as error:
             self._blocked_by = str(error)
             log.error("Waiting, with nothing skipped: %s", error)
             self._clock.sleep(_RETRY_AFTER_S)
             return False
         self._blocked_by = None
-        ended = share.activity.status.ended
-        due = ended or share.full or self._clock.steady_s() >= self._flush_at_s
+        ended = shard.activity.status.ended
+        due = ended or shard.full or self._clock.steady_s() >= self._flush_at_s
         return due and self._flush() and ended
 
     def _follow(self, claim: Claim | None) -> None:
-        if self._share and self._share.claim is not claim:
+        if self._shard and self._shard.claim is not claim:
             self._incidents = dict(self.status.incidents)
-            self._share = self._blocked_by = None
-        if claim and self._share is None:
-            self._share = Share(self._job, claim, self._clock)
+            self._shard = self._blocked_by = None
+        if claim and self._shard is None:
+            self._shard = Shard(self._job, claim, self._clock)
             self._flush_at_s = self._clock.steady_s()
             partitions = sorted(claim.assignment.partitions)
             log.info("Assigned partitions", extra={"fields": {"partitions": partitions}})
 
     def _flush(self) -> bool:
-        share, status = self._share, self.status
-        if share is None or self._blocked_by or not share.activity.status.up:
+        shard, status = self._shard, self.status
+        if shard is None or self._blocked_by or not shard.activity.status.up:
             return False
-        batch = share.drain()
-        if not self._group.publish(batch.records, batch.position):
+        transaction = shard.drain()
+        if not self._group.publish(transaction.records, transaction.position):
             self.status = replace(status, failed_transactions=status.failed_transactions + 1)
             self._update_status()
             self._follow(None)
@@ -104,16 +104,16 @@ class Worker:
         self._flush_at_s = self._clock.steady_s() + self._job.flush_every_s
         self.status = replace(
             status,
-            events=status.events + batch.events,
-            rejected=_added(status.rejected, batch.rejected),
-            skipped=status.skipped + batch.skipped,
+            events=status.events + transaction.events,
+            rejected=_added(status.rejected, transaction.rejected),
+            skipped=status.skipped + transaction.skipped,
             transactions=status.transactions + 1,
             last_transaction_s=self._clock.wall_s(),
         )
         return True
 
     def _update_status(self) -> None:
-        source = self._share.activity.status if self._share else None
+        source = self._shard.activity.status if self._shard else None
         self.status = replace(
             self.status,
             problem=self._blocked_by or self._group.problem or (source.problem if source else None),
@@ -127,51 +127,3 @@ def _added(counts: Mapping[str, int], more: Mapping[str, int]) -> dict[str, int]
     total = Counter(counts)
     total.update(more)
     return dict(total)
-
-
-@dataclass(frozen=True)
-class WorkerStatus:
-    """Counts are of committed transactions, since the process began."""
-
-    name: str
-    topic: str
-    problem: str | None
-    incidents: Mapping[str, int]
-    rejected: Mapping[str, int]
-    lag: Mapping[int, int] = field(default_factory=dict)
-    events: int = 0
-    skipped: int = 0
-    transactions: int = 0
-    failed_transactions: int = 0
-    last_transaction_s: float | None = None
-
-
-# A worker's counts have names of their own, so that no query counts events twice.
-# fmt: off
-_METRICS: list[Metric[WorkerStatus]] = [
-    Metric("worker_events_total", "Events that this worker has published.",
-           lambda w: w.events),
-    Metric("worker_events_rejected_total", "Events that this worker has left out.",
-           lambda w: w.rejected, by="reason"),
-    Metric("worker_events_skipped_total", "Events that this worker has filtered out on purpose.",
-           lambda w: w.skipped),
-    Metric("worker_partitions", "Partitions that this worker reads.",
-           lambda w: len(w.lag)),
-    Metric("worker_transactions_total",
-           "Transactions of sketches and offsets. A rebalance may fail one.",
-           lambda w: {"committed": w.transactions, "failed": w.failed_transactions}, by="outcome"),
-    Metric("worker_last_transaction_timestamp_seconds", "When the last transaction was committed.",
-           lambda w: w.last_transaction_s),
-    Metric("source_up", "1 while both topics can be used.",
-           lambda w: w.problem is None),
-    Metric("incidents_total", "Mishaps that the worker got past.",
-           lambda w: w.incidents, by="kind"),
-    Metric("consumer_lag_records", "Offsets between the worker and the end of the partition.",
-           lambda w: by_partition(w.topic, w.lag), by="topic partition"),
-]
-# fmt: on
-
-
-def render_worker_metrics(status: WorkerStatus) -> bytes:
-    families = [render(metric, status, monitor=status.name) for metric in _METRICS]
-    return b"".join(families) + render_process([status.name])

@@ -13,6 +13,7 @@ import json
 import math
 import struct
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,7 @@ from driftcr.errors import InputError
 _MAGIC = b"DRIFTCR\0"
 _HEADER = struct.Struct("<8s4sIQ")
 _CHECKSUM = struct.Struct("<I")
+CHECKSUM_BYTES = _CHECKSUM.size
 _NUMERIC_KINDS = "biuf"
 
 _Path = list[str | int]
@@ -36,6 +38,11 @@ class Format:
     name: str
     tag: bytes
     version: int
+
+    @property
+    def prefix(self) -> bytes:
+        """The first 16 bytes of a file."""
+        return _HEADER.pack(_MAGIC, self.tag, self.version, 0)[:16]
 
 
 class DamagedError(InputError):
@@ -55,10 +62,14 @@ def pack(format_: Format, state: State) -> list[bytes | memoryview]:
     header = _HEADER.pack(_MAGIC, format_.tag, format_.version, len(index))
     pieces: list[bytes | memoryview] = [header, index]
     pieces += [array.reshape(-1).view(np.uint8).data for _, array in found]
+    return [*pieces, checksum_of(pieces)]
+
+
+def checksum_of(pieces: Iterable[bytes | memoryview]) -> bytes:
     checksum = 0
     for piece in pieces:
         checksum = zlib.crc32(piece, checksum)
-    return [*pieces, _CHECKSUM.pack(checksum)]
+    return _CHECKSUM.pack(checksum)
 
 
 def unpack(format_: Format, data: bytes, name: str) -> State:

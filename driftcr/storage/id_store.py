@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from driftcr.data.types import Ints, State
+from driftcr.data.types import Floats, Ints, State
 from driftcr.labels.readings import EventReadings, Labels
-from driftcr.storage.sorted_runs import KEY_BITS, Rows, SortedRuns, join_rows
+from driftcr.storage.sorted_runs import KEY_BITS, SortedRuns, StructArray, join_rows
 from driftcr.stream.view import WHOLE_STREAM
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class IdStore:
         self._tables = {"events": self._events, "early": self._early, "counted": self._counted}
         # The segments that were seen last, by the checksum that stands for them in a row.
         self._names: dict[int, str] = {}
-        self._new_events: list[tuple[Ints, Rows]] = []
+        self._new_events: list[tuple[Ints, StructArray]] = []
         self._new_labels: list[tuple[Ints, Ints]] = []
         self._new_bytes = 0
         self._saved: list[set[str]] = []
@@ -84,13 +84,13 @@ class IdStore:
     def join(self, now: int, outcomes: Counter[str]) -> Labels | None:
         """What to add to the labelled sums. `outcomes` gains what became of the other labels."""
         files = self._files
-        woken = self._store_events(now)
-        parts = [self._count(*woken, now, outcomes, again=True)] if woken else []
+        waiting = self._store_events(now)
+        parts = [self._count(*waiting, now, outcomes, again=True)] if waiting else []
         if self._new_labels:
             keys, classes = map(np.concatenate, zip(*self._new_labels, strict=True))
             parts.append(self._count(*last_of_each(keys, classes, outcomes), now, outcomes))
         self._new_events, self._new_labels, self._new_bytes = [], [], 0
-        self._bound()
+        self._stay_within_bytes()
         self._delete(files)
         if not parts:
             return None
@@ -104,8 +104,11 @@ class IdStore:
     def expire(self, before: int, *, events: bool, labels: bool) -> None:
         """Forget events from before this time, or labels that have waited since then."""
         files = self._files
-        for table in [self._events, self._counted] * events + [self._early] * labels:
-            table.expire(before)
+        if events:
+            self._events.expire(before)
+            self._counted.expire(before)
+        if labels:
+            self._early.expire(before)
         self._delete(files)
 
     def to_state(self) -> State:
@@ -166,7 +169,7 @@ class IdStore:
 
     def _count(
         self, keys: Ints, classes: Ints, now: int, outcomes: Counter[str], *, again: bool = False
-    ) -> tuple[Rows, Ints, np.ndarray]:
+    ) -> tuple[StructArray, Ints, Floats]:
         """The events, classes and weights to add, for labels of distinct sorted keys.
 
         Labels that are tried `again`, since their event has come, yield to any that came later.
@@ -202,7 +205,7 @@ class IdStore:
         outcomes["no_event"] += int((~known).sum())
         self._early.append(keys[~same], _label_rows(now, classes[~same], 0), now)
 
-    def _bound(self) -> None:
+    def _stay_within_bytes(self) -> None:
         self.level = (self._events.unsampled_bytes // self._most_bytes).bit_length()
         self._events.thin(self.level)
         self._counted.thin(self.level)
@@ -213,7 +216,7 @@ def _files_in(state: State) -> set[str]:
     return {run["file"] for table in state["tables"].values() for run in table["runs"]} - {None}
 
 
-def _label_rows(times: Ints | int, classes: Ints, levels: Ints | int) -> Rows:
+def _label_rows(times: Ints | int, classes: Ints, levels: Ints | int) -> StructArray:
     rows = np.empty(len(classes), _LABEL)
     rows["time"], rows["class"], rows["level"] = times, classes, levels
     return rows

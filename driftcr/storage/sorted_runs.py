@@ -8,10 +8,7 @@ A run's file is the container's first 16 bytes, the keys (i64), the rows, and a 
 """
 
 import logging
-import struct
 import uuid
-import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,20 +17,21 @@ import numpy as np
 
 from driftcr.data.types import Bools, Ints, State
 from driftcr.storage.atomic import write_atomically
-from driftcr.storage.container import DamagedError, Format
+from driftcr.storage.container import CHECKSUM_BYTES, DamagedError, Format, checksum_of
 
 log = logging.getLogger(__name__)
 
 RUN_FORMAT = Format("run of ids", b"IDRN", version=1)
 KEY_BITS = 63
 
-_HEADER = struct.pack("<8s4sI", b"DRIFTCR\0", RUN_FORMAT.tag, RUN_FORMAT.version)
+_HEADER = RUN_FORMAT.prefix
+_KEY_BYTES = 8
 # Merging takes about three times a run's size in memory, and each run costs a search.
 _LARGEST_BYTES, _LARGEST_ROWS = 16 << 20, 1 << 19
-# A smaller run rides inside the checkpoint.
+# A smaller run is kept inside the checkpoint.
 _INLINE_BYTES = 128 << 10
 
-Rows = np.ndarray[Any, np.dtype[np.void]]
+StructArray = np.ndarray[Any, np.dtype[np.void]]
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class _Run:
     first: int
     last: int
     added: int
-    arrays: tuple[Ints, Rows] | None = None
+    arrays: tuple[Ints, StructArray] | None = None
     file: str | None = None
 
 
@@ -60,7 +58,7 @@ class SortedRuns:
         # Rows from before this time are as good as gone.
         self.oldest = np.iinfo(np.int64).min
         self._folder = folder
-        self._row_bytes = 8 + dtype.itemsize
+        self._row_bytes = _KEY_BYTES + dtype.itemsize
         self._largest_bytes = min(_LARGEST_BYTES, _LARGEST_ROWS * self._row_bytes)
         self._runs: list[_Run] = []
 
@@ -76,7 +74,7 @@ class SortedRuns:
     def files(self) -> set[str]:
         return {run.file for run in self._runs if run.file}
 
-    def append(self, keys: Ints, rows: Rows, now: int, level: int = 0) -> None:
+    def append(self, keys: Ints, rows: StructArray, now: int, level: int = 0) -> None:
         """`keys` are sorted."""
         if not len(keys):
             return
@@ -88,7 +86,7 @@ class SortedRuns:
 
     def find(
         self, keys: Ints, *, newest: bool, times: Ints | None = None
-    ) -> tuple[Bools, Rows, Ints]:
+    ) -> tuple[Bools, StructArray, Ints]:
         """Which of these sorted keys it has, the oldest or newest row of each, and its level.
 
         With `times`, a row of another time does not count, which spares most runs the search.
@@ -139,7 +137,8 @@ class SortedRuns:
             state: State = {"count": run.count, "level": run.level, "file": run.file}
             state |= {"first": run.first, "last": run.last, "added": run.added}
             if run.arrays:
-                state |= {"keys": run.arrays[0], "rows": run.arrays[1].view(np.uint8)}
+                keys, rows = run.arrays
+                state |= {"keys": keys, "rows": rows.view(np.uint8)}
             runs.append(state)
         return {"oldest": self.oldest, "runs": runs}
 
@@ -148,8 +147,8 @@ class SortedRuns:
         self.oldest, problems = state["oldest"], []
         for item in state["runs"]:
             arrays = None if item["file"] else (item["keys"], item["rows"].view(self.dtype))
-            numbers = (item[key] for key in ("count", "level", "first", "last", "added"))
-            run = _Run(*numbers, arrays=arrays, file=item["file"])  # type: ignore[misc]
+            plain = {key: item[key] for key in ("count", "level", "first", "last", "added", "file")}
+            run = _Run(**plain, arrays=arrays)
             try:
                 self._check(run)
             except (DamagedError, OSError) as error:
@@ -158,7 +157,7 @@ class SortedRuns:
                 self._runs.append(run)
         return problems
 
-    def _make(self, keys: Ints, rows: Rows, level: int, added: int) -> _Run:
+    def _make(self, keys: Ints, rows: StructArray, level: int, added: int) -> _Run:
         if level:
             count = int(np.searchsorted(keys, 1 << (KEY_BITS - level)))
             keys, rows = keys[:count].copy(), rows[:count].copy()
@@ -185,37 +184,30 @@ class SortedRuns:
                 pieces: list[bytes | memoryview] = [_HEADER]
                 pieces += [array.view(np.uint8).data for array in run.arrays]
                 try:
-                    write_atomically(self._folder / name, [*pieces, _checksum(pieces)])
+                    write_atomically(self._folder / name, [*pieces, checksum_of(pieces)])
                 except OSError as error:
                     log.error("Cannot write to %s, so ids stay in memory: %s", self._folder, error)
                     return
                 self._runs[at] = replace(run, arrays=None, file=name)
 
-    def _read(self, run: _Run) -> tuple[Ints, Rows]:
+    def _read(self, run: _Run) -> tuple[Ints, StructArray]:
         """A file is mapped only while it is in use, so that its pages do not add up in memory."""
         if run.arrays:
             return run.arrays
-        data = np.asarray(np.memmap(self._folder / str(run.file), mode="r"))[len(_HEADER) : -4]
-        return data[: 8 * run.count].view("<i8"), data[8 * run.count :].view(self.dtype)
+        data = np.asarray(np.memmap(self._folder / str(run.file), mode="r"))
+        body, split = data[len(_HEADER) : -CHECKSUM_BYTES], _KEY_BYTES * run.count
+        return body[:split].view("<i8"), body[split:].view(self.dtype)
 
     def _check(self, run: _Run) -> None:
         if run.file:
             path = self._folder / run.file
             data = memoryview(path.read_bytes())
-            whole = len(data) == len(_HEADER) + run.count * self._row_bytes + 4
-            if not (
-                whole and data[: len(_HEADER)] == _HEADER and data[-4:] == _checksum([data[:-4]])
-            ):
+            content, checksum = data[:-CHECKSUM_BYTES], data[-CHECKSUM_BYTES:]
+            whole = len(content) == len(_HEADER) + run.count * self._row_bytes
+            if not whole or data[: len(_HEADER)] != _HEADER or checksum != checksum_of([content]):
                 raise DamagedError(f"{path} is truncated or damaged.")
 
 
-def join_rows(parts: list[Rows]) -> Rows:
+def join_rows(parts: list[StructArray]) -> StructArray:
     """As np.concatenate, which copies structured rows field by field, several times slower."""
     return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
-
-
-def _checksum(pieces: Iterable[Any]) -> bytes:
-    checksum = 0
-    for piece in pieces:
-        checksum = zlib.crc32(piece, checksum)
-    return struct.pack("<I", checksum)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from driftcr.io.decode import Decoder
-from driftcr.scaleout.share import Gathered
+from driftcr.scaleout.shard import PartitionSums
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
 from driftcr.stream.watermark import Reading
@@ -34,7 +34,7 @@ def test_the_same_events_are_counted(payments_reference, seconds, dropped, batch
     payloads = as_payloads(e | {"at": START_S + s} for e, s in zip(events, seconds, strict=True))
     decoder = Decoder(payments_reference.schema, time="at")
     direct, merged = (Tracker(payments_reference, SETTINGS) for _ in range(2))
-    worker, now_us = Gathered(payments_reference, SETTINGS), (START_S + 10**8) * 10**6
+    worker, now_us = PartitionSums(payments_reference, SETTINGS), (START_S + 10**8) * 10**6
     merged.expect([0])
     for at in range(0, COUNT, batch):
         decoded = decoder.decode(payloads[at : at + batch])

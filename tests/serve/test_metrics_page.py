@@ -6,7 +6,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from driftcr.io.decode import REJECT_REASONS
-from driftcr.scaleout.worker import WorkerStatus, render_worker_metrics
+from driftcr.scaleout.status import WorkerStatus, render_worker_metrics
 from driftcr.serve.metrics import render_metrics
 from tests.support.snapshots import FIGURES, SHIFTED, estimate, segment, snapshot, with_labels
 

@@ -16,25 +16,25 @@ from driftcr.io.decode import Decoder
 from driftcr.io.kafka.group import Claim
 from driftcr.io.source import Chunk
 from driftcr.model.reference import Reference
-from driftcr.scaleout.sketch_ids import GatheredIds
+from driftcr.scaleout.sketch_ids import PartitionIds
 from driftcr.scaleout.sketch_record import Header, Recipe, encode
 from driftcr.stream.panes import OpenPanes, PaneSums, sum_rows
 from driftcr.stream.settings import Settings
 
 _QUIET_AFTER_S = 1.0
-_FLUSH_EVERY_S = (0.5, 5.0)
+_SHORTEST_FLUSH_S, _LONGEST_FLUSH_S = 0.5, 5.0
 # Rows of sums that are worth a transaction before its time, which also bounds memory.
 _FULL_ROWS, _FULL_ID_BYTES = 2048, 4 << 20
-# A record vouches for its partition through one missed heartbeat and a slow transaction.
+# A record stays valid through one missed heartbeat and a slow transaction.
 _VALID_FLUSHES, _VALID_SLACK_S = 2, 2.0
 
 
-class Gathered:
+class PartitionSums:
     """One partition's events since its last record. Which are late is for the merger to say."""
 
     def __init__(self, reference: Reference, settings: Settings) -> None:
         self.panes = OpenPanes(reference.embedding.width, settings.max_segments)
-        self.ids = GatheredIds(reference)
+        self.ids = PartitionIds(reference)
         self._reference = reference
         self._settings = settings
         self._times = [np.zeros(0, np.int64)]
@@ -56,8 +56,7 @@ class Gathered:
 
 
 def default_flush_s(settings: Settings) -> float:
-    shortest, longest = _FLUSH_EVERY_S
-    return min(max(settings.pane / 1e6, shortest), longest)
+    return min(max(settings.pane / 1e6, _SHORTEST_FLUSH_S), _LONGEST_FLUSH_S)
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,8 @@ class Job:
 
 
 @dataclass
-class Batch:
-    """One transaction: records for each partition, and the position that they reach."""
+class Transaction:
+    """Records for each partition, and the position that they reach."""
 
     position: State
     records: dict[int, list[bytes]] = field(default_factory=dict)
@@ -81,7 +80,7 @@ class Batch:
     skipped: int = 0
 
 
-class Share:
+class Shard:
     """Lives as long as its claim. Dropping it loses nothing: the events are read again."""
 
     def __init__(self, job: Job, claim: Claim, clock: Clock) -> None:
@@ -90,7 +89,7 @@ class Share:
         self._job = job
         self._clock = clock
         partitions = claim.assignment.partitions
-        self._sums = {p: Gathered(job.reference, job.settings) for p in partitions}
+        self._sums = {p: PartitionSums(job.reference, job.settings) for p in partitions}
         self._rejects = {p: RejectTally(claim.source.name, logged=True) for p in partitions}
         self._skipped: Counter[int] = Counter()
         self._first_look = FirstLook(job.decoder)
@@ -119,25 +118,25 @@ class Share:
         self._caught_up_at_s |= dict.fromkeys(status.caught_up, now_s - status.confirmed_age_s)
         self._unreadable |= status.unreadable
 
-    def drain(self) -> Batch:
+    def drain(self) -> Transaction:
         """Every partition gets a record; one without events is its heartbeat."""
         assert not self._uncounted
         job, status = self._job, self.activity.status
-        batch = Batch(self.claim.source.position())
+        transaction = Transaction(self.claim.source.position())
         quiet = self.activity.quiet_partitions(0 if status.ended else _QUIET_AFTER_S)
         now_s = self._clock.steady_s()
         ages_us = {p: round((now_s - at_s) * 1e6) for p, at_s in self._caught_up_at_s.items()}
         for partition in status.partitions:
             # One that has had no leader since the first start has no offset yet.
-            if (end := batch.position["offsets"].get(str(partition))) is None:
+            if (end := transaction.position["offsets"].get(str(partition))) is None:
                 continue
             sums, times_us = self._sums[partition].drain()
             rejected = +self._rejects[partition].totals
             self._rejects[partition].totals.clear()
             header = Header(
                 recipe=Recipe.of(job.reference, job.settings),
-                topic=batch.position["topic"],
-                topic_id=batch.position["topic_id"],
+                topic=transaction.position["topic"],
+                topic_id=transaction.position["topic_id"],
                 partitions=max(self.claim.topic_partitions, partition + 1),
                 partition=partition,
                 start=self._starts.get(partition, end),
@@ -152,12 +151,12 @@ class Share:
             )
             self._starts[partition] = end
             ids = self._sums[partition].ids.drain()
-            batch.records[partition] = encode(header, sums, times_us, ids)
-            batch.events += int(sums.counts.sum())
-            batch.rejected += rejected
-            batch.skipped += header.skipped
+            transaction.records[partition] = encode(header, sums, times_us, ids)
+            transaction.events += int(sums.counts.sum())
+            transaction.rejected += rejected
+            transaction.skipped += header.skipped
         self._caught_up_at_s, self._unreadable = {}, set()
-        return batch
+        return transaction
 
     def _count(self, chunk: Chunk) -> None:
         for events in self._job.decoder.read(chunk):
