@@ -212,6 +212,6 @@ def test_a_wrong_call_is_refused_at_once(payments_reference, options, x, t, mess
 
 
 def test_the_examples_in_the_manual():
-    results = doctest.testfile(str(Path(__file__).parents[1] / "docs/river.md"), False)
+    results = doctest.testfile(str(Path(__file__).parents[1] / "docs/python-api.md"), False)
     assert results.attempted
     assert not results.failed

@@ -1,4 +1,4 @@
-"""The three figures of docs/paper.md."""
+"""The three figures of the paper in docs/results.md."""
 
 from pathlib import Path
 

@@ -1,9 +1,10 @@
-"""Data for the Compose stack: real Shuttle readings, dealt out at random to made-up sites."""
+"""Sample data: real Shuttle readings, dealt out at random to made-up sites."""
 
 import csv
 import json
 import sys
 import time
+from datetime import UTC, datetime, timedelta
 
 import click
 from kafka import KafkaProducer
@@ -27,6 +28,21 @@ def labelled() -> None:
     writer = csv.DictWriter(sys.stdout, [*rows[0], "class"])
     writer.writeheader()
     writer.writerows({**row, "class": label} for row, label in zip(rows, labels, strict=True))
+
+
+@main.command()
+def history() -> None:
+    """Print twelve hours of other rows as JSON Lines. One site has more anomalies at 09:00."""
+    rows = DemoRows()
+    for hour in range(12):
+        mixes = dict.fromkeys(SITES, USUAL_SHARE)
+        if hour == 9:
+            mixes[SHIFTED_SITE] = SHIFTED_SHARE
+        drawn = {site: rows.draw(3600, mix)[0] for site, mix in mixes.items()}
+        for second in range(3600):
+            at = datetime(2026, 1, 1, hour, tzinfo=UTC) + timedelta(seconds=second)
+            for site in SITES:
+                print(json.dumps({**drawn[site][second], "site": site, "time": at.isoformat()}))
 
 
 @main.command()

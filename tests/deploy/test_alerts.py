@@ -41,7 +41,7 @@ def test_every_alert_links_to_a_complete_runbook_entry():
             "Check",
             "Fix",
         ]
-        assert f"| {rule['labels']['severity']} |" in re.search(rf"\[{name}\].*", runbook)[0]
+        assert f"Severity: {rule['labels']['severity']}." in entries[name]
 
 
 def test_the_operators_rule_is_the_same_as_the_plain_one():
