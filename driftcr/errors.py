@@ -1,6 +1,6 @@
 """The errors that driftcr raises, and help with wording them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 _QUOTE_LIMIT = 80
@@ -38,6 +38,12 @@ def printable(text: str) -> str:
 def quote(text: str) -> str:
     """Quote a user's text for a message, on one line and of bounded length."""
     return repr(text if len(text) <= _QUOTE_LIMIT else text[:_QUOTE_LIMIT] + "...")
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Quoted names for a message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quote, names[:most])) + more
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

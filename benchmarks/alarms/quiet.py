@@ -10,7 +10,7 @@ import driftcr
 from benchmarks.alarms.contestants import BUDGET, PEERS, STRICT, World, fired, heading, show
 from benchmarks.alarms.traffic import RARE, USUAL, daily_mix, draw
 from driftcr.data.events import EventReader
-from driftcr.data.table import as_table
+from driftcr.data.frames import as_table
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
 

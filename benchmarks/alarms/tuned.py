@@ -21,7 +21,7 @@ from benchmarks.alarms.contestants import heading, show
 from benchmarks.data import STREAMS, load
 from benchmarks.trials import ordered_trial
 from driftcr.data.events import EventReader
-from driftcr.data.table import as_table
+from driftcr.data.frames import as_table
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
 

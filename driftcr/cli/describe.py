@@ -7,8 +7,7 @@ import click
 
 from driftcr.cli.terminal import percent, points, say, say_table, warn
 from driftcr.daemon.rejects import RejectTally
-from driftcr.data.classes import listed
-from driftcr.errors import InputError, quote
+from driftcr.errors import InputError, listed, quote
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource
 from driftcr.model.estimate import too_wide

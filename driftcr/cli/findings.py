@@ -5,8 +5,7 @@ from typing import Any
 
 from driftcr.cli.describe import say_estimate
 from driftcr.cli.terminal import percent, points, say, say_table, warn
-from driftcr.data.classes import listed
-from driftcr.errors import quote
+from driftcr.errors import listed, quote
 from driftcr.io.results import as_object, format_time
 from driftcr.serve.snapshot import Snapshot
 from driftcr.stream.view import DEAF, WHY_DEAF, Alarm, SegmentView

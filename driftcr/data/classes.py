@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from driftcr.data.limits import MAX_CLASS_CHARS, MAX_CLASSES
-from driftcr.errors import InputError, quote, suggest
+from driftcr.errors import InputError, listed, quote, suggest
 
 MIN_CLASS_ROWS = 2
 
@@ -35,12 +35,6 @@ def find_classes(labels: Sequence[str]) -> tuple[str, ...]:
             "into another, or check the spelling."
         )
     return tuple(sorted(counts))
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    """Quoted names for a message."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(quote, names[:most])) + more
 
 
 def class_index(name: str, classes: Sequence[str], option: str) -> int:

@@ -1,4 +1,4 @@
-"""Columns, out of any data frame, and the rules of values.py for a whole column at once.
+"""Columns, out of any kind of series, and the rules of values.py for a whole column at once.
 
 Each conversion tries loops that run in C, which refuse any cell that they might read otherwise
 than the rule does, and falls back on the rule itself. So neighbours never change a cell's meaning.
@@ -25,38 +25,6 @@ _NOT_PLAIN = (struct.error, msgspec.MsgspecError, TypeError, ValueError, Overflo
 _COMMON_GAPS = dict.fromkeys(["", "NA", "N/A", "null", "NULL", "?"], "nan")
 _TEXT_RUN = 256
 _JSON_VECTOR = msgspec.json.Decoder(list[float])
-
-
-def frame_columns(X: Any) -> list[tuple[Any, Column]] | None:
-    """The names and columns of a data frame, or None if it is not one."""
-    import narwhals as nw
-
-    pairs: Iterable[tuple[Any, Any]]
-    arrow = nw.dependencies.get_pyarrow()
-    if nw.dependencies.is_pandas_like_dataframe(X):
-        # narwhals refuses repeated names, which pandas and Arrow allow.
-        pairs = X.items()
-    elif arrow and isinstance(X, (arrow.Table, arrow.RecordBatch)):
-        pairs = zip(X.column_names, X.columns, strict=True)
-    elif isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
-        pairs = ((series.name, series.to_native()) for series in frame.iter_columns())
-    else:
-        return None
-    return [(name, series_column(series)) for name, series in pairs]
-
-
-def coded_columns(X: Any) -> list[str]:
-    """The columns of a pandas frame whose type says that their numbers are categories."""
-    import narwhals as nw
-
-    if not nw.dependencies.is_pandas_like_dataframe(X):
-        return []
-    kinds = ((name, getattr(kind, "categories", None)) for name, kind in X.dtypes.items())
-    return [
-        name
-        for name, levels in kinds
-        if isinstance(name, str) and levels is not None and levels.dtype.kind in "iu"
-    ]
 
 
 def series_column(values: Any) -> Column:

@@ -27,6 +27,7 @@ from driftcr.errors import quote
 
 # Up to this many robust deviations from the centre the map is a line; beyond, a logarithm.
 _KNEE = 3.0
+# A normal variable's standard deviation, over its median distance from the centre.
 _DEVIATION_PER_MEDIAN = 1.4826
 # A value that is nearly always the same must not outweigh every other field when it differs.
 _MIN_SPREAD = 0.15
@@ -51,9 +52,8 @@ class Scaling:
     @classmethod
     def learn(cls, numbers: Floats) -> "Scaling":
         """From (rows, size) numbers; those that are not finite are passed over."""
-        return cls(
-            *np.array([_learn(column[np.isfinite(column)]) for column in numbers.T]).T.copy()
-        )
+        learned = [_centre_scale_gain(column[np.isfinite(column)]) for column in numbers.T]
+        return cls(*np.array(learned).T.copy())
 
     @classmethod
     def join(cls, parts: Sequence["Scaling"]) -> "Scaling":
@@ -87,7 +87,7 @@ def uncompressed(scaled: Floats32) -> Floats32:
     return scaled
 
 
-def _learn(numbers: Floats) -> tuple[float, float, float]:
+def _centre_scale_gain(numbers: Floats) -> tuple[float, float, float]:
     if not len(numbers):
         return 0.0, 1.0, 1.0
     with np.errstate(over="ignore"):
@@ -138,9 +138,8 @@ class Field:
         if self.kind == "vector":
             return to_vectors(column, self.size)
         numbers = to_numbers(column)
-        if (self.missing_words or self._is_boolean) and len(
-            odd := np.flatnonzero(np.isinf(numbers))
-        ):
+        takes_words = self.missing_words or self._is_boolean
+        if takes_words and len(odd := np.flatnonzero(np.isinf(numbers))):
             cells = map(column.__getitem__, odd.tolist())
             numbers = numbers.copy()
             numbers[odd] = [self._word(c) if isinstance(c, str) else np.inf for c in cells]

@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from driftcr.data.classes import listed
 from driftcr.data.columns import Column
 from driftcr.data.extras import Extras
 from driftcr.data.fields import MISSING_CODE, UNUSABLE_CODE, Field, Scaling
+from driftcr.data.frames import as_table
 from driftcr.data.limits import MAX_COLUMNS, MAX_FIELDS, MAX_WIDTH
 from driftcr.data.rows import Events, Reject, Rows
-from driftcr.data.table import Table, as_table, fold
+from driftcr.data.table import Table, fold
 from driftcr.data.types import Bools, Floats, State
 from driftcr.data.values import is_absent
-from driftcr.errors import InputError
-
-__all__ = ["Field", "Schema"]
+from driftcr.errors import InputError, listed
 
 # Rows are encoded in blocks that fit the cache, yet spread the cost that each field has.
 _BLOCK_NUMBERS = 1 << 16

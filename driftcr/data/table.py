@@ -5,7 +5,6 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, is_dataclass
 from functools import cached_property, lru_cache, reduce
 from itertools import chain
 from operator import iadd, itemgetter
@@ -17,17 +16,14 @@ from driftcr.data.columns import (
     Column,
     absent_cells,
     fill_absent,
-    frame_columns,
     holds_objects,
-    series_column,
 )
 from driftcr.data.limits import MAX_COLUMNS, MAX_FIELDS, MAX_PATH_DEPTH, too_many_fields
 from driftcr.data.rows import Reject
 from driftcr.data.types import Bools, Ints
-from driftcr.data.values import ABSENT, is_null
+from driftcr.data.values import ABSENT
 from driftcr.errors import InputError, quote, suggest
 
-_EXPECTED = "Expected a 2-D array, a data frame, dicts, or a dict of columns"
 _GAPS = re.compile(r"[\s_-]+")
 _DIGITS = re.compile(r"\d+")
 _LONGEST_CACHED = 200
@@ -215,93 +211,6 @@ def take_cells(column: Column, rows: Ints) -> Column:
     if isinstance(column, np.ndarray):
         return column[rows]
     return list(map(column.__getitem__, rows.tolist()))
-
-
-def as_table(X: Any) -> Table:
-    """Bring a 2-D array, rows, a data frame, dicts or a dict of columns to a Table.
-
-    >>> as_table([[1, 2]]).names, as_table([{"a": {"b": 1}}]).flattened().names
-    (('x0', 'x1'), ('a.b',))
-    """
-    if isinstance(X, Table):
-        return X
-    if (pairs := frame_columns(X)) is not None:
-        return _from_columns(pairs, len(X))
-    if isinstance(X, Mapping):
-        return _from_mapping(X)
-    if hasattr(X, "toarray"):
-        X = X.toarray()
-    if hasattr(X, "__array__"):
-        return _from_array(X if isinstance(X, np.ma.MaskedArray) else np.asarray(X))
-    if isinstance(X, (str, bytes)) or not isinstance(X, Iterable):
-        raise InputError(f"{_EXPECTED}, not {type(X).__name__}.")
-    return _from_rows(list(X))
-
-
-def _from_columns(pairs: Sequence[tuple[Any, Column]], length: int) -> Table:
-    given = [name for name, _ in pairs]
-    paths = (
-        ".".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
-        for name in given
-    )
-    columns = dict(zip(distinct_names(paths), (column for _, column in pairs), strict=True))
-    return Table(columns, length, positional=given == list(range(len(given))))
-
-
-def _from_mapping(X: Mapping[Any, Any]) -> Table:
-    """A dict of columns, or else one event."""
-    if any(isinstance(v, (str, Mapping)) or not isinstance(v, Iterable) for v in X.values()):
-        return events_table([dict(X)])
-    pairs = [(name, series_column(values)) for name, values in X.items()]
-    lengths = sorted({len(column) for _, column in pairs}) or [0]
-    if len(lengths) > 1:
-        raise InputError(f"The columns differ in length: from {lengths[0]} to {lengths[-1]} rows.")
-    return _from_columns(pairs, lengths[0])
-
-
-def _from_array(array: Any) -> Table:
-    if array.dtype.names:
-        return _from_columns([(name, array[name]) for name in array.dtype.names], len(array))
-    if array.ndim == 1 and (array.dtype == object or not len(array)):
-        return _from_rows(array.tolist())
-    if array.ndim != 2:
-        raise InputError(
-            f"{_EXPECTED}, not an array of shape {array.shape}. "
-            "Use reshape(-1, 1) for one field, or reshape(1, -1) for one row."
-        )
-    columns = map(series_column, array.T) if np.ma.isMaskedArray(array) else array.T
-    return Table({f"x{i}": cells for i, cells in enumerate(columns)}, len(array), positional=True)
-
-
-def _from_rows(rows: list[Any]) -> Table:
-    if set(map(type, rows)) <= {dict}:
-        return events_table(rows)
-    rows = list(map(_with_names, rows))
-    if any(isinstance(row, Mapping) for row in rows) or all(map(is_null, rows)):
-        bad = [at for at, row in enumerate(rows) if not isinstance(row, Mapping)]
-        events = [dict(row) if isinstance(row, Mapping) else {} for row in rows]
-        return events_table(events, [Reject(at, "malformed", "it is not a dict") for at in bad])
-    sizes = [len(row) if isinstance(row, (list, tuple, np.ndarray)) else 0 for row in rows]
-    width = int(np.bincount(sizes).argmax())
-    if not width:
-        raise InputError(f"{_EXPECTED}, not a flat list. Write one field as [[1], [2]].")
-    rejects = [
-        Reject(at, "malformed", f"it has {size} values, and other rows have {width}")
-        for at, size in enumerate(sizes)
-        if size != width
-    ]
-    for reject in rejects:
-        rows[reject.position] = [ABSENT] * width
-    columns = {f"x{i}": cells for i, cells in enumerate(zip(*rows, strict=True))}
-    return Table(columns, len(rows), positional=True, rejects=rejects)
-
-
-def _with_names(row: Any) -> Any:
-    """A named tuple, a dataclass or a row of a pandas frame as a dict."""
-    if is_dataclass(row) and not isinstance(row, type):
-        return asdict(row)
-    convert = getattr(row, "_asdict", None) or getattr(row, "to_dict", None)
-    return convert() if convert else row
 
 
 def fold(name: str) -> str:

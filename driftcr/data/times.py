@@ -20,14 +20,14 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 # The years 1700 to 2250, in which a float holds every microsecond.
-_VALID_US = (-8.52e15, 8.83e15)
+_EARLIEST_US, _LATEST_US = -8.52e15, 8.83e15
 _UNITS_US = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _DAY_US = 86_400e6
 # Spreadsheets count days, and reach 1970 on this one.
 _SPREADSHEET = "excel"
 _SPREADSHEET_EPOCH_DAYS = 25_569
 # Numbers that are dates from 1990 to 2060, and where they land if they are read as epoch numbers.
-_DISGUISES_US = {
+_MISREAD_DATES_US = {
     _SPREADSHEET: (32_874e6, 58_441e6),
     "%Y%m%d": (1990e10, 2060e10),
     "%Y%m%d%H%M": (1990e11, 2060e11),
@@ -88,7 +88,7 @@ def to_microseconds(values: Any, time_format: str | None = None) -> tuple[Ints, 
         times = np.array([_read_formatted(cell, time_format) for cell in cells_of(column)], float)
     else:
         times = _read_times(cells_of(column), time_format)
-    valid = (times >= _VALID_US[0]) & (times <= _VALID_US[1])
+    valid = (times >= _EARLIEST_US) & (times <= _LATEST_US)
     return np.where(valid, np.rint(times), 0).astype(np.int64), valid
 
 
@@ -136,7 +136,7 @@ def _year_last_formats(texts: Sequence[str]) -> list[str]:
 
 def likelier_format(times_us: Ints) -> str | None:
     """The format, if these times, read as epoch numbers, all look like dates written otherwise."""
-    spans = _DISGUISES_US.items()
+    spans = _MISREAD_DATES_US.items()
     return next((f for f, (a, b) in spans if a <= times_us.min() <= times_us.max() < b), None)
 
 

@@ -160,9 +160,9 @@ def kind_of(value: Any) -> str:
         return "an object, as Avro's JSON writes a union" if union else "an object"
     if isinstance(value, _CONTAINERS):
         return f"an array of {len(value):,}"
-    if isinstance(value, (str, bytes)):
-        if isinstance(value, bytes):
-            return f"{len(value):,} bytes"
+    if isinstance(value, bytes):
+        return f"{len(value):,} bytes"
+    if isinstance(value, str):
         return f"text of {len(value):,} character{'s' * (len(value) != 1)}"
     return "a number" if isinstance(value, (int, float, np.number)) else f"a {type(value).__name__}"
 

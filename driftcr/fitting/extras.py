@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftcr.data.classes import listed
 from driftcr.data.columns import Column, class_names, to_numbers
 from driftcr.data.extras import NO_PREDICTION, Extras, predicted
 from driftcr.data.rows import Rows
 from driftcr.data.table import Table, fold
 from driftcr.data.types import Floats, Floats32, Ints
-from driftcr.errors import InputError, quote, suggest
+from driftcr.errors import InputError, listed, quote, suggest
 from driftcr.fitting.learn.task import balanced_sample
 from driftcr.model.attribution import Attribution, Calibration
 from driftcr.model.embedding import BLOCK_EVENTS

@@ -9,10 +9,11 @@ from unicodedata import normalize
 import numpy as np
 
 from driftcr.data.classes import find_classes
-from driftcr.data.columns import class_names, coded_columns
+from driftcr.data.columns import class_names
+from driftcr.data.frames import as_table, coded_columns
 from driftcr.data.rows import Events, Rows
 from driftcr.data.schema import Schema
-from driftcr.data.table import Table, as_table
+from driftcr.data.table import Table
 from driftcr.data.types import Ints
 from driftcr.errors import InputError, quote, suggest
 from driftcr.fitting.extras import find_extras, not_fields

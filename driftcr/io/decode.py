@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from driftcr.data.classes import listed
 from driftcr.data.events import EventReader, segment_fields
+from driftcr.data.fields import Field
 from driftcr.data.rows import Events, Reject, Rows
-from driftcr.data.schema import Field, Schema
+from driftcr.data.schema import Schema
 from driftcr.data.table import Table, fold
 from driftcr.data.times import likelier_format
-from driftcr.errors import InputError, quote, suggest
+from driftcr.errors import InputError, listed, quote, suggest
 from driftcr.io.payloads.general import DecoderUnavailableError
 from driftcr.io.payloads.json_events import AS_IT_CAME, NUMBER, Role
 from driftcr.io.records import Batch, RecordOptions, Records

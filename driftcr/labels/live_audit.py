@@ -6,7 +6,7 @@ from datetime import datetime
 
 import numpy as np
 
-from driftcr.data.classes import listed
+from driftcr.errors import listed
 from driftcr.labels.evidence import Evidence
 from driftcr.stream.settings import Settings
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from driftcr.data.classes import listed
 from driftcr.data.types import Floats, Ints
+from driftcr.errors import listed
 from driftcr.model.mix import FEW_ROWS
 from driftcr.model.solver import Solver
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from driftcr.data.columns import cells_of, class_names, segment_names
 from driftcr.data.events import EventReader
+from driftcr.data.frames import as_table
 from driftcr.data.rows import Events
-from driftcr.data.table import as_table
 from driftcr.data.types import Ints
 from driftcr.errors import InputError
 from driftcr.labels.live_audit import LabelsView

@@ -5,7 +5,8 @@ from contextlib import closing
 
 import numpy as np
 
-from driftcr.data.table import Table, as_table
+from driftcr.data.frames import as_table
+from driftcr.data.table import Table
 from driftcr.fitting.infer import infer_schema
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource

@@ -5,7 +5,7 @@ import pytest
 
 import driftcr
 from driftcr.data.events import EventReader
-from driftcr.data.table import as_table
+from driftcr.data.frames import as_table
 from driftcr.storage.container import Format, pack, unpack
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from driftcr.data.classes import MIN_CLASS_ROWS, listed
+from driftcr.data.classes import MIN_CLASS_ROWS
 from driftcr.data.fields import uncompressed
 from driftcr.data.types import Bools, Floats, Floats32, Ints
+from driftcr.errors import listed
 from driftcr.fitting.related.neighbours import (
     PROBE_ROWS,
     nearest,

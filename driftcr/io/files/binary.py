@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from driftcr.data.table import as_table
+from driftcr.data.frames import as_table
 from driftcr.errors import InputError, printable
 from driftcr.io.files.streams import RawFile
 from driftcr.io.source import Chunk

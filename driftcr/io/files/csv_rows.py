@@ -10,12 +10,11 @@ from itertools import chain, repeat
 from operator import iadd
 from typing import Any
 
-from driftcr.data.classes import listed
 from driftcr.data.limits import MAX_EVENT_BYTES
 from driftcr.data.rows import Reject
 from driftcr.data.table import Table, distinct_names, fold
 from driftcr.data.values import decimal_mark_of, parse_numeral, reads_either_way
-from driftcr.errors import quote
+from driftcr.errors import listed, quote
 from driftcr.io.files.csv_layout import Layout, csv_reader, is_number, parse_rows
 from driftcr.io.files.splitters import Cut, Lines, whole_lines
 
