@@ -4,7 +4,7 @@ What is normal changes only at the end of a warm-up or at a review. The events a
 those fall, and all the panes between two of them are tested together.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from driftcr.alarms.rules import HOLD, AlarmRule, Evidence, LimitRule, MisfitRul
 from driftcr.alarms.sums import BySegment, Gatherer, PrefixSums, Stored
 from driftcr.data.types import Floats, Ints, State
 from driftcr.model.reference import Reference
+from driftcr.model.solver import Solutions
 from driftcr.stream.panes import run_starts
 from driftcr.stream.segments import Closed
 from driftcr.stream.settings import Settings
@@ -26,6 +27,8 @@ _FEWEST_EVENTS = 200
 _REVIEWS = 24
 
 Names = Sequence[str | None]
+# What late labels make of some windows, given each one's segment and last pane.
+Correct = Callable[[Solutions, Iterable[tuple[str, int]]], Solutions]
 
 
 class AlarmEngine(BySegment):
@@ -43,8 +46,11 @@ class AlarmEngine(BySegment):
     # All events, and the sum over them of the size of their window.
     traffic = Stored("traffic", "two")
 
-    def __init__(self, reference: Reference, settings: Settings) -> None:
+    def __init__(
+        self, reference: Reference, settings: Settings, correct: Correct | None = None
+    ) -> None:
         super().__init__({"two": 2})
+        self._solver, self._correct = reference.solver, correct
         self._settings, self._classes = settings, reference.classes
         settings.check_limits(reference.classes)
         stated = settings.stated_shares(reference.classes)
@@ -290,7 +296,14 @@ class AlarmEngine(BySegment):
             self.traffic[:, column] += np.bincount(segments, weights, len(self.traffic))
         deviations = self.normal.observe(steps, self.unsettled[segments])
         stretches = self.prefix.add(segments, steps.panes, deviations)
-        evidence = Evidence(steps, stretches, self._chances(segments, steps.gaps), counts, sums)
+
+        def solve(at: Ints) -> Solutions:
+            solved = self._solver.solve(counts[at], sums[at], self._settings.tolerance)
+            segment_names = (str(names[index]) for index in rows.indexes[at].tolist())
+            whose = zip(segment_names, rows.panes[at].tolist(), strict=True)
+            return self._correct(solved, whose) if self._correct else solved
+
+        evidence = Evidence(steps, stretches, self._chances(segments, steps.gaps), counts, solve)
         changes = []
         for number, rule in enumerate(self._rules):
             on = self._on(number)[segments]

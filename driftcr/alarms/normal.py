@@ -126,6 +126,9 @@ class Normal(BySegment):
             # A season has been read already, and must be read the same way for good.
             mix = self.estimate(segments[:1], self.fresh_events[:1], self.fresh_sums[:1])[0][0]
             self.read_near(mix)
+        # A misfit grows with the events, so its baseline must be that of a window.
+        in_history = self.history.blocks(segments, age)[..., 0].sum(axis=1, dtype=np.float64)
+        self._size_windows(segments, age, in_history)
         events = self.fresh_events[segments]
         seen = self.directions.read(events, self.fresh_sums[segments])
         if self.season:
@@ -239,8 +242,7 @@ class Normal(BySegment):
             counts = events / (1 + seasonal[..., 0])
         total = events.sum(axis=1)
         self.block_events[segments] = total / (events > 0).sum(axis=1)
-        window = self.settings.window_panes / self.history.span(segments, age)
-        self.window_events[segments] = total * window
+        self._size_windows(segments, age, total)
         moving = (self.settings.baseline == "recent") & (age >= self.held_until[segments])
         if self.season:
             moving &= self.season.density[segments, :1] > 0
@@ -254,6 +256,10 @@ class Normal(BySegment):
         for fixed in (False, True):
             if (group := moving.all(axis=1) != fixed).any():
                 self._spread(segments[group], moves[group], counts[group], fixed, first[group])
+
+    def _size_windows(self, segments: Ints, age: int, in_history: Floats) -> None:
+        windows = self.history.span(segments, age) / self.settings.window_panes
+        self.window_events[segments] = in_history / windows
 
     def _variance(self, segments: Ints) -> Floats:
         """Of one event, for every statistic. A class that was never seen may yet occur."""

@@ -16,6 +16,7 @@ from driftcr.alarms.learning import OUTLIER
 from driftcr.alarms.normal import Normal
 from driftcr.alarms.sums import Steps, Stretches
 from driftcr.data.types import Bools, Floats, Ints
+from driftcr.model.solver import Solutions
 from driftcr.stream.settings import Limit
 
 # A step's overlapping stretches raise false alarms as often as this many independent tests would.
@@ -47,13 +48,16 @@ Figures = tuple[float, ...]
 
 @dataclass(frozen=True)
 class Evidence:
-    """`chances` is each step's part of the false-alarm budget; the windows are by closed row."""
+    """`chances` is each step's part of the false-alarm budget; the windows are by closed row.
+
+    `solve` gives the windows of some rows as they are reported, so with any correction by labels.
+    """
 
     steps: Steps
     stretches: Stretches
     chances: Floats
     window_counts: Ints
-    window_sums: Floats
+    solve: Callable[[Ints], Solutions]
 
 
 @dataclass(frozen=True)
@@ -258,11 +262,9 @@ class MisfitRule(AlarmRule):
 
         def figures(step: int, _: int) -> Figures:
             """A change in one field among many hardly shows in the window's misfit."""
-            row = steps.rows[step : step + 1]
-            window = evidence.window_counts[row], evidence.window_sums[row]
-            now = normal.reference.solver.solve(*window, self._settings.tolerance).misfit[0]
+            now = evidence.solve(steps.rows[step : step + 1]).misfit[0]
             usual = normal.misfit[steps.segments[step]]
-            return float(usual), float(max(now, usual * (1 + fire[step, 0] * worst[step, 0] ** 2)))
+            return float(usual), float(max(now, fire[step, 0] * usual * (1 + worst[step, 0] ** 2)))
 
         return Verdicts(np.select([fire, clear], [1, CLEAR], HOLD), figures)
 
@@ -285,8 +287,7 @@ class LimitRule(AlarmRule):
         if not (known := evidence.window_counts[steps.rows] >= self._settings.min_events).any():
             return None
         rows = steps.rows[known]
-        counts, sums = evidence.window_counts[rows], evidence.window_sums[rows]
-        solved = normal.reference.solver.solve(counts, sums, self._settings.tolerance)
+        counts, solved = evidence.window_counts[rows], evidence.solve(rows)
         ratios, lower, upper = (
             part[:, self._classes] for part in (solved.ratios, solved.lower, solved.upper)
         )

@@ -85,9 +85,10 @@ class LateLabels:
         now = tracker.now
         if labels := store.join(_NO_TIME if now is None else now, self._learner.outcomes):
             tracker.learn_joined(labels)
-        if now is not None:
+        # Not by the newest event: in a backlog, one partition can be months ahead of another.
+        if (closed := tracker.closed_until) is not None:
             # Neither side gives up on the other while that has records unread.
-            before = now - tracker.settings.label_wait - tracker.settings.window
+            before = closed - tracker.settings.label_wait - tracker.settings.window
             labels_read = self.feed.activity.all_quiet(0)
             events_read = self._loop.events.activity.all_quiet(0)
             store.expire(before, events=labels_read, labels=events_read)

@@ -80,6 +80,11 @@ class Tracker:
         return self._inlet.latest
 
     @property
+    def closed_until(self) -> int | None:
+        """The time, or the row number, before which no more events will be counted."""
+        return None if self._inlet.closed == NEVER else self._inlet.closed * self.settings.pane
+
+    @property
     def lag_us(self) -> int | None:
         """How far the closed panes trail the newest event. None on a row clock."""
         return self._inlet.lag
@@ -233,7 +238,8 @@ class Tracker:
         self._inlet = Inlet(self.reference.embedding, self.settings, self._segments)
         self._windows = Windows(self.settings.window_panes, self.reference.embedding.width)
         self.learner = Learner(self.reference, self.settings) if self.settings.learns else None
-        self._alarms = AlarmEngine(self.reference, self.settings)
+        correct = self.learner.correct if self.learner else None
+        self._alarms = AlarmEngine(self.reference, self.settings, correct)
 
     def _start_again(self) -> None:
         """The stream began on a clock that was hours fast, which would make all else late."""

@@ -12,6 +12,7 @@ from tests.support.streams import (
     USUAL,
     alarms,
     draw,
+    estimates,
     events,
     fired,
     pass_silence,
@@ -155,6 +156,18 @@ def test_a_steady_misfit_is_quiet_and_hides_no_shift(reference, rng):
     assert feed(subject, rows(rng, 30_000) + np.array([0, 0, 0, 1.5])) == []
     found = feed(subject, rows(rng, 3000, SHIFTED) + np.array([0, 0, 0, 1.5]))
     assert {(alarm.kind, alarm.class_name) for alarm in found} == {("shift", "a"), ("shift", "c")}
+
+
+def test_a_misfit_alarm_speaks_in_the_misfits_of_windows(reference, rng):
+    subject = tracker(reference, window=200, pane=20, warm_up=3000)
+    X = rows(rng, 6000) + np.array([0, 0, 0, 1])
+    X[4000:4500, 3] += 3
+    subject.add(events(reference, X))
+    updates = subject.advance()
+    began, ended = alarms(updates)
+    misfits = {each.time: each.misfit for each in estimates(updates)}
+    assert began.baseline == pytest.approx(np.median([*misfits.values()][:150]), rel=0.2)
+    assert ended.estimate == pytest.approx(misfits[ended.time])
 
 
 def test_a_misfit_that_grows_past_a_steady_one_fires(reference, rng):

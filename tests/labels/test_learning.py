@@ -64,6 +64,22 @@ def test_labels_mend_the_blind_spot_and_raise_no_alarm(reference, rng, share):
     assert monitor.labels.delay == pytest.approx(3.5 * WINDOW, rel=0.05)
 
 
+def test_a_limit_reads_the_corrected_share(reference, rng):
+    X, y = traffic(rng, 40)
+    _, updates = play(reference, X, y, limit=["c>0.2", "a>0.6"])
+    shown = {each.time: each.ratios for each in estimates(updates)}
+    found = alarms(updates)
+    assert [(a.limit, a.firing) for a in found] == [
+        ("a>0.6", True),
+        ("a>0.6", False),
+        ("c>0.2", True),
+    ]
+    assert [a.estimate for a in found] == pytest.approx(
+        [shown[a.time][a.class_name] for a in found]
+    )
+    assert [a.limit for a in alarms(play(reference, X, y, -1, limit="c>0.2")[1])] == []
+
+
 def test_calm_labels_do_not_mute_a_jump_or_its_alarm(reference, rng):
     calm, jump = (traffic(rng, n, 0, MIXES[name]) for name, n in (("calm", 50), ("jump", 3)))
     X, y = map(np.concatenate, zip(calm, jump, strict=True))
