@@ -27,7 +27,7 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
     from driftcr.cli.findings import say_audit, say_findings, warn_of_gaps
     from driftcr.cli.labels import say_learning
     from driftcr.config.labels import open_past_labels
-    from driftcr.config.wiring import build_decoder, build_settings, open_files
+    from driftcr.config.wiring import build_decoder, build_settings, open_files, segment_warnings
     from driftcr.daemon.replay import Replay
 
     if config.report:
@@ -76,3 +76,5 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
             say()
             say(f"Wrote {config.report}.")
     warn_of_gaps(snapshot)
+    for warning in segment_warnings(config, reference):
+        warn(warning)

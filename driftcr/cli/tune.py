@@ -45,7 +45,7 @@ def tune(config: Config, ref: str, data: Sequence[str]) -> None:
     """
     from threadpoolctl import threadpool_limits
 
-    from driftcr.config.wiring import build_settings
+    from driftcr.config.wiring import build_settings, segment_warnings
     from driftcr.tuning.trials import Tuner
 
     output = required(config.output, "output")
@@ -73,6 +73,8 @@ def tune(config: Config, ref: str, data: Sequence[str]) -> None:
     say()
     say(_outcome(best))
     say(f"Wrote {output}. Use it with `driftcr replay` or `driftcr run`, as --config {output}.")
+    for warning in segment_warnings(config, reference):
+        warn(warning)
     if config.label and not traffic.labelled:
         warn(f"{config.label} was not used: under a tenth of the events have a known class there.")
     if best.smallest_move >= 0.5:
@@ -122,12 +124,19 @@ def _about(traffic: "Traffic", of_rate: int | None, of_mix: int | None) -> str:
 
 
 def _outcome(trial: "Trial") -> str:
-    return (
-        f"These options would have paged {trial.pages:,} times: on {trial.far[0]:,} of "
-        f"{trial.far[1]:,} stretches that were far from usual, and {trial.calm[0]:,} of "
-        f"{trial.calm[1]:,} calm ones. The smallest move that they see is "
-        f"{points(trial.smallest_move)} points."
+    times = "once" if trial.pages == 1 else f"{trial.pages:,} times"
+    calm = f"{trial.calm[0]:,} of {trial.calm[1]:,} calm stretches"
+    far = f"{trial.far[0]:,} of {trial.far[1]:,} that were far from usual"
+    stretches = f"{calm}, and {far}" if trial.far[1] else f"{calm}; none was far from usual"
+    text = (
+        f"These options would have paged {times}: on {stretches}. The smallest move that they see "
+        f"is {points(trial.smallest_move)} points."
     )
+    if trial.segments:
+        text += (
+            " That is for the whole stream: segments add alarms of their own, which replay lists."
+        )
+    return text
 
 
 def _say_trials(trials: Sequence["Trial"]) -> None:

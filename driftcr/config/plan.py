@@ -15,6 +15,7 @@ from driftcr.config.wiring import (
     build_settings,
     build_source,
     reference_path,
+    segment_warnings,
 )
 from driftcr.daemon.checkpoints import Checkpoints
 from driftcr.daemon.clock import Clock
@@ -72,6 +73,8 @@ class MonitorPlan:
                 results = stack.enter_context(closing(_open_results(config, config.results)))
             daemon = Daemon(config.name, loop, checkpoints, clock, read_reference, results)
             log.info("Reading %s", source.name, extra={"fields": settings.describe()})
+            for warning in segment_warnings(config, reference):
+                log.warning("%s", warning)
             if checkpoints is None:
                 log.warning("There is no --state folder, so a restart begins from nothing")
             yield daemon

@@ -1,5 +1,6 @@
 """The parts that a config describes."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,6 +11,7 @@ from driftcr.config.options import Config
 from driftcr.daemon.examples import Examples
 from driftcr.daemon.intake import EventIntake, Intake
 from driftcr.data.events import segment_fields
+from driftcr.data.table import fold
 from driftcr.errors import InputError, quote
 from driftcr.io.decode import Decoder
 from driftcr.io.envelopes import kafka_part
@@ -124,6 +126,18 @@ def build_decoder(
         label=label,
         id=config.id if config.labels or config.sink or config.examples else None,
     )
+
+
+def segment_warnings(config: Config, reference: Reference) -> list[str]:
+    """A segment has one value of its field and the labelled rows have all, which no mix gives."""
+    used = {fold(field.name): field.name for field in reference.schema.fields}
+    return [
+        f"The segment field {quote(name)} is also a field of the reference, so every segment looks "
+        "unlike the labelled rows: its shares are less accurate, with wider intervals, and seldom "
+        f"trusted. Fit again with --ignore {shlex.quote(used[fold(name)])}."
+        for name in segment_fields(config.segment)
+        if fold(name) in used
+    ]
 
 
 def build_intake(config: Config, settings: Settings, reference: Reference) -> Intake:

@@ -6,7 +6,9 @@ import pytest
 
 import driftcr
 from tests.support.daemon import run_driftcr
+from tests.support.labelled import turned_payments
 from tests.support.streams import SHIFTED, START, USUAL, draw
+from tests.support.traffic import as_lines
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +42,13 @@ def test_a_short_history_is_refused(folder):
     done = run_driftcr("tune", "model.ref", "few.csv", "-o", "no.toml", cwd=folder, status=2)
     assert "too short to tune on" in done.stderr
     assert not (folder / "no.toml").exists()
+
+
+def test_a_segment_field_that_the_reference_reads_is_named(call, reference_file, tmp_path):
+    (tmp_path / "events.jsonl").write_text(as_lines(turned_payments(10)[0]))
+    for command in (["tune", "-o", "tuned.toml"], ["replay"]):
+        said = call(*command, reference_file, "events.jsonl", "--segment", "channel").stderr
+        assert "Fit again with --ignore channel." in said
+    assert (
+        "--ignore" not in call("replay", reference_file, "events.jsonl", "--segment", "shop").stderr
+    )
