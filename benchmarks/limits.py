@@ -20,7 +20,7 @@ from benchmarks.memory import memory_mb
 from driftcr.fitting.training import read_training
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource
-from driftcr.io.tables import read_labelled
+from driftcr.io.labelled_files import read_labelled
 
 _BLOCK_ROWS = 10_000
 

@@ -19,7 +19,7 @@ def fit(config: Config, data: Sequence[str]) -> None:
     """
     from driftcr.config.wiring import file_options, record_options
     from driftcr.io.file_source import find_parts
-    from driftcr.io.tables import read_labelled
+    from driftcr.io.labelled_files import read_labelled
 
     label = required(config.label, "label")
     output = required(config.output, "output")

@@ -12,14 +12,13 @@ from typing import Any
 from driftcr.config import parsers
 from driftcr.config.options import OPTIONS, Config, flag_name, variable_name
 from driftcr.errors import InputError, quote, suggest
-from driftcr.io.text import decode_text
+from driftcr.io.text import read_small_text
 from driftcr.storage.state_folder import monitor_folder
 
 log = logging.getLogger(__name__)
 
 CONFIG_VARIABLE = "DRIFTCR_CONFIG"
 _PROCESS_WIDE = {"exit_at_end", "listen", "log_format", "log_level", "state"}
-_MAX_FILE_BYTES = 1 << 20
 # Kubernetes sets these in every pod beside a Service whose name starts with "driftcr".
 _SERVICE_LINK = re.compile(r"_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)$")
 
@@ -53,18 +52,6 @@ def _for_monitor(name: str, values: dict[str, Any]) -> dict[str, Any]:
     return values | {"name": name, "state": state}
 
 
-def read_small_text(file: Path, what: str) -> str:
-    """A hand-written file, as any common editor saves it."""
-    try:
-        with file.open("rb") as stream:
-            data = stream.read(_MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {what} {file}: {error.strerror}.") from error
-    if len(data) > _MAX_FILE_BYTES:
-        raise InputError(f"{file} is larger than 1 MiB, too large to be {what}.")
-    return re.sub(r"\r\n?", "\n", decode_text(data))
-
-
 def _parse(key: str, value: object, place: str) -> Any:
     try:
         return OPTIONS[key].parse(value)
@@ -95,8 +82,9 @@ def _check_unknown_variable(name: str) -> None:
 
 def _from_file(file: Path) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """The keys at the top, and those of each monitor."""
+    text = re.sub(r"\r\n?", "\n", read_small_text(file, "the config file"))
     try:
-        document = tomllib.loads(read_small_text(file, "the config file"))
+        document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{file} is not valid TOML: {error}.") from None
     tables = document.pop("monitors", {})

@@ -13,12 +13,12 @@ from driftcr.daemon.intake import EventIntake, Intake
 from driftcr.data.events import segment_fields
 from driftcr.data.table import fold
 from driftcr.errors import InputError, quote
+from driftcr.io.credentials import RegistryLogin
 from driftcr.io.decode import Decoder
-from driftcr.io.envelopes import kafka_part
 from driftcr.io.file_source import FileSource
 from driftcr.io.kafka.options import KafkaOptions, is_topic
 from driftcr.io.kafka.shared import SharedTopics
-from driftcr.io.payloads.general import RegistryLogin
+from driftcr.io.layers import kafka_part
 from driftcr.io.records import RecordOptions
 from driftcr.io.source import Source
 from driftcr.io.tail import follow

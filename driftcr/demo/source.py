@@ -2,12 +2,12 @@
 
 import json
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from driftcr.daemon.clock import Clock
 from driftcr.data.types import State
 from driftcr.demo.rows import HIDDEN_SHARE, SHIFTED_SHARE, USUAL_SHARE, DemoRows
-from driftcr.io.source import Chunk, SourceStatus
+from driftcr.io.source import Chunk, OnePartition, SourceStatus
 
 PANE = 100
 WINDOW = 5_000
@@ -23,17 +23,11 @@ _EVENTS_PER_S = 2_500
 _LATER_EVENTS_PER_S = 5_000
 
 
-class _Played:
-    """What a source need not do, if it has one partition and never resumes."""
+class _Played(OnePartition):
+    """A source that never resumes."""
 
     def position(self) -> State:
         return {}
-
-    def hold_back(self, partitions: Collection[int]) -> None:
-        """A single partition is never ahead."""
-
-    def commit(self, position: State) -> None:
-        """Nobody else follows this source."""
 
     def close(self) -> None:
         """It holds nothing open."""

@@ -3,22 +3,23 @@
 import base64
 import ssl
 from pathlib import Path
+from typing import NamedTuple
 
 from driftcr.errors import InputError, quote
-from driftcr.io.text import decode_text
+from driftcr.io.text import read_small_text
 
-_MAX_SECRET_BYTES = 2**20
+
+class RegistryLogin(NamedTuple):
+    """Files for the schema registry. They are read for each request, so renewed ones are used."""
+
+    ca: str | Path | None = None
+    cert: str | Path | None = None
+    key: str | Path | None = None
+    token_file: str | Path | None = None
 
 
 def read_secret(file: str | Path, what: str) -> str:
-    try:
-        with Path(file).open("rb") as stream:
-            data = stream.read(_MAX_SECRET_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {what} {file}: {error.strerror}.") from None
-    if len(data) > _MAX_SECRET_BYTES:
-        raise InputError(f"{file} is larger than 1 MiB, too large to be {what}.")
-    if secret := decode_text(data).removesuffix("\n").removesuffix("\r"):
+    if secret := read_small_text(file, what).removesuffix("\n").removesuffix("\r"):
         return secret
     raise InputError(f"Cannot use {what} {file}: it is empty.")
 

@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,14 @@ from driftcr.data.types import State
 from driftcr.errors import InputError
 from driftcr.io.files.reader import FileOptions, in_pieces, open_reader
 from driftcr.io.files.streams import RawFile
-from driftcr.io.source import Chunk, SourceStatus
+from driftcr.io.source import Chunk, OnePartition, SourceStatus
 
 _MAX_NOTICES = 10
 # What warehouses leave beside their parts, such as _SUCCESS and checksums.
 _NOT_DATA = re.compile(r"[._].*|(.*\W)?manifest(\.json)?|.*\.crc|~\$.*", re.I)
 
 
-class FileSource:
+class FileSource(OnePartition):
     """Reads files, globs and folders from start to end, each by itself. "-" is standard input.
 
     A pipe is cut into the same chunks as a file, so that sums round the same way, unless it is
@@ -84,12 +84,6 @@ class FileSource:
 
     def position(self) -> State:
         return {"kind": "pipe"}
-
-    def hold_back(self, partitions: Collection[int]) -> None:
-        """The only partition cannot be ahead of another."""
-
-    def commit(self, position: State) -> None:
-        """There is nobody to tell."""
 
     def status(self) -> SourceStatus:
         caught_up = frozenset({0} if self._caught_up else ())

@@ -3,23 +3,31 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from driftcr.data.table import Table
 from driftcr.data.types import State
 from driftcr.errors import InputError
-from driftcr.io.source import Chunk, Source, SourceStatus
+from driftcr.io.source import Chunk, OnePartition, Source, SourceStatus
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 _LIST_EVERY_S = 1.0
 # A file that changed more recently than this may still be being copied.
 _SETTLE_S = 2.0
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".crc")
 
 
-class DropFolder:
+class _File(NamedTuple):
+    """One version of a file. They sort oldest first."""
+
+    modified_ns: int
+    name: str
+    size: int
+
+
+class DropFolder(OnePartition):
     """Reads each file once, oldest first. `open_file` gives a source of one file's records.
 
     A file that is written anew is read anew. Hidden files, those that begin with an underscore and
@@ -31,8 +39,10 @@ class DropFolder:
         self._path, self._open_file, self._to_end = path, open_file, to_end
         # Of each file that was begun: its size and time, its records read, and if those are all.
         self._files: dict[str, State] = {}
-        self._queue: list[tuple[str, list[int]]] = []
-        self._current: tuple[str, Source] | None = None
+        self._queue: list[_File] = []
+        # The file that is being read, and its records once it is open.
+        self._name = ""
+        self._source: Source | None = None
         self._to_skip = 0
         self._listed_s = -_LIST_EVERY_S
         self._unsettled = self._caught_up = False
@@ -44,14 +54,13 @@ class DropFolder:
             self._files = {name: dict(file) for name, file in position["files"].items()}
 
     def poll(self, timeout_s: float) -> list[Chunk]:
-        while self._current or self._queue or self._list():
-            name = self._current[0] if self._current else self._queue[0][0]
+        while self._source or self._queue or self._list():
             try:
                 chunks = self._read()
             except (InputError, OSError) as error:
                 self._incidents["file_refused"] += 1
-                _log.error("Leaving the rest of %s unread: %s", self._path / name, error)
-                self._finish(name)
+                log.error("Leaving the rest of %s unread: %s", self._path / self._name, error)
+                self._finish()
             else:
                 self._caught_up = False
                 return chunks
@@ -60,12 +69,6 @@ class DropFolder:
 
     def position(self) -> State:
         return {"kind": "folder", "files": {name: dict(f) for name, f in self._files.items()}}
-
-    def hold_back(self, partitions: Collection[int]) -> None:
-        """The only partition cannot be ahead of another."""
-
-    def commit(self, position: State) -> None:
-        """There is nobody to tell."""
 
     def status(self) -> SourceStatus:
         return SourceStatus(
@@ -77,9 +80,9 @@ class DropFolder:
         )
 
     def close(self) -> None:
-        if self._current:
-            self._current[1].close()
-        self._current = None
+        if self._source:
+            self._source.close()
+        self._source = None
 
     def _list(self) -> bool:
         """Queue the files that are new, and say whether there are any."""
@@ -87,61 +90,61 @@ class DropFolder:
             return False
         self._listed_s = time.monotonic()
         try:
-            found = self._stamps(self._path)
+            found = self._files_in(self._path)
         except OSError as error:
             self._problem = f"Cannot read {error.filename!r}: {error.strerror}."
             return False
         self._problem = None
-        self._files = {name: file for name, file in self._files.items() if name in found}
-        new = [(name, stamp) for name, stamp in found.items() if not self._is_read(name, stamp)]
+        names = {file.name for file in found}
+        self._files = {name: begun for name, begun in self._files.items() if name in names}
+        new = [file for file in found if not self._progress(file)["done"]]
         now_ns = time.time_ns()
-        ready = [f for f in new if self._to_end or abs(now_ns - f[1][0]) >= _SETTLE_S * 1e9]
-        self._unsettled = len(ready) < len(new)
-        self._queue = sorted(ready, key=lambda file: (file[1][0], file[0]))
+        self._queue = sorted(
+            file
+            for file in new
+            if self._to_end or abs(now_ns - file.modified_ns) >= _SETTLE_S * 1e9
+        )
+        self._unsettled = len(self._queue) < len(new)
         return bool(self._queue)
 
-    def _stamps(self, folder: Path) -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {}
+    def _files_in(self, folder: Path) -> list[_File]:
+        found = []
         for path in folder.iterdir():
             if path.name.startswith((".", "_", "~$")) or path.name.endswith(_UNFINISHED):
                 continue
             if path.is_dir() and not path.is_symlink():
-                found |= self._stamps(path)
+                found += self._files_in(path)
             elif path.is_file() and (status := path.stat()).st_size:
-                found[str(path.relative_to(self._path))] = [status.st_mtime_ns, status.st_size]
+                name = str(path.relative_to(self._path))
+                found.append(_File(status.st_mtime_ns, name, status.st_size))
         return found
 
-    def _is_read(self, name: str, stamp: list[int]) -> bool:
-        file = self._files.get(name)
-        return file is not None and file["stamp"] == stamp and file["done"]
+    def _progress(self, file: _File) -> State:
+        """How far this version of the file has been read."""
+        stamp = [file.modified_ns, file.size]
+        begun = self._files.get(file.name)
+        if begun is not None and begun["stamp"] == stamp:
+            return begun
+        return {"stamp": stamp, "records": 0, "done": False}
 
     def _read(self) -> list[Chunk]:
-        if self._current is None:
-            name, stamp = self._queue.pop(0)
-            if self._files.get(name, {}).get("stamp") != stamp:
-                self._files[name] = {"stamp": stamp, "records": 0, "done": False}
-            self._to_skip = self._files[name]["records"]
-            self._current = name, self._open_file(self._path / name)
-        name, source = self._current
+        if self._source is None:
+            file = self._queue.pop(0)
+            self._name, self._files[file.name] = file.name, self._progress(file)
+            self._to_skip = self._files[file.name]["records"]
+            self._source = self._open_file(self._path / file.name)
         chunks = []
-        for chunk in source.poll(0.0):
+        for chunk in self._source.poll(0.0):
             skipped = min(self._to_skip, len(chunk.places))
             self._to_skip -= skipped
             if skipped < len(chunk.places):
-                chunks.append(replace(_without_first(chunk, skipped), file=str(self._path / name)))
-                self._files[name]["records"] += len(chunk.places) - skipped
-        if source.status().ended:
-            self._finish(name)
+                rest = chunk.take(slice(skipped, None)) if skipped else chunk
+                chunks.append(replace(rest, file=str(self._path / self._name)))
+                self._files[self._name]["records"] += len(rest.places)
+        if self._source.status().ended:
+            self._finish()
         return chunks
 
-    def _finish(self, name: str) -> None:
-        self._files[name]["done"] = True
+    def _finish(self) -> None:
+        self._files[self._name]["done"] = True
         self.close()
-
-
-def _without_first(chunk: Chunk, count: int) -> Chunk:
-    if not count:
-        return chunk
-    records = chunk.records
-    records = records.take(slice(count, None)) if isinstance(records, Table) else records[count:]
-    return replace(chunk, records=records, places=chunk.places[count:])

@@ -15,8 +15,10 @@ from driftcr.data.types import Bools, Ints
 from driftcr.data.values import read_category
 from driftcr.errors import InputError, quote, suggest
 from driftcr.io import hints
-from driftcr.io.envelopes import Envelopes, Layers, kafka_part
-from driftcr.io.payloads.general import SKIP, Parser, RegistryLogin, parse_one, user_parser
+from driftcr.io.credentials import RegistryLogin
+from driftcr.io.envelopes import Envelopes
+from driftcr.io.layers import Layers, kafka_part
+from driftcr.io.payloads.general import SKIP, Parser, parse_one, user_parser
 from driftcr.io.payloads.json_events import (
     AS_IT_CAME,
     JsonEvents,
@@ -24,6 +26,7 @@ from driftcr.io.payloads.json_events import (
     TooManyEventsError,
     parse_all,
     parse_value,
+    unframe,
     unframed,
 )
 from driftcr.io.source import Chunk
@@ -184,10 +187,9 @@ class Records:
             ]
         if self._parse is not None:
             return [parse_one(at, record, self._parse) for at, record in enumerate(records)]
-        records = unframed(records)
         if encoding is None:
-            return records
-        return [record and decode_text(record, encoding).encode() for record in records]
+            return unframed(records)
+        return [record and decode_text(unframe(record), encoding).encode() for record in records]
 
     def _first_look(self) -> tuple[str, ...] | None:
         """The steps from a record to its event, once a record shows whether kcat wrote it."""

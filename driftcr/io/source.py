@@ -1,7 +1,7 @@
 """What the loop asks of anything that yields events."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeAlias
 
 from driftcr.data.table import Table
@@ -27,6 +27,17 @@ class Chunk:
     # Which of several files the records are from, and what its folders say, as region=eu/ does.
     file: str | None = None
     folder_fields: Mapping[str, str] | None = None
+
+    def take(self, span: slice) -> "Chunk":
+        records, stamps = self.records, self.timestamps_us
+        return replace(
+            self,
+            records=records.take(span) if isinstance(records, Table) else records[span],
+            places=self.places[span],
+            timestamps_us=None if stamps is None else stamps[span],
+            keys=None if self.keys is None else self.keys[span],
+            headers=None if self.headers is None else self.headers[span],
+        )
 
 
 @dataclass(frozen=True)
@@ -82,8 +93,18 @@ class Source(Protocol):
         """
 
     def commit(self, position: State) -> None:
-        """Tell the outside world of a position that a checkpoint now holds. It does not wait."""
+        """Tell lag tools of a position that a checkpoint now holds. It does not wait."""
 
     def status(self) -> SourceStatus: ...
 
     def close(self) -> None: ...
+
+
+class OnePartition:
+    """What a `Source` need not do, if it has one partition and nobody else follows it."""
+
+    def hold_back(self, partitions: Collection[int]) -> None:
+        """The only partition cannot be ahead of another."""
+
+    def commit(self, position: State) -> None:
+        """There is nobody to tell."""

@@ -6,7 +6,7 @@ import re
 import time
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,9 +16,9 @@ from driftcr.errors import InputError
 from driftcr.io.file_source import FileSource
 from driftcr.io.files.reader import FileOptions, in_pieces, open_reader
 from driftcr.io.files.streams import RawFile
-from driftcr.io.source import Chunk, Source, SourceStatus
+from driftcr.io.source import Chunk, OnePartition, Source, SourceStatus
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 _NAP_S = 0.05
 # A writer may add to the old file for a moment after another has started the new one.
 _ROTATION_GRACE_S = 1.0
@@ -53,7 +53,7 @@ def follow(path: str | Path, *, to_end: bool = False, **options: Any) -> Source:
     return FollowedFile(Path(path), FileOptions(**options), to_end=to_end)
 
 
-class FollowedFile:
+class FollowedFile(OnePartition):
     """Reads one file at a time: the one at `path`, after any that were rotated away unread."""
 
     def __init__(self, path: Path, options: FileOptions, *, to_end: bool) -> None:
@@ -107,12 +107,6 @@ class FollowedFile:
             "mark_checksum": self._mark.checksum,
         }
 
-    def hold_back(self, partitions: Collection[int]) -> None:
-        """The only partition cannot be ahead of another."""
-
-    def commit(self, position: State) -> None:
-        """There is nobody to tell."""
-
     def status(self) -> SourceStatus:
         return SourceStatus(
             up=self._problem is None,
@@ -153,7 +147,7 @@ class FollowedFile:
                 return chunk
             if not replaced:
                 if self._to_end and not self._ended and self._reader.stops_in_an_event:
-                    _log.warning("%s ends in half a line, which is left unread.", self.name)
+                    log.warning("%s ends in half a line, which is left unread.", self.name)
                 self._ended = self._to_end
                 return None
             self._switch(self._next_file())
@@ -236,9 +230,7 @@ class FollowedFile:
 
     def _note(self, incident: str, message: str) -> None:
         self._incidents[incident] += 1
-        _log.log(
-            logging.INFO if incident == "file_rotated" else logging.WARNING, message, self.name
-        )
+        log.log(logging.INFO if incident == "file_rotated" else logging.WARNING, message, self.name)
 
 
 def _open(path: Path) -> RawFile:

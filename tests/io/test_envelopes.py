@@ -247,3 +247,13 @@ def test_no_record_stops_the_reading_or_harms_another(path, where, batches, leni
         assert rows == [row for one in alone for row in one[0]]
         assert rejects == [reason for one in alone for reason in one[1]]
         assert skipped == sum(one[2] for one in alone)
+
+
+@pytest.mark.parametrize("encoding", [None, "cp1252"])
+@pytest.mark.parametrize("record", [b'{"a": %s}', b'[{"a": %s}]'])
+def test_a_registrys_header_is_dropped_wherever_its_record_is_in_a_chunk(record, encoding):
+    plain = record % event()
+    framed = b"\0\0\0\0\xe9" + plain
+    reader = Decoder(SCHEMA, RecordOptions(unwrap="a", encoding=encoding))
+    for records in ([framed, plain, plain], [plain, plain, framed]):
+        assert len(reader.decode(records).rows) == 3

@@ -27,7 +27,7 @@ from hypothesis import strategies as st
 from driftcr.errors import InputError
 from driftcr.fitting.training import read_training
 from driftcr.io.files.streams import zstd
-from driftcr.io.tables import read_labelled
+from driftcr.io.labelled_files import read_labelled
 from driftcr.io.tail import follow
 from tests.io.test_files import CSV, EXPECTED, LABELS, LINES, ROWS, SCHEMA, as_csv
 from tests.support.reading import column_of, read_file

@@ -17,7 +17,7 @@ from driftcr.errors import InputError
 from driftcr.fitting.training import read_training
 from driftcr.io.file_source import FileSource
 from driftcr.io.files import reader, streams
-from driftcr.io.tables import read_labelled
+from driftcr.io.labelled_files import read_labelled
 from tests.support.reading import chunks_of, column_of, infer, orders, read_file
 
 EVENTS = orders(150)

@@ -9,7 +9,7 @@ from driftcr.io.files.streams import RawFile
 from driftcr.io.source import Chunk
 
 _BATCH_CELLS = 200_000
-_BATCH_ROWS = (256, 4096)
+_FEWEST_ROWS, _MOST_ROWS = 256, 4096
 
 
 def binary_format(head: bytes) -> str | None:
@@ -95,5 +95,4 @@ class BinaryReader:
 
 
 def _batch_rows(columns: int) -> int:
-    fewest, most = _BATCH_ROWS
-    return min(most, max(fewest, _BATCH_CELLS // max(1, columns)))
+    return min(_MOST_ROWS, max(_FEWEST_ROWS, _BATCH_CELLS // max(1, columns)))

@@ -91,7 +91,7 @@ def find_layout(lines: Sequence[str], final: bool, expected: Collection[str]) ->
     samples = {delimiter: _filled_rows(texts, delimiter, final) for delimiter in delimiters}
     delimiter = max(samples, key=lambda candidate: _fit(samples[candidate]))
     rows = samples[delimiter]
-    if not _fit(rows)[0] and not stated:
+    if not _fit(rows).splits_most and not stated:
         delimiter, rows = _without_delimiter(texts, final)
     if not rows:
         return None
@@ -126,11 +126,8 @@ def _is_a_row(header: list[str], below: Sequence[Row]) -> bool:
     numbers = [parse_numeral(name, ".") or 0 for name in numerals]
     # Columns may be numbered, or named by their year or wavelength.
     if all(alike):
-        return bool(alike) and numbers not in (
-            [],
-            [*range(len(header))],
-            [*range(1, len(header) + 1)],
-        )
+        from_zero, from_one = list(range(len(header))), list(range(1, len(header) + 1))
+        return bool(alike) and numbers not in ([], from_zero, from_one)
     ordered = len(numbers) > 2 and sorted(set(numbers)) in (numbers, numbers[::-1])
     numbered = all(map(str.isdigit, numerals)) and len(set(numerals)) == len(numerals)
     return sum(alike) > len(alike) / 2 and not (ordered or numbered)
@@ -156,7 +153,7 @@ def _count_known(cells: Sequence[str], expected: Collection[str]) -> int:
 def _without_delimiter(texts: Sequence[str], final: bool) -> tuple[str, list[Row]]:
     """Numbers with spaces between them, or else one column."""
     rows = _filled_rows(texts, " ", final)
-    if _fit(rows)[0] and _is_data(rows[-1].cells or []):
+    if _fit(rows).splits_most and _is_data(rows[-1].cells or []):
         return " ", rows
     return "\t", _filled_rows(texts, "\t", final)
 
@@ -170,13 +167,20 @@ def _filled_rows(texts: Sequence[str], delimiter: str, final: bool) -> list[Row]
     ]
 
 
-def _fit(rows: Sequence[Row]) -> tuple[bool, bool, int]:
-    """Whether it splits most rows, whether it finds a header, and how many rows agree."""
+class _Fit(NamedTuple):
+    """How well a delimiter suits some rows. The better fit is the greater."""
+
+    splits_most: bool
+    finds_header: bool
+    rows_of_one_width: int
+
+
+def _fit(rows: Sequence[Row]) -> _Fit:
     widths = Counter(len(row.cells) for row in rows if row.cells and len(row.cells) > 1)
     if not widths or (widths.total() < len(rows) / 2 and len(rows[-1].cells or ()) < 2):
-        return False, False, 0
-    header = _find_header(rows)[1]
-    return True, len(header) > 1 and not _is_data(header), max(widths.values())
+        return _Fit(False, False, 0)
+    _, header = _find_header(rows)
+    return _Fit(True, len(header) > 1 and not _is_data(header), max(widths.values()))
 
 
 def _find_header(rows: Sequence[Row]) -> tuple[int, list[str]]:

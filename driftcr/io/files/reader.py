@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from driftcr.data.limits import MAX_EVENT_BYTES
 from driftcr.data.rows import Reject
-from driftcr.data.table import Table, fold
+from driftcr.data.table import fold
 from driftcr.errors import InputError
 from driftcr.io.files import archives
 from driftcr.io.files.binary import BinaryReader, binary_format
@@ -205,11 +205,11 @@ class TextReader:
             return
         self._splitter = splitter
         header = sum(map(len, head.splitlines(keepends=True)[:header_lines])) if header_lines else 0
-        first = (len(self._buffer) - len(head) + header, header_lines + 1)
-        self.offset, self.line = max(first, self._resume_at)
+        first_offset, first_line = len(self._buffer) - len(head) + header, header_lines + 1
+        self.offset, self.line = max((first_offset, first_line), self._resume_at)
         if isinstance(splitter, CsvRows):
             # The first rows settle the decimal mark, also when we resume far below them.
-            splitter.cut(head[header:], first[1], last, self._encoding(last))
+            splitter.cut(head[header:], first_line, last, self._encoding(last))
             splitter.later_header = self._resume_header
         self._skip(self.offset)
 
@@ -226,13 +226,9 @@ def in_pieces(chunk: Chunk | None) -> list[Chunk]:
     """Tiny records may each become a long row of numbers, so their count needs a bound too."""
     if chunk is None or len(chunk.places) <= _MAX_CHUNK_RECORDS:
         return [] if chunk is None else [chunk]
-    records, count = chunk.records, len(chunk.places)
+    count = len(chunk.places)
     size = math.ceil(count / math.ceil(count / _MAX_CHUNK_RECORDS))
-    spans = (slice(start, start + size) for start in range(0, count, size))
-    return [
-        Chunk(records.take(at) if isinstance(records, Table) else records[at], chunk.places[at])
-        for at in spans
-    ]
+    return [chunk.take(slice(start, start + size)) for start in range(0, count, size)]
 
 
 def open_reader(raw: RawFile, options: FileOptions) -> TextReader | BinaryReader:

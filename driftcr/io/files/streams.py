@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import lz4.frame
 
@@ -28,12 +28,20 @@ BLOCK_BYTES = 1 << 19
 _MAGIC_BYTES = 4
 # As much as the strongest usual setting of xz needs, twice over.
 _XZ_MEMORY = 1 << 27
-_COMPRESSIONS: dict[tuple[bytes, ...], tuple[str, Callable[[], Any]]] = {
-    (b"\x1f\x8b",): ("gzip", partial(zlib.decompressobj, wbits=31)),
-    (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): ("zstd", zstd.ZstdDecompressor),
-    tuple(b"BZh%d" % level for level in range(1, 10)): ("bzip2", bz2.BZ2Decompressor),
-    (b"\xfd7zX",): ("xz", partial(lzma.LZMADecompressor, memlimit=_XZ_MEMORY)),
-    (b"\x04\x22\x4d\x18",): ("lz4", lz4.frame.LZ4FrameDecompressor),
+
+
+class _Compression(NamedTuple):
+    name: str
+    new_inflater: Callable[[], Any]
+
+
+# By the bytes that a file may start with.
+_COMPRESSIONS: dict[tuple[bytes, ...], _Compression] = {
+    (b"\x1f\x8b",): _Compression("gzip", partial(zlib.decompressobj, wbits=31)),
+    (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): _Compression("zstd", zstd.ZstdDecompressor),
+    tuple(b"BZh%d" % level for level in range(1, 10)): _Compression("bzip2", bz2.BZ2Decompressor),
+    (b"\xfd7zX",): _Compression("xz", partial(lzma.LZMADecompressor, memlimit=_XZ_MEMORY)),
+    (b"\x04\x22\x4d\x18",): _Compression("lz4", lz4.frame.LZ4FrameDecompressor),
 }
 _DAMAGED = (zlib.error, zstd.ZstdError, lzma.LZMAError, OSError, RuntimeError)
 
@@ -111,7 +119,7 @@ class TextStream:
         self._raw = raw
         self._encoding = encoding
         self._known = False
-        self._compression: tuple[str, Callable[[], Any]] | None = None
+        self._compression: _Compression | None = None
         self._inflater: Any = None
         self._packed = b""
         self._head: bytes | None = b""
@@ -142,7 +150,7 @@ class TextStream:
         """What was held back, now that the file is known to have ended."""
         if self._compression and not self._inflater.eof:
             raise InputError(
-                f"{self._raw.name!r} is a {self._compression[0]} file that was cut short."
+                f"{self._raw.name!r} is a {self._compression.name} file that was cut short."
             )
         rest, self._head, self._packed = (self._head or b"") + self._packed, None, b""
         return rest
@@ -162,7 +170,7 @@ class TextStream:
             self._known = len(self._packed) >= _MAGIC_BYTES
             for magic, compression in _COMPRESSIONS.items() if self._known else ():
                 if self._packed.startswith(magic):
-                    self._compression, self._inflater = compression, compression[1]()
+                    self._compression, self._inflater = compression, compression.new_inflater()
         if self._compression is None:
             data, self._packed = self._packed or self._read_packed(), b""
             return data

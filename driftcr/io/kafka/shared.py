@@ -7,7 +7,7 @@ that it holds nobody up. Once it is near an older consumer again, it moves over 
 import time
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Collection, Sized
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
 from driftcr.data.types import State
@@ -36,7 +36,7 @@ class _Consumer:
         """Pause what any tap wants paused, unless that leaves another with nothing to read."""
         self.holds[tap] = frozenset(partitions)
         status, held, now_s = self.source.status(), self.held, time.monotonic()
-        unread = set(status.partitions).difference(status.caught_up, status.unreadable)
+        unread = status.unread
         if not unread <= held or all(unread <= self.holds.get(t, set()) for t in self.waiting):
             self._stalled_since_s = None
         elif self._stalled_since_s is None:
@@ -207,9 +207,7 @@ class Tap:
 
 
 def _from_offset(chunk: Chunk, offset: int) -> Chunk:
-    first = bisect_left(chunk.places, offset)
-    by_record = [name for name, value in vars(chunk).items() if isinstance(value, Sized)]
-    return replace(chunk, **{name: getattr(chunk, name)[first:] for name in by_record})
+    return chunk.take(slice(bisect_left(chunk.places, offset), None))
 
 
 def _incidents(consumer: _Consumer) -> Counter[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from driftcr.errors import InputError, quote
-from driftcr.io.payloads.general import BadPayloadError, Parser
+from driftcr.io.payloads.general import BadPayloadError, Parser, tolerant
 from driftcr.io.text import decode_text
 
 try:
@@ -26,23 +26,11 @@ _HEADER_BYTES = 5
 _TOLERANT = "driftcr-"
 
 
-def _tolerant(convert: Callable[..., Any], kind: str) -> Callable[..., Any]:
-    """A bad value matters only if its field is used."""
-
-    def attempt(*arguments: Any) -> Any:
-        try:
-            return convert(*arguments)
-        except (ValueError, ArithmeticError, KeyError):
-            return f"an invalid {kind}"
-
-    return attempt
-
-
 for _name, _convert in list(LOGICAL_READERS.items()):
     _base, _, _kind = _name.partition("-")
     # A UUID is of most use as the text that it is.
     if _kind != "uuid":
-        LOGICAL_READERS[f"{_base}-{_TOLERANT}{_kind}"] = _tolerant(_convert, _kind)
+        LOGICAL_READERS[f"{_base}-{_TOLERANT}{_kind}"] = tolerant(_convert, _kind, KeyError)
 
 
 def avro_parser(schema_file: str | Path) -> Parser:

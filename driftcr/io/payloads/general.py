@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,15 +19,6 @@ from driftcr.errors import DriftcrError, InputError, quote
 Parser: TypeAlias = Callable[[bytes], Any]
 SKIP = Reject(0, "skipped", "the decoder passed over it")
 SHORTEST_TOO_DEEP = 2 * MAX_NESTING
-
-
-class RegistryLogin(NamedTuple):
-    """Files for the schema registry. They are read for each request, so renewed ones are used."""
-
-    ca: str | Path | None = None
-    cert: str | Path | None = None
-    key: str | Path | None = None
-    token_file: str | Path | None = None
 
 
 class BadPayloadError(Exception):
@@ -54,6 +45,21 @@ def parse_one(position: int, record: bytes | None, parse: Parser) -> Any:
         return parse(record)
     except BadPayloadError as error:
         return Reject(position, *error.args)
+
+
+def tolerant(
+    convert: Callable[..., Any], kind: str, *errors: type[Exception]
+) -> Callable[..., Any]:
+    """A conversion whose failure gives text, so a bad value matters only if its field is used."""
+    failures: tuple[type[Exception], ...] = (ValueError, ArithmeticError, *errors)
+
+    def attempt(*arguments: Any) -> Any:
+        try:
+            return convert(*arguments)
+        except failures:
+            return f"an invalid {kind}"
+
+    return attempt
 
 
 def user_parser(path: str) -> Parser:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from driftcr.errors import InputError, printable, quote
-from driftcr.io.payloads.general import BadPayloadError, DecoderUnavailableError
+from driftcr.io.payloads.general import BadPayloadError, DecoderUnavailableError, tolerant
 
 try:
     import grpc_tools
@@ -151,20 +151,9 @@ def _single(field: Any, known: dict[str, _Convert]) -> _Convert | None:
         return None
     if message.file.name == "google/protobuf/wrappers.proto":
         return lambda wrapper: wrapper.value
-    special = _WELL_KNOWN.get(message.full_name)
-    return _tolerant(special, message.name) if special else _fields_of(message, known)
-
-
-def _tolerant(convert: _Convert, kind: str) -> _Convert:
-    """A bad value matters only if its field is used."""
-
-    def attempt(value: Any) -> Any:
-        try:
-            return convert(value)
-        except (ValueError, ArithmeticError, json_format.Error):
-            return f"an invalid {kind}"
-
-    return attempt
+    if special := _WELL_KNOWN.get(message.full_name):
+        return tolerant(special, message.name, json_format.Error)
+    return _fields_of(message, known)
 
 
 def _decimal(value: Any) -> Decimal:

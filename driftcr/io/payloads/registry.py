@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import quote, unquote, urlsplit
 
 from driftcr.errors import InputError
-from driftcr.io.credentials import basic_login, read_token, tls_context
-from driftcr.io.payloads.general import BadPayloadError, DecoderUnavailableError, RegistryLogin
+from driftcr.io.credentials import RegistryLogin, basic_login, read_token, tls_context
+from driftcr.io.payloads.general import BadPayloadError, DecoderUnavailableError
 from driftcr.io.payloads.json_events import parse_value
 from driftcr.io.source import Headers
 from driftcr.io.web import NoAnswerError, ask_json
@@ -173,9 +173,8 @@ class Registry:
     def _credentials(self) -> tuple[str | None, ssl.SSLContext | None]:
         login, secure = self._login, self._url.startswith("https")
         token = f"Bearer {read_token(login.token_file)}" if login.token_file else None
-        return token or self._basic, tls_context(
-            login.ca, login.cert, login.key
-        ) if secure else None
+        tls = tls_context(login.ca, login.cert, login.key) if secure else None
+        return token or self._basic, tls
 
 
 class _UnusableError(Exception):

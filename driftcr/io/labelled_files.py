@@ -1,41 +1,27 @@
-"""Reading a labelled file into memory, as compactly as its values allow."""
+"""Reading labelled files into one table, for a fit."""
 
-import sys
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from driftcr.data.columns import (
     Column,
     cells_of,
     class_names,
-    plain_numbers,
-    to_numbers,
-    to_vectors,
 )
-from driftcr.data.limits import MAX_FIELDS, too_many_fields
 from driftcr.data.rows import Reject
 from driftcr.data.table import Table, fold
 from driftcr.data.times import check_time_format, to_microseconds, why_unreadable
-from driftcr.data.types import Bools, Floats, Ints
-from driftcr.data.values import read_number, read_vector
 from driftcr.errors import InputError, quote, suggest
-from driftcr.fitting.study import ZERO_PADDED
 from driftcr.io.file_source import FileSource
 from driftcr.io.records import Batch, RecordOptions, Records
+from driftcr.io.row_sample import RowSample
 from driftcr.io.source import Chunk
 
 _MAX_REJECTED_SHARE = 0.2
-_MAX_BYTES = 600_000_000
-_OVERSHOOT = 1.2
-_GLANCE_CELLS = 10
-_EXACT_INTEGERS = 2.0**53
-_OBJECT_BYTES = 40
 
 
 class Labelled(NamedTuple):
@@ -65,7 +51,7 @@ def read_labelled(
     reading = reading or RecordOptions()
     records = Records(reading, [label, *filter(None, [time]), *named])
     with closing(FileSource(*paths, columns=[label], **file_options)) as source:
-        rows = _LabelledRows(source.name, label, time, time_format, _RowStore(max_rows))
+        rows = _LabelledRows(source.name, label, time, time_format, RowSample(max_rows))
         for chunk in source.chunks():
             for batch in records.read(chunk):
                 rows.add(batch, chunk, ignore)
@@ -79,7 +65,7 @@ def read_labelled(
 
 class _LabelledRows:
     def __init__(
-        self, name: str, label: str, time: str | None, time_format: str | None, store: "_RowStore"
+        self, name: str, label: str, time: str | None, time_format: str | None, store: RowSample
     ) -> None:
         # Where the label may be, if the rows have none.
         self.advice: str | None = None
@@ -121,11 +107,9 @@ class _LabelledRows:
         sound[[reject.position for reject in rejects]] = False
         if rejects and not self._first_fault:
             first = min(rejects, key=lambda reject: reject.position)
-            line, of = (
-                chunk.places[batch.origins[first.position]],
-                chunk.file and f" of {chunk.file!r}",
-            )
-            self._first_fault = f"the first is on line {line:,}{of or ''}: {first.detail}"
+            line = chunk.places[batch.origins[first.position]]
+            of = f" of {chunk.file!r}" if chunk.file else ""
+            self._first_fault = f"the first is on line {line:,}{of}: {first.detail}"
         self._rows += len(table)
         self._rejected += len(table) - int(sound.sum())
         self._store.add(columns, labels, times_us, sound)
@@ -139,10 +123,8 @@ class _LabelledRows:
             self._check_names(self._seen_names, self._name)
         if self._rejected:
             problem = f"{self._rejected:,} of {self._rows:,} rows of {self._name!r} cannot be read"
-            if (
-                self._rejected > max(1, _MAX_REJECTED_SHARE * self._rows)
-                or self._rejected == self._rows
-            ):
+            bearable = min(max(1, _MAX_REJECTED_SHARE * self._rows), self._rows - 1)
+            if self._rejected > bearable:
                 raise InputError(
                     f"{problem}; {self._first_fault}{'; ' + self.advice if self.advice else '.'}"
                 )
@@ -185,118 +167,3 @@ def _labels(column: Column, *, from_events: bool, from_text: bool) -> list[str |
     if from_events:
         return class_names([str(cell).lower() if type(cell) is bool else cell for cell in cells])
     return class_names(cells)
-
-
-@dataclass
-class _Block:
-    columns: dict[str, NDArray[Any]]
-    labels: NDArray[Any]
-    times_us: Ints
-    # A row stays while its ticket is under the store's threshold.
-    tickets: Floats
-
-    def keep(self, rows: Bools) -> None:
-        self.columns = {name: column[rows] for name, column in self.columns.items()}
-        self.labels, self.times_us = self.labels[rows], self.times_us[rows]
-        self.tickets = self.tickets[rows]
-
-
-class _RowStore:
-    def __init__(self, max_rows: int) -> None:
-        self._max_rows = max_rows
-        self._blocks: list[_Block] = []
-        self._names: dict[str, None] = {}
-        self._rng = np.random.default_rng(0)
-        self._threshold = 1.0
-        self._held = self._rows_seen = self._bytes_seen = 0
-
-    def add(
-        self, columns: Mapping[str, Column], labels: Sequence[Any], times_us: Ints, sound: Bools
-    ) -> None:
-        self._names.update(dict.fromkeys(columns))
-        if len(self._names) > MAX_FIELDS:
-            raise too_many_fields()
-        packed = {name: _pack(column) for name, column in columns.items()}
-        block = _Block(packed, _objects(labels), times_us, self._rng.random(len(sound)))
-        self._rows_seen += len(sound)
-        self._bytes_seen += sum(map(_size, packed.values()))
-        block.keep(sound & (block.tickets < self._threshold))
-        self._blocks.append(block)
-        self._held += len(block.tickets)
-        if self._held > _OVERSHOOT * self._capacity:
-            self._thin()
-
-    def finish(self) -> tuple[Table, list[str | None]]:
-        """The rows by time, and in the file's order where times are equal. Empties the store."""
-        if self._held > self._capacity:
-            self._thin()
-        order = np.argsort(np.concatenate([b.times_us for b in self._blocks]), kind="stable")
-        columns = {}
-        for name in self._names:
-            parts = [b.columns.pop(name, np.full(len(b.tickets), np.nan)) for b in self._blocks]
-            columns[name] = _join(parts)[order]
-        labels = np.concatenate([block.labels for block in self._blocks])[order].tolist()
-        return Table(columns, len(order)), labels
-
-    @property
-    def _capacity(self) -> int:
-        # A field that few rows have still takes a cell in every row, once they are joined.
-        row_bytes = max(1, self._bytes_seen / max(1, self._rows_seen), 8 * len(self._names))
-        return min(self._max_rows, int(_MAX_BYTES / row_bytes))
-
-    def _thin(self) -> None:
-        tickets = np.concatenate([block.tickets for block in self._blocks])
-        self._threshold = float(np.partition(tickets, self._capacity)[self._capacity])
-        for block in self._blocks:
-            block.keep(block.tickets < self._threshold)
-        self._held = sum(len(block.tickets) for block in self._blocks)
-
-
-def _pack(column: Column) -> NDArray[Any]:
-    """An array of floats, if that loses nothing that the schema would look at."""
-    if isinstance(column, np.ndarray) and column.dtype != object:
-        return column
-    numbers = plain_numbers(cells_of(column))
-    if numbers is not None and not (np.abs(numbers) > _EXACT_INTEGERS).any():
-        return numbers
-    glance = column[:: max(1, len(column) // _GLANCE_CELLS)]
-    if np.isfinite(np.nan_to_num(list(map(read_number, glance)), posinf=np.inf)).all():
-        numbers = to_numbers(column)
-        if not (np.abs(numbers) > _EXACT_INTEGERS).any() and _only_amounts(column, numbers):
-            return numbers
-    elif size := max(len(read_vector(cell) or ()) for cell in glance):
-        vectors = to_vectors(column, size)
-        if size > 1 and not np.isinf(vectors).any():
-            return vectors
-    return _objects(cells_of(column))
-
-
-def _only_amounts(column: Column, numbers: Floats) -> bool:
-    """False if the spelling says more than the numbers do: zip codes, percentages, or only "NA"."""
-    texts = [cell for cell in column[:200] if type(cell) is str]
-    if np.isnan(numbers).all():
-        return not any(map(str.strip, texts))
-    if (numbers == np.rint(numbers)).all():
-        texts = [cell for cell in set(column) if type(cell) is str]
-    return "%" not in "".join(texts) and not any(map(ZERO_PADDED.fullmatch, texts))
-
-
-def _objects(cells: Iterable[Any]) -> NDArray[Any]:
-    shared: dict[str, str] = {}
-    cells = (shared.setdefault(cell, cell) if type(cell) is str else cell for cell in cells)
-    return np.fromiter(cells, object)
-
-
-def _size(column: NDArray[Any]) -> int:
-    if column.dtype != object:
-        return column.nbytes
-    distinct = {id(cell): cell for cell in column.tolist()}.values()
-    items = sum(len(cell) for cell in distinct if isinstance(cell, list))
-    return column.nbytes + sum(map(sys.getsizeof, distinct)) + _OBJECT_BYTES * items
-
-
-def _join(parts: list[NDArray[Any]]) -> NDArray[Any]:
-    kinds = {(part.dtype, part.shape[1:]) for part in parts}
-    if len(kinds) == 1:
-        return np.concatenate(parts)
-    return np.concatenate([_objects(p if p.ndim > 1 else cells_of(p)) for p in parts])
