@@ -18,7 +18,7 @@ from driftcr.model.reference import Reference
 from driftcr.stream.monitor import Monitor
 from driftcr.stream.options import takes_options
 from driftcr.stream.settings import Settings
-from driftcr.stream.view import WHOLE_STREAM, Alarm, Update
+from driftcr.stream.view import WHOLE_STREAM, Alarm, AlarmKey, Update, alarm_key
 
 __all__ = ["ClassRatioDetector"]
 
@@ -60,7 +60,7 @@ class ClassRatioDetector(base.Transformer, base.DriftDetector):
         self.estimate: Estimate | None = None
         self._monitor = Monitor(reference, **self._options())
         self._buffer = _Buffer(Settings.resolve(**self._options()))
-        self._firing: dict[tuple[str, str, str | None], Alarm] = {}
+        self._firing: dict[AlarmKey, Alarm] = {}
         self._labelled: list[tuple[dict[Any, Any], Any, datetime | int]] = []
         self._nested = any(f.kind == "vector" or "." in f.name for f in reference.schema.fields)
 
@@ -154,14 +154,10 @@ class ClassRatioDetector(base.Transformer, base.DriftDetector):
                 if update.segment == WHOLE_STREAM:
                     self.estimate = update
             elif update.firing:
-                self._firing[update.segment, update.kind, update.limit or update.class_name] = (
-                    update
-                )
+                self._firing[alarm_key(update)] = update
                 self._drift_detected = True
             else:
-                self._firing.pop(
-                    (update.segment, update.kind, update.limit or update.class_name), None
-                )
+                self._firing.pop(alarm_key(update), None)
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

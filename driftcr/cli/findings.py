@@ -19,7 +19,7 @@ _DROPPED = {
 
 def warn_of_gaps(snapshot: Snapshot) -> None:
     """What would make a replay without alarms mean less than it seems to."""
-    whole = snapshot.stream.segments[0]
+    whole = snapshot.whole
     for reason, count in snapshot.stream.dropped.items():
         if count:
             warn(f"{count:,} events were left out as {reason}: they {_DROPPED[reason]}")
@@ -41,7 +41,7 @@ def warn_of_gaps(snapshot: Snapshot) -> None:
 
 
 def say_findings(snapshot: Snapshot, alarms: Sequence[Alarm]) -> None:
-    about, whole = snapshot.settings.describe(), snapshot.stream.segments[0]
+    about, whole = snapshot.settings.describe(), snapshot.whole
     window, budget = (
         about[key] if snapshot.settings.timed else f"{int(about[key]):,} events"
         for key in ("window", "false_alarm_every")

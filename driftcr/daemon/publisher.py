@@ -50,7 +50,7 @@ class Publisher:
         tracker = self._loop.tracker
         view = tracker.view(include_open=final or self._loop.events.activity.all_quiet(0))
         self._note_changes(view)
-        whole_stream = _describe(view.segments[0])
+        whole_stream = _describe(view.whole)
         return {
             "name": self._name,
             "source": self._loop.events.source.name,
@@ -77,7 +77,7 @@ class Publisher:
             self._events, self.last_arrival_s = view.events, now_s
         if view.last_event_us is not None:
             self._last_event_s = view.last_event_us / 1e6
-        estimate = view.segments[0].estimate
+        estimate = view.whole.estimate
         if estimate is not None and (estimate.time, estimate.events) != self._estimated:
             self._estimated, self._last_estimate_s = (estimate.time, estimate.events), now_s
 
@@ -90,7 +90,7 @@ class Publisher:
         return silent_s > (settings.window + settings.grace) / 1e6 + _PROVISIONAL_AFTER_S
 
     def _catching_up(self, view: StreamView) -> bool:
-        estimate = view.segments[0].estimate
+        estimate = view.whole.estimate
         if estimate is not None and isinstance(estimate.time, datetime):
             settings = self._loop.tracker.settings
             age_s = self._clock.wall_s() - estimate.time.timestamp()

@@ -8,9 +8,9 @@ from driftcr.data.types import Floats, Ints
 from driftcr.labels.live_audit import SegmentAudit
 from driftcr.model.estimate import Estimate
 from driftcr.serve.causes import moved_fields
+from driftcr.serve.episodes import Newest
 from driftcr.serve.history import History
 from driftcr.serve.series import Sample, tick
-from driftcr.serve.spells import Newest
 from driftcr.stream.newest import last_cut
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Run, Tracker

@@ -167,11 +167,11 @@ class Daemon:
         self._recorder.look(self._loop.tracker, snapshot.stream, self._clock.wall_s())
         before, self._snapshot = self._snapshot, snapshot
         log_dropped(before.stream.dropped, self._snapshot.stream.dropped)
-        if self._snapshot.stream.segments[0].deaf and not before.stream.segments[0].deaf:
+        if self._snapshot.whole.deaf and not before.stream.whole.deaf:
             log.warning("%s. %s", DEAF, WHY_DEAF)
         took_s = self._clock.steady_s() - began_s
         self._publish_at_s = began_s + max(_PUBLISH_EVERY_S, took_s / _PUBLISH_SHARE)
-        warming_up = self._snapshot.stream.segments[0].warming_up
+        warming_up = self._snapshot.whole.warming_up
         if warming_up != self._warming_up:
             self._warming_up = warming_up
             log.info("Warming up: alarms wait for its end" if warming_up else "Alarms are armed")

@@ -100,7 +100,7 @@ def _watch(console: Console, daemon: Daemon, loop: Loop, source: DemoSource) -> 
             live.update(_panel(view, truth))
         elif source.sent % _LINE_EVERY_EVENTS == 0:
             console.print(_line(view, truth), markup=False)
-        if (estimate := view.segments[0].estimate) is not None:
+        if (estimate := view.whole.estimate) is not None:
             act = bisect_left(_ACTS_END, source.sent)
             seen[act] = truth.get(_WATCHED, 0), estimate.ratios[_WATCHED]
         if source.sent == HIDDEN_FROM:
@@ -123,7 +123,7 @@ def _alarm_state(whole: SegmentView) -> Text:
 
 
 def _line(view: StreamView, truth: Mapping[str, float]) -> str:
-    whole = view.segments[0]
+    whole = view.whole
     estimated = "none yet" if whole.estimate is None else f"{whole.estimate.ratios[_WATCHED]:5.1%}"
     return (
         f"{view.events:>7,} events   {_WATCHED}: true {truth.get(_WATCHED, 0):5.1%}, "
@@ -132,7 +132,7 @@ def _line(view: StreamView, truth: Mapping[str, float]) -> str:
 
 
 def _panel(view: StreamView, truth: Mapping[str, float]) -> Group:
-    whole = view.segments[0]
+    whole = view.whole
     table = Table("class", box=None)
     for heading in ("true", "estimated", "95% interval", "baseline", ""):
         table.add_column(heading, justify="right")
@@ -157,7 +157,7 @@ def _summary(daemon: Daemon, seen: _Seen) -> str:
             f"  Anomalies in a window of {WINDOW:,} events: true {true:.1%}, "
             f"estimated {estimated:.1%}."
         )
-    alarms = [spell.began for spell in daemon.history.past().spells]
+    alarms = [episode.began for episode in daemon.history.past().episodes]
     times = [a.time for a in alarms if a.class_name == _WATCHED and isinstance(a.time, int)]
     caught = [time - STRETCH for time in times if time > STRETCH]
     lines.append(f"  False alarms before the planted shift: {len(times) - len(caught)}.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftcr.data.types import Floats, Ints
+from driftcr.data.types import Floats, Ints, State
 from driftcr.model.changes import Change, field_changes
 from driftcr.model.reference import Reference
 from driftcr.serve.series import Points, Sample
@@ -23,8 +23,19 @@ class MovedField(NamedTuple):
     score: float
     changes: tuple[Change, ...]
 
+    def to_state(self) -> State:
+        changes = [
+            {"kind": c.kind, "was": c.was, "now": c.now, "level": c.level} for c in self.changes
+        ]
+        return {"name": self.name, "score": self.score, "changes": changes}
 
-class Account(NamedTuple):
+    @classmethod
+    def from_state(cls, state: State) -> "MovedField":
+        changes = (Change(c["kind"], c["was"], c["now"], c["level"]) for c in state["changes"])
+        return cls(state["name"], state["score"], tuple(changes))
+
+
+class Contribution(NamedTuple):
     """A segment's part in the move of one class's share of the whole stream.
 
     The whole's share is the sum of traffic x share over segments, so its move splits exactly into
@@ -41,6 +52,15 @@ class Account(NamedTuple):
     @property
     def total(self) -> float:
         return self.by_mix + self.by_traffic
+
+    def to_state(self) -> State:
+        moves = {"by_mix": self.by_mix, "by_traffic": self.by_traffic}
+        return {"segment": self.segment, **moves, "share": self.share, "traffic": self.traffic}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Contribution":
+        moves = state["by_mix"], state["by_traffic"]
+        return cls(state["segment"], *moves, tuple(state["share"]), tuple(state["traffic"]))
 
 
 def moved_fields(
@@ -63,14 +83,14 @@ def moved_fields(
     ]
 
 
-def accounts(
+def contributions(
     series: Mapping[str, Points],
     column: int,
     began: int,
     now: int,
     window: int,
     alarmed: Sequence[tuple[int, int]],
-) -> list[Account]:
+) -> list[Contribution]:
     """Each segment's part in a class's move from before `began` to `now`, the largest first."""
     times = series[WHOLE_STREAM]["time"] if WHOLE_STREAM in series else np.zeros(0, np.int64)
     if len(series) < 2 or not len(times) or times[0] >= began:
@@ -93,12 +113,12 @@ def accounts(
             by_mix = traffic.mean() * (share[1] - share[0])
             by_traffic = (traffic[1] - traffic[0]) * (share.mean() - members[0] / events[0])
             pairs = tuple(share.tolist()), tuple(traffic.tolist())
-            found.append(Account(name, float(by_mix), float(by_traffic), *pairs))
+            found.append(Contribution(name, float(by_mix), float(by_traffic), *pairs))
     direction = np.sign(np.diff(members / events)[0])
-    return sorted(found, key=lambda account: -direction * account.total)
+    return sorted(found, key=lambda contribution: -direction * contribution.total)
 
 
-def leading(parts: list[Account]) -> list[Account]:
+def leading(parts: list[Contribution]) -> list[Contribution]:
     """The few segments that make most of a move, and far more of it than their size explains."""
     total = sum(part.total for part in parts)
     if not total:

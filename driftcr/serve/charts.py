@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from driftcr.data.types import Ints
+from driftcr.serve.episodes import Episode, Newest
 from driftcr.serve.series import LINES, Points, one_of_each, scores_in, tick
-from driftcr.serve.spells import Newest, Spell
 
 _DECIMALS = 5
 # Plotly's dates end with the year 9999.
@@ -18,7 +18,7 @@ _LAST_MS = 253_402_300_799_000
 def chart_data(
     points: Points,
     classes: Iterable[tuple[int, str]],
-    spells: Sequence[Spell],
+    episodes: Sequence[Episode],
     newest: Newest | None,
     *,
     timed: bool,
@@ -30,7 +30,7 @@ def chart_data(
     filled, points = _filled(points), _with_gaps(points)
 
     def spans(name: str | None) -> Any:
-        own = np.reshape([s.span for s in spells if s.began.class_name == name], (-1, 2))
+        own = np.reshape([s.span for s in episodes if s.began.class_name == name], (-1, 2))
         first, last = points["time"][[0, -1]]
         seen = own[(own[:, 0] <= last) & (own[:, 1] >= first)]
         return _on_axis(seen.clip(first, last).astype(np.int64), timed)
@@ -89,7 +89,7 @@ def _filled(points: Points) -> Points:
 def _limits(points: Points, column: int, newest: float | None) -> list[float] | None:
     """A range for the axis: the lines, and a usual interval around them.
 
-    One spell of misfit can widen the band to everything, and must not flatten the rest.
+    One episode of misfit can widen the band to everything, and must not flatten the rest.
     """
     ratio, lower, upper, baseline, truth = (points[line][:, column] for line in LINES)
     if np.isnan(ratio).all():

@@ -10,10 +10,10 @@ import numpy as np
 from driftcr.serve import wording
 from driftcr.serve.causes import FIELD_CHANCE
 from driftcr.serve.charts import chart_data, evenly, score_charts
+from driftcr.serve.episodes import Episode
 from driftcr.serve.history import DETAIL
 from driftcr.serve.scene import Scene, Share, prominence
 from driftcr.serve.series import Points, scores_in, time_at
-from driftcr.serve.spells import Spell
 from driftcr.serve.status import live_status, replay_status
 from driftcr.stream.view import WHOLE_STREAM
 
@@ -56,7 +56,7 @@ def build_content(
     points = evenly(_within(scene, RANGES[span]), most_points, past.spans(scene.name))
     doubted = points[~points["trusted"]]
     worst = doubted["time"][doubted["misfit"].argmax()] if len(doubted) else None
-    on_classes = [spell for spell in scene.firing if spell.began.class_name in scene.shares]
+    on_classes = [episode for episode in scene.firing if episode.began.class_name in scene.shares]
     lead = max(
         on_classes, key=lambda s: prominence(scene.shares[s.began.class_name or ""]), default=None
     )
@@ -80,11 +80,11 @@ def build_content(
         ended=ended,
         worst=None if worst is None else time_at(worst, timed=snapshot.settings.timed),
         lead=lead,
-        accounts=scene.accounts(lead) if lead else [],
+        contributions=scene.contributions(lead) if lead else [],
     )
     classes = [(number, share.name) for number, share in charted]
-    spells = past.spells_of(scene.name)
-    data = chart_data(points, classes, spells, scene.newest, timed=snapshot.settings.timed)
+    episodes = past.episodes_of(scene.name)
+    data = chart_data(points, classes, episodes, scene.newest, timed=snapshot.settings.timed)
     for number, name in classes if len(points) else ():
         own = [limit.share for limit in snapshot.settings.limits if limit.class_name == name]
         data["charts"][f"class-{number}"]["thresholds"] = own
@@ -94,9 +94,9 @@ def build_content(
     return Content(" \N{MIDDLE DOT} ".join([status[0].title, *names]), html, data)
 
 
-def _alarms(scene: Scene) -> tuple[list[Spell], list[Spell]]:
+def _alarms(scene: Scene) -> tuple[list[Episode], list[Episode]]:
     """The whole stream lists those of its segments too. The newest to end comes first."""
-    firing = [spell for each in (scene, *scene.segments) for spell in each.firing]
+    firing = [episode for each in (scene, *scene.segments) for episode in each.firing]
     ended = [s for s in reversed(scene.past.ended) if scene.whole or s.began.segment == scene.name]
     return firing, ended
 

@@ -1,4 +1,4 @@
-"""What the page and the report remember: each segment's estimates, and the spells of alarm."""
+"""What the page and the report remember: each segment's estimates, and the episodes of alarm."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -9,7 +9,8 @@ import numpy as np
 
 from driftcr.data.types import State
 from driftcr.model.reference import Reference
-from driftcr.serve.causes import MovedField, accounts, leading, moved_fields
+from driftcr.serve.causes import MovedField, contributions, leading, moved_fields
+from driftcr.serve.episodes import Episode, Newest
 from driftcr.serve.series import (
     Points,
     Sample,
@@ -22,14 +23,13 @@ from driftcr.serve.series import (
     tick,
     with_classes,
 )
-from driftcr.serve.spells import AlarmKey, Newest, Spell, alarm_key
 from driftcr.stream.settings import Settings
-from driftcr.stream.view import WHOLE_STREAM, Alarm
+from driftcr.stream.view import WHOLE_STREAM, Alarm, AlarmKey, alarm_key
 
 # The whole stream's newest points, all of which are kept. A year of panes adds twice as many.
 DETAIL = 720
 # Ended alarms that are kept of the whole stream, and again of all segments together.
-SPELLS = 200
+EPISODES = 200
 # Segments share this much memory, down to the least detail that still makes a chart.
 _SEGMENT_BYTES, _LEAST_DETAIL = 6_000_000, 12
 # A report shows all its time evenly, so it needs this many times the detail to choose from.
@@ -44,23 +44,23 @@ class Past:
     timed: bool = False
     series: Mapping[str, Points] = field(default_factory=dict)
     # Each in the order of their starts.
-    firing: Mapping[AlarmKey, Spell] = field(default_factory=dict)
-    ended: tuple[Spell, ...] = ()
+    firing: Mapping[AlarmKey, Episode] = field(default_factory=dict)
+    ended: tuple[Episode, ...] = ()
     # Ended alarms that no longer fit.
     forgotten: int = 0
     newest: Mapping[str, Newest] = field(default_factory=dict)
 
     @property
-    def spells(self) -> list[Spell]:
+    def episodes(self) -> list[Episode]:
         return [*self.ended, *self.firing.values()]
 
     def spans(self, segment: str) -> list[tuple[int, int]]:
         """When any alarm of the segment was on, on the present clock."""
-        return [spell.span for spell in self.spells_of(segment)]
+        return [episode.span for episode in self.episodes_of(segment)]
 
-    def spells_of(self, segment: str) -> list[Spell]:
-        own = (spell for spell in self.spells if spell.began.segment == segment)
-        return [spell for spell in own if isinstance(spell.began.time, int) != self.timed]
+    def episodes_of(self, segment: str) -> list[Episode]:
+        own = (episode for episode in self.episodes if episode.began.segment == segment)
+        return [episode for episode in own if isinstance(episode.began.time, int) != self.timed]
 
 
 class History:
@@ -96,7 +96,7 @@ class History:
         firing = {key: _with_peak(s, by_segment, reference) for key, s in firing.items()}
         past = replace(past, series=series, firing=firing)
         ended = [
-            _with_accounts(_with_peak(s, by_segment, reference), past, settings) for s in ended
+            _with_contributions(_with_peak(s, by_segment, reference), past, settings) for s in ended
         ]
         if ended:
             past = self._with_ended(past, ended)
@@ -125,37 +125,37 @@ class History:
         self._past = replace(past, series={**past.series, segment: points})
 
     def record_examples(self, alarm: Alarm, examples: Sequence[str]) -> None:
-        def given(spell: Spell) -> Spell:
-            return replace(spell, examples=tuple(examples)) if spell.began is alarm else spell
+        def given(episode: Episode) -> Episode:
+            return replace(episode, examples=tuple(examples)) if episode.began is alarm else episode
 
-        firing = {key: given(spell) for key, spell in self._past.firing.items()}
+        firing = {key: given(episode) for key, episode in self._past.firing.items()}
         self._past = replace(self._past, firing=firing, ended=tuple(map(given, self._past.ended)))
 
     def record_newest(self, newest: Mapping[str, Newest]) -> None:
         """Replace the newest shares. A peak that they show beyond doubt is an alarm's peak."""
         firing = dict(self._past.firing)
-        for key, spell in firing.items():
-            shares, name = newest.get(spell.began.segment), spell.began.class_name
+        for key, episode in firing.items():
+            shares, name = newest.get(episode.began.segment), episode.began.class_name
             if shares and name is not None and name in shares.ratios:
-                least = (shares.lower if spell.direction > 0 else shares.upper)[name]
-                if spell.passed_by(least):
-                    firing[key] = replace(spell, peak=least, peak_at=tick(shares.time))
+                least = (shares.lower if episode.direction > 0 else shares.upper)[name]
+                if episode.passed_by(least):
+                    firing[key] = replace(episode, peak=least, peak_at=tick(shares.time))
         self._past = replace(self._past, newest=newest, firing=firing)
 
     def record_fields(self, alarm: Alarm, fields: Sequence[MovedField]) -> None:
         """A misfit's fields in the newest events, which a window that has seen more waters down."""
-        spell = self._past.firing.get(alarm_key(alarm))
+        episode = self._past.firing.get(alarm_key(alarm))
         if (
-            spell
+            episode
             and fields[0].changes
-            and fields[0].score >= max(f.score for f in (*spell.fields, fields[0]))
+            and fields[0].score >= max(f.score for f in (*episode.fields, fields[0]))
         ):
-            told = replace(spell, fields=tuple(field for field in fields if field.changes))
+            told = replace(episode, fields=tuple(field for field in fields if field.changes))
             self._past = replace(self._past, firing={**self._past.firing, alarm_key(alarm): told})
 
     def adopt(self, firing: Iterable[Alarm]) -> None:
         """Take on alarms that began before the history did, as in a checkpoint of format 1."""
-        unknown = {alarm_key(alarm): Spell(alarm) for alarm in firing}
+        unknown = {alarm_key(alarm): Episode(alarm) for alarm in firing}
         self._past = replace(self._past, firing={**unknown, **self._past.firing})
 
     def to_state(self) -> State:
@@ -164,19 +164,19 @@ class History:
             "classes": past.classes,
             "timed": past.timed,
             "series": [[name, points_state(points)] for name, points in past.series.items()],
-            "spells": [spell.to_state() for spell in past.spells],
+            "episodes": [episode.to_state() for episode in past.episodes],
             "forgotten": past.forgotten,
             "newest": [[name, newest.to_state()] for name, newest in past.newest.items()],
         }
 
     def restore(self, state: State) -> None:
-        spells = [Spell.from_state(spell) for spell in state["spells"]]
+        episodes = [Episode.from_state(episode) for episode in state["episodes"]]
         self._past = Past(
             tuple(state["classes"]),
             state["timed"],
             {name: points_from(points) for name, points in state["series"]},
-            {alarm_key(spell.began): spell for spell in spells if spell.ended is None},
-            tuple(spell for spell in spells if spell.ended is not None),
+            {alarm_key(episode.began): episode for episode in episodes if episode.ended is None},
+            tuple(episode for episode in episodes if episode.ended is not None),
             state["forgotten"],
             {name: Newest.from_state(newest) for name, newest in state["newest"]},
         )
@@ -190,15 +190,15 @@ class History:
         series = {name: with_classes(own, past.classes, classes) for name, own in kept.items()}
         return replace(past, classes=classes, timed=timed, series=series, newest={})
 
-    def _with_ended(self, past: Past, ended: list[Spell]) -> Past:
-        spells = [*past.ended, *ended]
+    def _with_ended(self, past: Past, ended: list[Episode]) -> Past:
+        episodes = [*past.ended, *ended]
         if self._report:
-            return replace(past, ended=tuple(spells))
+            return replace(past, ended=tuple(episodes))
         # Counted apart, so that a storm in the segments cannot push out the whole stream's.
-        whole = [at for at, spell in enumerate(spells) if spell.began.segment == WHOLE_STREAM]
-        rest = [at for at, spell in enumerate(spells) if spell.began.segment != WHOLE_STREAM]
-        kept = tuple(spells[at] for at in sorted(whole[-SPELLS:] + rest[-SPELLS:]))
-        return replace(past, ended=kept, forgotten=past.forgotten + len(spells) - len(kept))
+        whole = [at for at, episode in enumerate(episodes) if episode.began.segment == WHOLE_STREAM]
+        rest = [at for at, episode in enumerate(episodes) if episode.began.segment != WHOLE_STREAM]
+        kept = tuple(episodes[at] for at in sorted(whole[-EPISODES:] + rest[-EPISODES:]))
+        return replace(past, ended=kept, forgotten=past.forgotten + len(episodes) - len(kept))
 
     def _bounded(self, past: Past, settings: Settings) -> Past:
         # Beside the limit, there are the pool of the rest and the whole stream.
@@ -219,39 +219,41 @@ class History:
 
 
 def _after(
-    firing: Mapping[AlarmKey, Spell], alarms: Iterable[Alarm], now_s: float | None
-) -> tuple[dict[AlarmKey, Spell], list[Spell]]:
-    """The spells that are on after these alarms, and those that they ended."""
+    firing: Mapping[AlarmKey, Episode], alarms: Iterable[Alarm], now_s: float | None
+) -> tuple[dict[AlarmKey, Episode], list[Episode]]:
+    """The episodes that are on after these alarms, and those that they ended."""
     still, ended = dict(firing), []
     for alarm in alarms:
-        if (spell := still.pop(alarm_key(alarm), None)) is not None:
-            ended.append(replace(spell, ended=alarm.time, ended_s=now_s))
+        if (episode := still.pop(alarm_key(alarm), None)) is not None:
+            ended.append(replace(episode, ended=alarm.time, ended_s=now_s))
         if alarm.firing:
-            still[alarm_key(alarm)] = Spell(alarm, now_s)
+            still[alarm_key(alarm)] = Episode(alarm, now_s)
     return still, ended
 
 
-def _with_peak(spell: Spell, samples: Mapping[str, list[Sample]], reference: Reference) -> Spell:
-    name, own = spell.began.class_name, samples.get(spell.began.segment, [])
-    start, end = (bisect_left(own, at, key=lambda s: tick(s.estimate.time)) for at in spell.span)
+def _with_peak(
+    episode: Episode, samples: Mapping[str, list[Sample]], reference: Reference
+) -> Episode:
+    name, own = episode.began.class_name, samples.get(episode.began.segment, [])
+    start, end = (bisect_left(own, at, key=lambda s: tick(s.estimate.time)) for at in episode.span)
     if start >= end or (name is not None and name not in reference.classes):
-        return spell
+        return episode
 
     def value(sample: Sample) -> float:
         return sample.estimate.misfit if name is None else sample.estimate.ratios[name]
 
-    worst = max(own[start:end], key=lambda sample: spell.direction * value(sample))
-    if not spell.passed_by(value(worst)):
-        return spell
+    worst = max(own[start:end], key=lambda sample: episode.direction * value(sample))
+    if not episode.passed_by(value(worst)):
+        return episode
     fields = moved_fields(reference, worst, 3) if name is None else []
     kept = tuple(fields[:1] + [field for field in fields[1:] if field.changes])
-    return replace(spell, peak=value(worst), peak_at=tick(worst.estimate.time), fields=kept)
+    return replace(episode, peak=value(worst), peak_at=tick(worst.estimate.time), fields=kept)
 
 
-def _with_accounts(spell: Spell, past: Past, settings: Settings) -> Spell:
-    name = spell.began.class_name
-    if spell.began.segment != WHOLE_STREAM or name not in past.classes or spell.peak is None:
-        return spell
-    times = spell.span[0], spell.peak_at, settings.window
-    parts = accounts(past.series, past.classes.index(name), *times, past.spans(WHOLE_STREAM))
-    return replace(spell, accounts=tuple(leading(parts)))
+def _with_contributions(episode: Episode, past: Past, settings: Settings) -> Episode:
+    name = episode.began.class_name
+    if episode.began.segment != WHOLE_STREAM or name not in past.classes or episode.peak is None:
+        return episode
+    times = episode.span[0], episode.peak_at, settings.window
+    parts = contributions(past.series, past.classes.index(name), *times, past.spans(WHOLE_STREAM))
+    return replace(episode, contributions=tuple(leading(parts)))

@@ -18,7 +18,7 @@ from urllib.parse import parse_qsl
 
 from driftcr.errors import InputError
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _GZIP_FROM_BYTES = 1024
 _WRITE_BYTES = 64 * 1024
@@ -128,7 +128,7 @@ class _Listener(socketserver.ThreadingTCPServer):
         self._places.release()
 
     def handle_error(self, request: object, client_address: object) -> None:
-        logger.debug("An HTTP client went away", exc_info=True)
+        log.debug("An HTTP client went away", exc_info=True)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -152,7 +152,7 @@ class _Handler(BaseHTTPRequestHandler):
             asked = dict(parse_qsl(query, keep_blank_values=True, errors="surrogateescape"))
             response = route(asked) if route else _refusal(HTTPStatus.NOT_FOUND)
         except Exception:
-            logger.exception("Could not answer a request for %s", path)
+            log.exception("Could not answer a request for %s", path)
             response = _refusal(HTTPStatus.INTERNAL_SERVER_ERROR)
         self._send(response)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from prometheus_client import ProcessCollector, generate_latest
@@ -22,7 +22,7 @@ from driftcr.model.estimate import Estimate
 from driftcr.serve.snapshot import LabelHealth, Snapshot
 from driftcr.serve.wording import spelled
 from driftcr.stream.settings import Limit
-from driftcr.stream.view import SegmentView
+from driftcr.stream.view import WHOLE_STREAM, SegmentView
 
 T = TypeVar("T")
 # One value, or a value for each label or tuple of labels.
@@ -50,6 +50,11 @@ class Metric(Generic[T]):
                     texts = map(spelled, (key,) if isinstance(key, str) else key)
                     family.add_sample(name, shared | dict(zip(by, texts, strict=True)), value)
         return family
+
+
+class _Labels(NamedTuple):
+    view: LabelsView
+    timed: bool
 
 
 def _with_interval(name: str, meaning: str, figure: str) -> Iterator[Metric[Estimate]]:
@@ -189,15 +194,15 @@ LABELLED_SEGMENT: list[Metric[SegmentAudit]] = [
            lambda a: a.coverage),
 ]
 
-LABELS: list[Metric[tuple[LabelsView, bool]]] = [
+LABELS: list[Metric[_Labels]] = [
     Metric("labels_total", "Labels read, by what became of them.",
-           lambda v: v[0].outcomes, by="outcome"),
+           lambda v: v.view.outcomes, by="outcome"),
     Metric("new_class_labels_total", "Labels of a class that the reference lacks.",
-           lambda v: v[0].new_classes, by="class"),
+           lambda v: v.view.new_classes, by="class"),
     Metric("label_delay_seconds", "The usual age of an event when its label comes.",
-           lambda v: v[0].delay / 1e6 if v[1] and v[0].delay is not None else None),
+           lambda v: v.view.delay / 1e6 if v.timed and v.view.delay is not None else None),
     Metric("label_delay_events", "The same, on a row clock.",
-           lambda v: None if v[1] else v[0].delay),
+           lambda v: None if v.timed else v.view.delay),
 ]
 
 LABEL_SOURCE: list[Metric[LabelHealth]] = [
@@ -266,7 +271,10 @@ def _families(snapshot: Snapshot) -> list[bytes]:
         ]
         texts = _rendered[snapshot] = [
             *(_text(metric.family(segments)) for metric in EVERY_SEGMENT),
-            *(render(metric, snapshot, **segments[0][1]) for metric in WHOLE_STREAM_ONLY),
+            *(
+                render(metric, snapshot, **monitor, segment=WHOLE_STREAM)
+                for metric in WHOLE_STREAM_ONLY
+            ),
             *(_text(metric.family(whole)) for metric in COUNTS),
             *(_text(metric.family(figured)) for metric in FIGURES),
             *(render(metric, snapshot, **monitor) for metric in MONITOR),
@@ -278,7 +286,7 @@ def _families(snapshot: Snapshot) -> list[bytes]:
 def _label_families(snapshot: Snapshot, monitor: Mapping[str, str]) -> Iterator[bytes]:
     view, health = snapshot.stream.labels, snapshot.health.labels
     audits = [(a, {**monitor, "segment": n}) for n, a in (view.audits if view else {}).items()]
-    views = [((view, snapshot.settings.timed), monitor)] if view else []
+    views = [(_Labels(view, snapshot.settings.timed), monitor)] if view else []
     yield from (_text(metric.family(audits)) for metric in LABELLED_SEGMENT)
     yield from (_text(metric.family(views)) for metric in LABELS)
     yield from (_text(m.family([(health, monitor)] if health else [])) for m in LABEL_SOURCE)

@@ -55,7 +55,7 @@ def page_routes(content: Callable[[Query, str], Content]) -> Routes:
 def scenes(snapshot: Snapshot, history: History, now_s: float | None) -> dict[str, Scene]:
     """Every segment by its name in an address, those that have expired included."""
     past = history.past()
-    names = {*past.series, *(spell.began.segment for spell in past.ended)}
+    names = {*past.series, *(episode.began.segment for episode in past.ended)}
     views = {name: SegmentView(name, 0, None, None, True, {}, None, {}) for name in sorted(names)}
     views |= {view.name: view for view in snapshot.stream.segments}
     return {spelled(name): Scene(snapshot, past, view, now_s) for name, view in views.items()}

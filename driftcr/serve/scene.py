@@ -7,12 +7,12 @@ import numpy as np
 
 from driftcr.data.types import Floats
 from driftcr.model.estimate import too_wide
-from driftcr.serve.causes import Account, MovedField, accounts, moved_fields
+from driftcr.serve.causes import Contribution, MovedField, contributions, moved_fields
+from driftcr.serve.episodes import Episode, Newest
 from driftcr.serve.history import Past
 from driftcr.serve.series import Points, Sample, extended, point_type, tick, time_at
 from driftcr.serve.snapshot import Snapshot
-from driftcr.serve.spells import Newest, Spell, alarm_key
-from driftcr.stream.view import WHOLE_STREAM, SegmentView
+from driftcr.stream.view import WHOLE_STREAM, SegmentView, alarm_key
 
 _MOST_FIELDS = 8
 _FRESH_S = 60
@@ -64,20 +64,18 @@ class Scene:
         return sorted((replace(self, view=view) for view in views), key=rank, reverse=True)
 
     @cached_property
-    def firing(self) -> list[Spell]:
+    def firing(self) -> list[Episode]:
         """The snapshot says which alarms are on; the history may be a moment ahead or behind."""
         own = (alarm for alarm in self.snapshot.stream.firing if alarm.segment == self.name)
-        return [self.past.firing.get(alarm_key(alarm)) or Spell(alarm) for alarm in own]
+        return [self.past.firing.get(alarm_key(alarm)) or Episode(alarm) for alarm in own]
 
     @cached_property
     def points(self) -> Points:
         """The history, up to the present estimate."""
         classes, settings = self.snapshot.reference.classes, self.snapshot.settings
         points = self.past.series.get(self.name)
-        if points is None or (tuple(classes), settings.timed) != (
-            self.past.classes,
-            self.past.timed,
-        ):
+        current = self.past.classes == tuple(classes) and self.past.timed == settings.timed
+        if points is None or not current:
             points = np.zeros(0, point_type(len(classes)))
         estimate = self.view.estimate
         if estimate and (not len(points) or tick(estimate.time) > points["time"][-1]):
@@ -114,7 +112,7 @@ class Scene:
     @cached_property
     def shares(self) -> dict[str, Share]:
         newest, estimate = self.newest, self.view.estimate
-        alarmed = {spell.began.class_name for spell in self.firing}
+        alarmed = {episode.began.class_name for episode in self.firing}
         ratios, lower, upper = (newest.ratios, newest.lower, newest.upper) if newest else ({},) * 3
         window, baseline = estimate.ratios if estimate else {}, self.view.baseline or {}
         return {
@@ -155,7 +153,7 @@ class Scene:
     def fields(self) -> list[MovedField]:
         """Over the window; their changes, since they last changed."""
         if self.view.estimate is None:
-            return [field for spell in self.firing for field in spell.fields]
+            return [field for episode in self.firing for field in episode.fields]
         over_window = self._fields(None)
         newest = self._newest_fields or over_window
         return [new if new.changes else old for new, old in zip(newest, over_window, strict=True)]
@@ -167,14 +165,14 @@ class Scene:
             self._newest_fields and self.fields[0].changes and not self._newest_fields[0].changes
         )
 
-    def accounts(self, spell: Spell) -> list[Account]:
+    def contributions(self, episode: Episode) -> list[Contribution]:
         """The segments behind an alarm of the whole stream on a class."""
-        classes, name = self.snapshot.reference.classes, spell.began.class_name
+        classes, name = self.snapshot.reference.classes, episode.began.class_name
         if not self.segments or name not in classes or not len(self.points):
             return []
         series = {scene.name: scene.points for scene in (self, *self.segments) if len(scene.points)}
-        times = spell.span[0], int(self.points["time"][-1]), self.snapshot.settings.window
-        return accounts(series, classes.index(name), *times, self.past.spans(self.name))
+        times = episode.span[0], int(self.points["time"][-1]), self.snapshot.settings.window
+        return contributions(series, classes.index(name), *times, self.past.spans(self.name))
 
     @cached_property
     def _newest_fields(self) -> list[MovedField]:

@@ -66,4 +66,4 @@ class Snapshot:
 
     @property
     def whole(self) -> SegmentView:
-        return self.stream.segments[0]
+        return self.stream.whole

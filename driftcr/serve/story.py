@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from driftcr.serve.causes import MovedField, leading
+from driftcr.serve.episodes import Episode
 from driftcr.serve.scene import Scene, Share, prominence
-from driftcr.serve.spells import Spell
-from driftcr.serve.wording import count, duration, field_change, means, percent, quoted, when
+from driftcr.serve.wording import by_what, count, duration, field_change, percent, quoted, when
 
 # A move counts as reversed, or as grown, once it has changed by this part of its size.
 _NOTABLE = 0.25
@@ -59,21 +59,21 @@ def why_doubted(scene: Scene) -> str:
 def _own_stories(scene: Scene) -> list[Status]:
     found = []
     for shift in (True, False):
-        spells = [
-            spell
-            for spell in scene.firing
-            if spell.began.class_name is not None and (spell.began.kind == "shift") == shift
+        episodes = [
+            episode
+            for episode in scene.firing
+            if episode.began.class_name is not None and (episode.began.kind == "shift") == shift
         ]
-        if spells:
-            found.append(_class_story(scene, spells))
+        if episodes:
+            found.append(_class_story(scene, episodes))
     misfits = [_misfit_story(scene, s) for s in scene.firing if s.began.class_name is None]
     # A broken field is the likelier cause of a shift that is not trusted.
     return misfits + found if scene.trusted is False else found + misfits
 
 
-def _class_story(scene: Scene, spells: list[Spell]) -> Status:
-    spell = max(spells, key=lambda spell: prominence(_share(scene, spell)))
-    began, share = spell.began, _share(scene, spell)
+def _class_story(scene: Scene, episodes: list[Episode]) -> Status:
+    episode = max(episodes, key=lambda episode: prominence(_share(scene, episode)))
+    began, share = episode.began, _share(scene, episode)
     name, now = quoted(began.class_name), percent(share.ratio)
     if began.kind == "shift":
         title = "The mix has shifted"
@@ -82,25 +82,25 @@ def _class_story(scene: Scene, spells: list[Spell]) -> Status:
         title = "A share is past its limit"
         detail = f"{name} is at {now}, and its limit is {percent(began.baseline)}."
     facts = [
-        Fact("Since", when(began.time, spell.began_s, scene.now_s)),
-        Fact("Trend", _so_far(scene, _trend(spell, share))),
+        Fact("Since", when(began.time, episode.began_s, scene.now_s)),
+        Fact("Trend", _so_far(scene, _trend(episode, share))),
         Fact("Trust", _trust(scene, share)),
-        *_where(scene, spell),
+        *_where(scene, episode),
         _measured(scene, share),
     ]
     # Of two classes, the other's move goes without saying.
-    if len(spells) > 1 and (len(scene.shares) > 2 or began.kind != "shift"):
-        others = [_share(scene, other) for other in spells if other is not spell]
+    if len(episodes) > 1 and (len(scene.shares) > 2 or began.kind != "shift"):
+        others = [_share(scene, other) for other in episodes if other is not episode]
         others.sort(key=prominence, reverse=True)
         listed = [f"{quoted(other.name)} at {percent(other.ratio)}" for other in others]
         more = [f"{len(others) - 2:,} more"] if len(others) > 2 else []
         facts.append(Fact("Also", ", ".join(listed[:2] + more)))
-    return Status("alarm", title, detail, (*facts, *_examples(spell)), scene.name)
+    return Status("alarm", title, detail, (*facts, *_examples(episode)), scene.name)
 
 
-def _share(scene: Scene, spell: Spell) -> Share:
+def _share(scene: Scene, episode: Episode) -> Share:
     """Where nothing newer is known, the alarm's own figures."""
-    began = spell.began
+    began = episode.began
     assert began.class_name is not None
     share = scene.shares.get(began.class_name)
     if share is None or share.ratio is None:
@@ -125,14 +125,14 @@ def _measured(scene: Scene, share: Share) -> Fact:
     return Fact("Range", f"{text}.")
 
 
-def _trend(spell: Spell, share: Share) -> str:
-    began, sign = spell.began, spell.direction
+def _trend(episode: Episode, share: Share) -> str:
+    began, sign = episode.began, episode.direction
     normal = began.baseline if began.kind != "shift" or share.baseline is None else share.baseline
     if share.ratio is None or share.lower is None or share.upper is None:
         return "Not known."
     # As distances from normal, in the direction of the alarm.
     near, far = sorted(sign * (end - normal) for end in (share.lower, share.upper))
-    peak = sign * ((began.estimate if spell.peak is None else spell.peak) - normal)
+    peak = sign * ((began.estimate if episode.peak is None else episode.peak) - normal)
     furthest = f"It reached {percent(normal + sign * peak)}"
     if far < (1 - _NOTABLE) * peak:
         if near <= _SETTLED * peak:
@@ -161,18 +161,20 @@ def _trust(scene: Scene, share: Share) -> str:
     return "Trusted: the events fit the reference."
 
 
-def _where(scene: Scene, spell: Spell) -> list[Fact]:
+def _where(scene: Scene, episode: Episode) -> list[Fact]:
     """In parts of the move, since these shares are of whole windows and the headline's is not."""
-    parts = scene.accounts(spell)
+    parts = scene.contributions(episode)
     total = sum(part.total for part in parts)
     facts = [
-        Fact("From", f"{min(part.total / total, 1):.0%} of the move, {means(part)}.", part.segment)
+        Fact(
+            "From", f"{min(part.total / total, 1):.0%} of the move, {by_what(part)}.", part.segment
+        )
         for part in leading(parts)[:2]
     ]
     return facts or [Fact("From", "No segment stands out.")] * bool(parts)
 
 
-def _misfit_story(scene: Scene, spell: Spell) -> Status:
+def _misfit_story(scene: Scene, episode: Episode) -> Status:
     changed = [field for field in scene.fields if field.changes]
     detail = "Something other than the mix has changed."
     if changed:
@@ -182,17 +184,17 @@ def _misfit_story(scene: Scene, spell: Spell) -> Status:
     estimate = scene.view.estimate
     if scene.field_recovered:
         trend = "Coming back: that field is normal in the newest events."
-    elif estimate and spell.peak and estimate.misfit < (1 - _NOTABLE) ** 2 * spell.peak:
+    elif estimate and episode.peak and estimate.misfit < (1 - _NOTABLE) ** 2 * episode.peak:
         trend = "Coming back: the misfit has fallen from its peak."
     else:
         trend = "Not coming back."
     trust = "The shares are still trusted." if scene.trusted else "The shares are not trusted."
     facts = [
-        Fact("Since", when(spell.began.time, spell.began_s, scene.now_s)),
+        Fact("Since", when(episode.began.time, episode.began_s, scene.now_s)),
         Fact("Trend", _so_far(scene, trend)),
         Fact("Trust", trust),
         *(Fact("Also", f"{_field(field)}.") for field in changed[1:3]),
-        *_examples(spell),
+        *_examples(episode),
     ]
     return Status("alarm", "Events no longer fit the reference", detail, tuple(facts), scene.name)
 
@@ -201,5 +203,5 @@ def _field(field: MovedField) -> str:
     return f"{quoted(field.name)}: {'; '.join(map(field_change, field.changes))}"
 
 
-def _examples(spell: Spell) -> list[Fact]:
-    return [Fact("Examples", ", ".join(spell.examples))] if spell.examples else []
+def _examples(episode: Episode) -> list[Fact]:
+    return [Fact("Examples", ", ".join(episode.examples))] if episode.examples else []

@@ -4,7 +4,7 @@ import math
 from datetime import UTC, datetime
 
 from driftcr.model.changes import Change
-from driftcr.serve.causes import Account
+from driftcr.serve.causes import Contribution
 from driftcr.stream.view import NO_SEGMENT, OVERFLOW, WHOLE_STREAM
 
 UNDEFINED = "\N{EN DASH}"
@@ -182,13 +182,14 @@ def field_change(change: Change) -> str:
     }[change.kind]
 
 
-def means(part: Account) -> str:
+def by_what(part: Contribution) -> str:
     """How a segment moved the whole.
 
-    >>> means(Account("eu", 0.001, 0.1, (0.4, 0.4), (0.02, 0.3)))
+    >>> by_what(Contribution("eu", 0.001, 0.1, (0.4, 0.4), (0.02, 0.3)))
     'by its traffic (2% of events, then 30%)'
     """
-    traffic = f"its traffic ({part.traffic[0]:.0%} of events, then {part.traffic[1]:.0%})"
+    before, now = part.traffic
+    traffic = f"its traffic ({before:.0%} of events, then {now:.0%})"
     if abs(part.by_traffic) <= abs(part.by_mix) / 3:
         return "by its own mix"
     if abs(part.by_mix) <= abs(part.by_traffic) / 3:

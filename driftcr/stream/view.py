@@ -46,6 +46,12 @@ class Alarm:
 
 
 Update: TypeAlias = Estimate | Alarm
+AlarmKey: TypeAlias = tuple[str, str, str | None, str | None]
+
+
+def alarm_key(alarm: Alarm) -> AlarmKey:
+    """The same for an alarm's start and its end."""
+    return alarm.segment, alarm.kind, alarm.class_name, alarm.limit
 
 
 @dataclass(frozen=True)
@@ -89,3 +95,7 @@ class StreamView:
     firing: tuple[Alarm, ...] = ()
     # None for a monitor that takes no labels.
     labels: "LabelsView | None" = None
+
+    @property
+    def whole(self) -> SegmentView:
+        return self.segments[0]

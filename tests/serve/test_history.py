@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftcr.serve.history import DETAIL, SPELLS, History
+from driftcr.serve.history import DETAIL, EPISODES, History
 from driftcr.storage.container import Format, pack, unpack
 from driftcr.stream.view import WHOLE_STREAM, Alarm
 from tests.support.snapshots import SHIFTED, estimate, record, segment, snapshot
@@ -64,10 +64,10 @@ def test_a_time_without_estimates_ends_a_stretch():
 
 
 def test_a_storm_in_the_segments_is_bounded_and_spares_the_whole_streams_alarms():
-    storm = [alarm(4 + n, on, f"s{n}") for n in range(3 * SPELLS) for on in (True, False)]
+    storm = [alarm(4 + n, on, f"s{n}") for n in range(3 * EPISODES) for on in (True, False)]
     past = record(History(), ROWS, [], [alarm(1, True), alarm(2, False), *storm]).past()
     assert (past.ended[0].began.time, past.ended[0].ended) == (1, 2)
-    assert (len(past.ended), past.forgotten) == (SPELLS + 1, 2 * SPELLS)
+    assert (len(past.ended), past.forgotten) == (EPISODES + 1, 2 * EPISODES)
 
 
 def test_ever_new_segments_of_many_classes_stay_within_a_bounded_size():
@@ -85,5 +85,5 @@ def test_an_alarm_that_fires_across_a_restart_is_kept_when_it_clears():
     after = History()
     after.restore(unpack(Format("test", b"TEST", 1), stored(before), "history"))
     assert stored(after) == stored(before)
-    [spell] = record(after, ROWS, [], [alarm(9, False)], 70.0).past().spells
-    assert (spell.span, spell.began_s, spell.ended_s, spell.peak) == ((2, 9), 50, 70, 0.2)
+    [episode] = record(after, ROWS, [], [alarm(9, False)], 70.0).past().episodes
+    assert (episode.span, episode.began_s, episode.ended_s, episode.peak) == ((2, 9), 50, 70, 0.2)

@@ -4,21 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from driftcr.data.types import Floats, State
-from driftcr.model.changes import Change
-from driftcr.serve.causes import Account, MovedField
+from driftcr.serve.causes import Contribution, MovedField
 from driftcr.serve.series import Time, tick
 from driftcr.stream.resume import alarm_from, alarm_state, time_from, time_state
 from driftcr.stream.view import Alarm
 
-AlarmKey = tuple[str, str, str | None, str | None]
-
-
-def alarm_key(alarm: Alarm) -> AlarmKey:
-    return alarm.segment, alarm.kind, alarm.class_name, alarm.limit
-
 
 @dataclass(frozen=True)
-class Spell:
+class Episode:
     """Times that end in `_s` are when the daemon saw it happen; a replay has none."""
 
     began: Alarm
@@ -29,7 +22,7 @@ class Spell:
     peak: float | None = None
     peak_at: int = 0
     fields: tuple[MovedField, ...] = ()
-    accounts: tuple[Account, ...] = ()
+    contributions: tuple[Contribution, ...] = ()
     examples: tuple[str, ...] = ()
 
     @property
@@ -47,32 +40,26 @@ class Spell:
         return {
             "began": alarm_state(self.began),
             "ended": None if self.ended is None else time_state(self.ended),
-            "seen_s": [self.began_s, self.ended_s],
-            "peak": [self.peak, self.peak_at],
-            "fields": [
-                [name, score, [[c.kind, c.was, c.now, c.level] for c in changes]]
-                for name, score, changes in self.fields
-            ],
-            "accounts": [
-                [a.segment, a.by_mix, a.by_traffic, a.share, a.traffic] for a in self.accounts
-            ],
+            "began_s": self.began_s,
+            "ended_s": self.ended_s,
+            "peak": self.peak,
+            "peak_at": self.peak_at,
+            "fields": [field.to_state() for field in self.fields],
+            "contributions": [part.to_state() for part in self.contributions],
             "examples": self.examples,
         }
 
     @classmethod
-    def from_state(cls, state: State) -> "Spell":
+    def from_state(cls, state: State) -> "Episode":
         return cls(
             alarm_from(state["began"]),
-            state["seen_s"][0],
+            state["began_s"],
             None if state["ended"] is None else time_from(state["ended"]),
-            state["seen_s"][1],
-            state["peak"][0],
-            state["peak"][1],
-            tuple(
-                MovedField(name, score, tuple(Change(*change) for change in changes))
-                for name, score, changes in state["fields"]
-            ),
-            tuple(Account(n, m, t, tuple(s), tuple(w)) for n, m, t, s, w in state["accounts"]),
+            state["ended_s"],
+            state["peak"],
+            state["peak_at"],
+            tuple(map(MovedField.from_state, state["fields"])),
+            tuple(map(Contribution.from_state, state["contributions"])),
             tuple(state["examples"]),
         )
 
@@ -95,7 +82,9 @@ class Newest:
 
     def to_state(self) -> State:
         return {
-            "shares": [dict(self.ratios), dict(self.lower), dict(self.upper)],
+            "ratios": dict(self.ratios),
+            "lower": dict(self.lower),
+            "upper": dict(self.upper),
             "events": self.events,
             "length": self.length,
             "time": time_state(self.time),
@@ -105,6 +94,6 @@ class Newest:
 
     @classmethod
     def from_state(cls, state: State) -> "Newest":
-        ratios, lower, upper = state["shares"]
+        shares = state["ratios"], state["lower"], state["upper"]
         when = time_from(state["time"]), state["seen_s"]
-        return cls(ratios, lower, upper, state["events"], state["length"], *when, state["trusted"])
+        return cls(*shares, state["events"], state["length"], *when, state["trusted"])
