@@ -92,7 +92,10 @@ def _say_kernels_and_bounds(about: Mapping[str, Any]) -> None:
 
 
 def _say_figures(result: Mapping[str, Any]) -> None:
-    """The counts, and whichever of the amounts and the classifier's figures there are."""
+    """The counts, and whichever of the amounts and the classifier's figures there are.
+
+    A checkpoint of 1.0 has none of these keys.
+    """
 
     def cell(key: str, name: str | None = None) -> str:
         ends = [result[key + end] for end in ("", "_lower", "_upper")]
@@ -103,17 +106,17 @@ def _say_figures(result: Mapping[str, Any]) -> None:
         return "{} ({} to {})".format(*map(write, ends))
 
     def table(**headings: str) -> None:
-        if keys := [key for key in headings if result[key]]:
+        if keys := [key for key in headings if result.get(key)]:
             rows = ([name, *(cell(key, name) for key in keys)] for name in result["ratios"])
             say_table(["class", *(headings[key] for key in keys)], rows)
             say()
 
     table(counts="events", amounts="amount")
     table(precision="precision", recall="recall", f1="F1")
-    if result["accuracy"] is not None:
+    if result.get("accuracy") is not None:
         say(f"The classifier's accuracy is {cell('accuracy')}.")
     for role in ("prediction", "amount"):
-        if lacking := result[f"without_{role}"]:
+        if lacking := result.get(f"without_{role}"):
             say(f"{lacking:,} events have no {role}.")
 
 

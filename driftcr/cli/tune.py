@@ -125,11 +125,13 @@ def _about(traffic: "Traffic", of_rate: int | None, of_mix: int | None) -> str:
 
 def _outcome(trial: "Trial") -> str:
     times = "once" if trial.pages == 1 else f"{trial.pages:,} times"
-    calm = f"{trial.calm[0]:,} of {trial.calm[1]:,} calm stretches"
-    far = f"{trial.far[0]:,} of {trial.far[1]:,} that were far from usual"
-    stretches = f"{calm}, and {far}" if trial.far[1] else f"{calm}; none was far from usual"
+    kinds = {"stretches that were far from usual": trial.far, "calm stretches": trial.calm}
+    stretches = "".join(
+        f" They page on {paged:,} of {of:,} {kind}." if of else f" There were no {kind}."
+        for kind, (paged, of) in kinds.items()
+    )
     text = (
-        f"These options would have paged {times}: on {stretches}. The smallest move that they see "
+        f"These options would have paged {times}.{stretches} The smallest move that they see "
         f"is {points(trial.smallest_move)} points."
     )
     if trial.segments:

@@ -185,10 +185,12 @@ class LateLabels:
             self._warn_once(about_new_classes([name], self._loop.tracker.reference.classes))
         unmatched = view.outcomes["no_event"] - view.outcomes["early"]
         counted = self._loop.tracker.view().events and self._loop.all_read
-        if counted and unmatched >= _MANY_LABELS and not view.outcomes["learned"]:
+        joined = self._store is not None and not self._store.has_new
+        if counted and joined and unmatched >= _MANY_LABELS and not view.outcomes["learned"]:
             self._warn_once(
-                "No label has met its event. Check that events and labels write --id alike, and "
-                "that workers, if there are any, have --id too."
+                "No label has met its event yet. Unless they are all of events from before the "
+                "start, check that events and labels write --id alike, and that workers, if there "
+                "are any, have --id too."
             )
         if WHOLE_STREAM in view.audits and view.audits[WHOLE_STREAM].biased:
             self._warn_once(BIASED)

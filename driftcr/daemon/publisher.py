@@ -160,4 +160,5 @@ def _describe(segment: SegmentView) -> State:
         "warming_up": segment.warming_up,
         "shift_alarms": [name for name, firing in segment.shift_alarms.items() if firing],
         "misfit_alarm": bool(segment.misfit_alarm),
+        "limit_alarms": [text for text, firing in segment.limit_alarms.items() if firing],
     }

@@ -10,7 +10,7 @@ import numpy as np
 from driftcr.alarms.engine import AlarmEngine
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.errors import InputError
-from driftcr.stream.durations import DAY_US, format_duration, parse_duration
+from driftcr.stream.durations import DAY_US, HOUR_US, format_duration, parse_duration
 from driftcr.stream.durations import measure as measure_duration
 from driftcr.stream.panes import sum_rows
 from driftcr.stream.segments import Closed, Segments
@@ -162,6 +162,10 @@ class Tuner:
         traffic = self._traffic
         windows = int(np.clip(traffic.span // window // 4, 3, 15))
         lengths = {"pane": pane, "window": window, "false_alarm_every": budget * window}
+        if traffic.timed:
+            # Nobody says "once in 5000 minutes".
+            unit = next((u for u in (DAY_US, HOUR_US) if 3 * u <= budget * window), 1)
+            lengths["false_alarm_every"] = -(-budget * window // unit) * unit
         if "season" in self._given:
             season = measure_duration("season", self._given["season"])[0]
         lengths["warm_up"] = windows * window

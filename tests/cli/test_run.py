@@ -130,3 +130,11 @@ def test_a_port_in_use_is_named(reference_file):
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         options = ["--source", "-", "--listen", address]
         assert address in run_driftcr("run", reference_file, *options, stdin="", status=2).stderr
+
+
+def test_inspect_names_a_limit_that_is_passed(reference_file, tmp_path, call):
+    (tmp_path / "events.jsonl").write_text(as_lines(traffic(1000, 0.4)[0]))
+    source = "--source", tmp_path / "events.jsonl", "--state", tmp_path / "state", "--exit-at-end"
+    limits = "--limit", "fraud>0.2", "--limit", "fraud>0.8"
+    run_driftcr("run", reference_file, *source, *ROW_CLOCK, *limits, "--listen", "127.0.0.1:0")
+    assert call("inspect", "state").stdout.endswith("__all__  limit fraud>0.2\n")

@@ -67,3 +67,10 @@ def test_a_kafka_position_of_version_1_is_kept():
     source = KafkaSource("kafka://127.0.0.1:1/events", KafkaOptions())
     source.seek(position)
     assert source.position() == position
+
+
+def test_inspect_reads_a_checkpoint_that_no_newer_daemon_has_touched(samples, call, tmp_path):
+    shutil.copy(samples / "checkpoint", tmp_path)
+    said = call("inspect", tmp_path).stdout
+    assert f"{SAVED_AT:,} events counted" in said
+    assert "shift of fraud" in said
