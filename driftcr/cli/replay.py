@@ -24,8 +24,7 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
     """
     from threadpoolctl import threadpool_limits
 
-    from driftcr.cli.findings import say_audit, say_findings, warn_of_gaps
-    from driftcr.cli.labels import say_learning
+    from driftcr.cli.findings import say_audit, say_findings, say_learning, warn_of_gaps
     from driftcr.config.labels import open_past_labels
     from driftcr.config.wiring import build_decoder, build_settings, open_files, segment_warnings
     from driftcr.daemon.replay import Replay
