@@ -74,8 +74,6 @@ def _flag(key: str, option: Option) -> click.Option:
     if option.metavar is None:
         return click.Option([f"{flag}/--no-{flag[2:]}", key], default=None, help=option.help)
     spellings = [*_SHORT_FLAGS.get(key, ()), flag, key]
-    metavar, repeatable = (
-        option.metavar,
-        option.metavar.endswith("...") and ",..." not in option.metavar,
-    )
-    return click.Option(spellings, metavar=metavar, multiple=repeatable, help=option.help)
+    # "COL..." is a flag to repeat, and "KEY=VALUE,..." one value with commas.
+    repeatable = option.metavar.endswith("...") and ",..." not in option.metavar
+    return click.Option(spellings, metavar=option.metavar, multiple=repeatable, help=option.help)

@@ -1,8 +1,11 @@
 """Events after the schema has read them: numbers for the good ones, reasons for the rest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from itertools import chain
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from driftcr.data.types import Bools, Floats, Floats32, Ints
 
@@ -26,6 +29,10 @@ class Rows:
         optional: tuple[Any, ...] = self.tuned, self.predictions, self.amounts
         taken: list[Any] = [None if part is None else part[which] for part in optional]
         return Rows(self.values[which], self.missing[which], *taken)
+
+    @classmethod
+    def join(cls, parts: Sequence["Rows"]) -> "Rows":
+        return cls(*(_joined([getattr(part, f.name) for part in parts]) for f in fields(cls)))
 
 
 class Reject(NamedTuple):
@@ -58,3 +65,22 @@ class Events:
     ids: Sequence[object] | None = None
     # How many events were filtered out on purpose.
     skipped: int = 0
+
+    @classmethod
+    def join(cls, parts: Sequence["Events"]) -> "Events":
+        return cls(*(_joined([getattr(part, f.name) for part in parts]) for f in fields(cls)))
+
+
+def _joined(values: Sequence[Any]) -> Any:
+    """One field of several Rows or Events."""
+    match values[0]:
+        case None:
+            return None
+        case np.ndarray():
+            return np.concatenate(values)
+        case Rows():
+            return Rows.join(values)
+        case int():
+            return sum(values)
+        case _:
+            return list(chain.from_iterable(values))

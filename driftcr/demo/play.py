@@ -42,7 +42,8 @@ from driftcr.stream.view import SegmentView, StreamView
 _WATCHED = "anomaly"
 # Without a terminal to redraw, a line is printed this often.
 _LINE_EVERY_EVENTS = 2_500
-# The acts: a shift; a hidden fault, with no label yet; and the rest.
+# The acts: a shift; a hidden fault, with no label yet; and the same with labels.
+_SHIFT, _HIDDEN, _LABELLED = range(3)
 _ACTS_END = HIDDEN_FROM, HIDDEN_FROM + LABEL_DELAY
 
 # The true and the estimated share at the end of each act.
@@ -151,8 +152,8 @@ def _panel(view: StreamView, truth: Mapping[str, float]) -> Group:
 
 def _summary(daemon: Daemon, seen: _Seen) -> str:
     lines = ["", "Summary"]
-    if 0 in seen:
-        true, estimated = seen[0]
+    if _SHIFT in seen:
+        true, estimated = seen[_SHIFT]
         lines.append(
             f"  Anomalies in a window of {WINDOW:,} events: true {true:.1%}, "
             f"estimated {estimated:.1%}."
@@ -165,8 +166,10 @@ def _summary(daemon: Daemon, seen: _Seen) -> str:
         lines.append(f"  The shift alarm fired {caught[0]:,} events after it.")
     else:
         lines.append("  No shift alarm fired.")
-    for act, when in ((1, "The hidden fault, before any label"), (2, "With late labels")):
+    titles = {_HIDDEN: "The hidden fault, before any label", _LABELLED: "With late labels"}
+    for act, when in titles.items():
         if act in seen:
-            lines.append(f"  {when}: {seen[act][1]:.1%} for a true {seen[act][0]:.1%}.")
+            true, estimated = seen[act]
+            lines.append(f"  {when}: {estimated:.1%} for a true {true:.1%}.")
     lines.append("Next: driftcr demo --keep-going, or driftcr fit on a labelled file of your own.")
     return "\n".join(lines)

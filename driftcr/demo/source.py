@@ -44,8 +44,8 @@ class DemoSource(_Played):
         self._clock = clock
         self._endless = endless
         self._due_s = clock.steady_s()
-        # Records of labels, each batch with the count of events at which it may be read.
-        self.held: deque[tuple[int, Chunk]] = deque()
+        # Records of labels, whose places are their events' numbers.
+        self.held: deque[Chunk] = deque()
         self._labels: deque[str] = deque(maxlen=WINDOW)
 
     @property
@@ -69,7 +69,7 @@ class DemoSource(_Played):
         self.sent += PANE
         if hidden:
             records = ({"label": label} for label in labels)
-            self.held.append((self.sent + LABEL_DELAY, _chunk(records, ids)))
+            self.held.append(_chunk(records, ids))
         return [_chunk(rows, ids)]
 
     def status(self) -> SourceStatus:
@@ -91,8 +91,8 @@ class DemoLabels(_Played):
         self._events = events
 
     def poll(self, timeout_s: float) -> list[Chunk]:
-        held = self._events.held
-        return [held.popleft()[1]] if held and held[0][0] <= self._events.sent else []
+        held, due = self._events.held, self._events.sent - LABEL_DELAY
+        return [held.popleft()] if held and held[0].places[-1] <= due else []
 
     def status(self) -> SourceStatus:
         return SourceStatus(up=True, caught_up=frozenset({0}))

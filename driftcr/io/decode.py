@@ -1,25 +1,20 @@
 """From a source's records to events, and what is wrong with them as a whole."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, replace
-from itertools import chain
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from driftcr.data.events import EventReader, segment_fields
 from driftcr.data.fields import Field
-from driftcr.data.rows import Events, Reject, Rows
+from driftcr.data.rows import Events, Reject
 from driftcr.data.schema import Schema
 from driftcr.data.table import Table, fold
 from driftcr.data.times import likelier_format
 from driftcr.errors import InputError, listed, quote, suggest
-from driftcr.io.payloads.general import DecoderUnavailableError
 from driftcr.io.payloads.json_events import AS_IT_CAME, NUMBER, Role
 from driftcr.io.records import Batch, RecordOptions, Records
 from driftcr.io.source import Chunk
-
-__all__ = ["REJECT_REASONS", "Decoder", "DecoderUnavailableError"]
 
 REJECT_REASONS = (
     "malformed",
@@ -85,7 +80,7 @@ class Decoder:
         """As `read`, but in one piece."""
         chunk = records if isinstance(records, Chunk) else Chunk(records, range(len(records)))
         pieces = list(self.read(chunk))
-        return pieces[0] if len(pieces) == 1 else _joined(pieces)
+        return pieces[0] if len(pieces) == 1 else Events.join(pieces)
 
     @property
     def skipped(self) -> int:
@@ -112,17 +107,6 @@ class Decoder:
 
 def _role(field: Field) -> Role:
     return {"number": NUMBER, "vector": field.size, "category": AS_IT_CAME}[field.kind]
-
-
-def _joined(pieces: Sequence[Events]) -> Events:
-    def join(parts: Sequence[Any]) -> Any:
-        if parts[0] is None or isinstance(parts[0], np.ndarray):
-            return None if parts[0] is None else np.concatenate(parts)
-        if isinstance(parts[0], Rows):
-            return Rows(*(join([getattr(part, f.name) for part in parts]) for f in fields(Rows)))
-        return sum(parts) if isinstance(parts[0], int) else list(chain.from_iterable(parts))
-
-    return Events(*(join([getattr(piece, f.name) for piece in pieces]) for f in fields(Events)))
 
 
 class _Sightings:

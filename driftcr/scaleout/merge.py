@@ -10,7 +10,7 @@ from driftcr.data.rows import Reject
 from driftcr.data.table import Table
 from driftcr.data.types import State
 from driftcr.errors import quote
-from driftcr.io.decode import DecoderUnavailableError
+from driftcr.io.payloads.general import DecoderUnavailableError
 from driftcr.io.source import Chunk
 from driftcr.model.reference import Reference
 from driftcr.scaleout.heartbeats import Heartbeats

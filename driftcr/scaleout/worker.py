@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from driftcr.daemon.clock import Clock, stuck_problem
-from driftcr.io.decode import REJECT_REASONS, DecoderUnavailableError
+from driftcr.io.decode import REJECT_REASONS
 from driftcr.io.kafka.cursor import INCIDENTS
 from driftcr.io.kafka.group import Claim, Group
+from driftcr.io.payloads.general import DecoderUnavailableError
 from driftcr.scaleout.shard import Job, Shard
 from driftcr.scaleout.status import WorkerStatus
 

@@ -1,9 +1,8 @@
 """What a history says of its traffic: the rate, the disorder, and any daily or weekly cycle."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -37,13 +36,12 @@ class Traffic:
 
     @classmethod
     def of(cls, reference: Reference, batches: Sequence[Events]) -> "Traffic":
-        rows = _joined([batch.rows for batch in batches])
-        stamps = [batch.times_us for batch in batches if batch.times_us is not None]
-        times = np.concatenate(stamps) if stamps else np.arange(len(rows))
-        names = [name for batch in batches for name in batch.labels or [None] * len(batch.rows)]
+        events = Events.join(batches)
+        rows, segments, timed = events.rows, events.segments, events.times_us is not None
+        times = np.arange(len(rows)) if events.times_us is None else events.times_us
+        names = events.labels or [None] * len(rows)
         numbers: dict[str | None, int] = {name: at for at, name in enumerate(reference.classes)}
         labels = np.array([numbers.get(n, -1) for n in match_classes(names, reference.classes)])
-        segments = [name for batch in batches for name in batch.segments or ()]
         # A stray date, such as 1970, would stretch the history over nothing.
         early, late = np.quantile(times, [0.01, 0.99])
         sane = np.flatnonzero((times >= 2 * early - late) & (times <= 2 * late - early))
@@ -51,13 +49,7 @@ class Traffic:
         order = sane[np.argsort(times[sane], kind="stable")]
         ordered = [segments[at] for at in order.tolist()] if segments else None
         return cls(
-            reference,
-            rows.take(order),
-            times[order],
-            ordered,
-            labels[order],
-            bool(stamps),
-            int(lateness),
+            reference, rows.take(order), times[order], ordered, labels[order], timed, int(lateness)
         )
 
     @cached_property
@@ -114,16 +106,8 @@ class Traffic:
         return of_rate, of_mix
 
 
-def _joined(parts: Sequence[Rows]) -> Rows:
-    def column(name: str) -> Any:
-        arrays = [getattr(part, name) for part in parts]
-        return None if arrays[0] is None else np.concatenate(arrays)
-
-    return Rows(**{entry.name: column(entry.name) for entry in fields(Rows)})
-
-
 def _repeats(numbers: Ints, weights: Floats, values: Floats, slots: int) -> bool:
-    """Whether a slot's values, less their cycle's mean, are foretold by the other cycles."""
+    """Whether a slot's values, less their cycle's mean, are predicted by the other cycles."""
 
     def totals(groups: Ints, of: Floats) -> tuple[Floats, Floats]:
         sums = np.zeros((groups.max() + 1, of.shape[1]))
@@ -133,6 +117,6 @@ def _repeats(numbers: Ints, weights: Floats, values: Floats, slots: int) -> bool
     sums, mass = totals((numbers - numbers[0]) // slots, values)
     moves = values - sums / np.maximum(mass, 1e-9)
     sums, mass = totals(numbers % slots, moves)
-    foretold = (sums - weights[:, None] * moves) / np.maximum(mass - weights[:, None], 1e-9)
-    left, total = (weights @ (each**2).sum(axis=1) for each in (moves - foretold, moves))
+    predicted = (sums - weights[:, None] * moves) / np.maximum(mass - weights[:, None], 1e-9)
+    left, total = (weights @ (each**2).sum(axis=1) for each in (moves - predicted, moves))
     return bool(left < (1 - _CYCLE_EXPLAINS) * total)

@@ -3,15 +3,22 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from driftcr.alarms.engine import AlarmEngine
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.errors import InputError
-from driftcr.stream.durations import DAY_US, HOUR_US, format_duration, parse_duration
-from driftcr.stream.durations import measure as measure_duration
+from driftcr.stream.durations import (
+    DAY_US,
+    HOUR_US,
+    MINUTE_US,
+    SECOND_US,
+    format_duration,
+    measure,
+    parse_duration,
+)
 from driftcr.stream.panes import sum_rows
 from driftcr.stream.segments import Closed, Segments
 from driftcr.stream.settings import Settings
@@ -19,13 +26,28 @@ from driftcr.stream.view import Alarm, SegmentView
 from driftcr.stream.window import Windows
 from driftcr.tuning.traffic import Traffic
 
+
+class Lengths(NamedTuple):
+    window: int
+    pane: int
+
+
+class Paged(NamedTuple):
+    """The stretches of one kind that had an alarm, and all of them."""
+
+    paged: int
+    of: int
+
+
 # Round windows, each with its pane.
 _TIMES = (
     "10s/1s 1m/5s 5m/10s 15m/1m 30m/2m 1h/5m 2h/10m 3h/15m 6h/30m 12h/1h "
     "1d/2h 2d/4h 3d/6h 7d/12h 14d/1d 28d/2d 84d/7d"
 )
 _ROWS = [
-    (lead * 10**power, lead * 10 ** (power - 1)) for power in range(2, 8) for lead in (1, 2, 5)
+    Lengths(lead * 10**power, lead * 10 ** (power - 1))
+    for power in range(2, 8)
+    for lead in (1, 2, 5)
 ]
 # A window worth trying holds this many events, and the history from 12 to 500 of it.
 _FEWEST_EVENTS, _FEWEST_WINDOWS, _MOST_WINDOWS = 50, 12, 500
@@ -46,15 +68,13 @@ _FOR_SEASON = 0.05
 
 @dataclass(frozen=True)
 class Trial:
-    """`far` and `calm` are the stretches of that kind that had an alarm, and all of them."""
-
     options: dict[str, Any]
     settings: Settings
     pages: int
     in_alarm: float
     smallest_move: float
-    far: tuple[int, int]
-    calm: tuple[int, int]
+    far: Paged
+    calm: Paged
     # Of the segments, and how many of them it could watch.
     segments: int
     watched: int
@@ -65,8 +85,8 @@ class Trial:
 
         A short history holds few incidents, so the smallest visible move stands in for three.
         """
-        heard = (self.far[0] + 3 * (1 - self.smallest_move)) / (self.far[1] + 3)
-        needless = self.calm[0] / max(self.calm[1], 1)
+        heard = (self.far.paged + 3 * (1 - self.smallest_move)) / (self.far.of + 3)
+        needless = self.calm.paged / max(self.calm.of, 1)
         heard *= (1 + self.watched) / (1 + self.segments)
         # A loose budget costs pages even if this history was too short to show them.
         budget = self.settings.window / self.settings.false_alarm_every
@@ -80,14 +100,14 @@ class Tuner:
         self._traffic, self._season = traffic, season
         self._given = {key: value for key, value in given.items() if value is not None}
         self._panes: dict[tuple[int, int], tuple[Closed, list[str | None], Ints, Floats]] = {}
-        self._lengths = self._windows()
-        rounds = [window for window, _ in self._ladder()]
+        self._lengths = self._lengths_to_try()
+        round_windows = [window for window, _ in self._ladder()]
         fitting = (
             n
-            for n in rounds
+            for n in round_windows
             if n * _STRETCHES >= traffic.span and traffic.events_in(n) >= _FEWEST_EVENTS
         )
-        self.stretch = next(fitting, rounds[-1])
+        self.stretch = next(fitting, round_windows[-1])
         self._numbers, self._far, self._calm = self._judge_stretches()
 
     def run(self, progress: Callable[[float], None]) -> list[Trial]:
@@ -101,50 +121,45 @@ class Tuner:
                 trials[key] = self._try(options)
             progress(min(len(trials) / (len(first) + 2 * len(_BUDGETS[1:])), 1))
 
-        for (window, pane), baseline, season in first:
+        for lengths, baseline, season in first:
             learned = self._given.get("baseline", baseline) in ("learn", "recent")
-            if season is None or (learned and window < season):
-                attempt(self._options(window, pane, baseline, season, _BUDGETS[0]))
+            if season is None or (learned and lengths.window < season):
+                attempt(self._options(lengths, baseline, season, _BUDGETS[0]))
         for best, budget in product(_ranked(trials)[:2], _BUDGETS[1:]):
-            settings = best.settings
-            attempt(
-                self._options(
-                    settings.window,
-                    settings.pane,
-                    best.options["baseline"],
-                    settings.season,
-                    budget,
-                )
-            )
+            lengths = Lengths(best.settings.window, best.settings.pane)
+            attempt(self._options(lengths, best.options["baseline"], best.settings.season, budget))
         return _ranked(trials)
 
-    def _ladder(self) -> list[tuple[int, int]]:
+    def _ladder(self) -> list[Lengths]:
         if not self._traffic.timed:
             return _ROWS
         grain = self._traffic.grain
         pairs = [
-            [measure_duration("window", part)[0] for part in pair.split("/")]
-            for pair in _TIMES.split()
+            [measure("window", part)[0] for part in pair.split("/")] for pair in _TIMES.split()
         ]
         return [
-            (window, max(pane, grain)) for window, pane in pairs if window % max(pane, grain) == 0
+            Lengths(window, max(pane, grain))
+            for window, pane in pairs
+            if window % max(pane, grain) == 0
         ]
 
-    def _windows(self) -> list[tuple[int, int]]:
+    def _lengths_to_try(self) -> list[Lengths]:
         traffic, given = self._traffic, self._given
         if "window" in given or "pane" in given:
             stated = Settings.resolve(timed=traffic.timed, **given)
             if "window" in given:
                 usual = dict(self._ladder()).get(stated.window, stated.pane)
-                return [(stated.window, stated.pane if "pane" in given else usual)]
+                return [Lengths(stated.window, stated.pane if "pane" in given else usual)]
             ladder = [
-                (window, stated.pane) for window, _ in self._ladder() if window % stated.pane == 0
+                Lengths(window, stated.pane)
+                for window, _ in self._ladder()
+                if window % stated.pane == 0
             ]
         else:
             ladder = self._ladder()
-        short = [pair for pair in ladder if pair[0] * _FEWEST_WINDOWS <= traffic.span]
-        full = [pair for pair in short if traffic.events_in(pair[0]) >= _FEWEST_EVENTS]
-        if not full and short and traffic.events_in(short[-1][0]) >= _FEWEST_EVENTS / 2:
+        short = [pair for pair in ladder if pair.window * _FEWEST_WINDOWS <= traffic.span]
+        full = [pair for pair in short if traffic.events_in(pair.window) >= _FEWEST_EVENTS]
+        if not full and short and traffic.events_in(short[-1].window) >= _FEWEST_EVENTS / 2:
             full = short[-1:]
         if not full:
             raise InputError(
@@ -152,14 +167,14 @@ class Tuner:
                 f"{_FEWEST_EVENTS // 2} events each, and has {len(traffic.times):,} events at "
                 f"{len(np.unique(traffic.times)):,} different times."
             )
-        full = [pair for pair in full if pair[0] * _MOST_WINDOWS >= traffic.span] or full[-1:]
+        full = [pair for pair in full if pair.window * _MOST_WINDOWS >= traffic.span] or full[-1:]
         picks = np.unique(np.linspace(0, len(full) - 1, _WINDOWS_TRIED).round().astype(int))
         return [full[at] for at in picks]
 
     def _options(
-        self, window: int, pane: int, baseline: object, season: int | None, budget: int
+        self, tried: Lengths, baseline: object, season: int | None, budget: int
     ) -> dict[str, Any]:
-        traffic = self._traffic
+        traffic, (window, pane) = self._traffic, tried
         windows = int(np.clip(traffic.span // window // 4, 3, 15))
         lengths = {"pane": pane, "window": window, "false_alarm_every": budget * window}
         if traffic.timed:
@@ -167,16 +182,15 @@ class Tuner:
             unit = next((u for u in (DAY_US, HOUR_US) if 3 * u <= budget * window), 1)
             lengths["false_alarm_every"] = -(-budget * window // unit) * unit
         if "season" in self._given:
-            season = measure_duration("season", self._given["season"])[0]
+            season = measure("season", self._given["season"])[0]
         lengths["warm_up"] = windows * window
         if season:
             lengths |= {"season": season, "warm_up": -(-lengths["warm_up"] // season) * season}
         elif self._given.get("baseline", baseline) == "recent":
             lengths["memory"] = _MEMORY_WINDOWS * window
         if traffic.timed and traffic.lateness:
-            unit = next(
-                (u for u in (DAY_US, DAY_US // 24, 60 * 10**6) if u <= traffic.lateness), 30 * 10**6
-            )
+            units = (u for u in (DAY_US, HOUR_US, MINUTE_US) if u <= traffic.lateness)
+            unit = next(units, 30 * SECOND_US)
             lengths["grace"] = -(-traffic.lateness // unit) * unit
         texts = {key: format_duration(length, traffic.timed) for key, length in lengths.items()}
         chosen = {
@@ -243,8 +257,8 @@ class Tuner:
             pages=int((np.diff(on.astype(int), prepend=0) > 0).sum()),
             in_alarm=float(on.sum() / max(armed.sum(), 1)),
             smallest_move=min(view.usually_detectable.values(), default=1.0),
-            far=(int((paged & far).sum()), int(far.sum())),
-            calm=(int((paged & calm).sum()), int(calm.sum())),
+            far=Paged(int((paged & far).sum()), int(far.sum())),
+            calm=Paged(int((paged & calm).sum()), int(calm.sum())),
             segments=segments,
             watched=int((sizes[1:] >= settings.min_events).sum()),
         )

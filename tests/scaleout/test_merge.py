@@ -8,7 +8,7 @@ import pytest
 from msgspec import structs
 
 from driftcr.daemon.feed import Activity
-from driftcr.io.decode import DecoderUnavailableError
+from driftcr.io.payloads.general import DecoderUnavailableError
 from driftcr.io.source import Chunk, SourceStatus
 from driftcr.scaleout.merge import SketchIntake
 from driftcr.scaleout.sketch_record import SKETCH_FORMAT, Recipe, encode
