@@ -68,7 +68,7 @@ def tune(config: Config, ref: str, data: Sequence[str]) -> None:
     say()
     _say_trials(trials)
     best = trials[0]
-    text = _as_toml(best.options, [about, _outcome(best)])
+    text = _as_toml(best.options | _reading_options(config), [about, _outcome(best)])
     write_atomically(output, [text.encode()])
     say()
     say(_outcome(best))
@@ -83,6 +83,17 @@ def tune(config: Config, ref: str, data: Sequence[str]) -> None:
         warn(
             f"{best.segments - best.watched:,} of {best.segments:,} segments are too thin to watch."
         )
+
+
+def _reading_options(config: Config) -> dict[str, object]:
+    """Without these, the file would not read the events that it was tuned on."""
+    options = {
+        "unwrap": config.unwrap,
+        "where": list(map(str, config.where)),
+        "format": config.format != "json" and config.format,
+        "encoding": config.encoding,
+    }
+    return {key: value for key, value in options.items() if value}
 
 
 def _read(config: Config, reference: Reference, data: Sequence[str]) -> "Traffic":
@@ -126,12 +137,10 @@ def _about(traffic: "Traffic", of_rate: int | None, of_mix: int | None) -> str:
 def _outcome(trial: "Trial") -> str:
     times = "once" if trial.pages == 1 else f"{trial.pages:,} times"
     kinds = {"stretches that were far from usual": trial.far, "calm stretches": trial.calm}
-    stretches = "".join(
-        f" They page on {paged:,} of {of:,} {kind}." if of else f" There were no {kind}."
-        for kind, (paged, of) in kinds.items()
-    )
+    on = [f"on {paged:,} of {of:,} {kind}" for kind, (paged, of) in kinds.items() if of]
+    stretches = ": " + ", and ".join(on) if on else ""
     text = (
-        f"These options would have paged {times}.{stretches} The smallest move that they see "
+        f"These options would have paged {times}{stretches}. The smallest move that they see "
         f"is {points(trial.smallest_move)} points."
     )
     if trial.segments:

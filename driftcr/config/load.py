@@ -35,6 +35,9 @@ def load_config(
     defaults, sections = _from_file(file) if file else ({}, {})
     given = _from_variables(variables)
     given |= {k: _parse(k, v, flag_name(k)) for k, v in flags.items() if v is not None}
+    output = (defaults | given).get("output")
+    if file and output and output.exists() and output.samefile(file):
+        raise InputError(f"Writing {output} would replace the config file. Choose another name.")
     if sections and (chosen := (defaults | given).get("name")) is not None:
         if chosen not in sections:
             raise InputError(f"{file} has no monitor {quote(chosen)}.{suggest(chosen, sections)}")

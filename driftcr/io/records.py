@@ -55,7 +55,13 @@ class Condition:
         field = left.removesuffix("!").strip()
         if not (equals and field) or field[-1] in "<>" or right.startswith(("=", "~")):
             raise InputError(f"expected FIELD=A,B or FIELD!=A, not {quote(text)}")
-        return cls(field, tuple(value.strip() for value in right.split(",")), left.endswith("!"))
+        first, *others = values = tuple(value.strip() for value in right.split(","))
+        if "=" not in first and any("=" in value.rstrip("=") for value in others):
+            raise InputError(
+                f"{quote(text)} looks like several conditions. Give --where once for each, or a "
+                'list such as ["op=c,r", "site!=test"] in a file or a variable.'
+            )
+        return cls(field, values, left.endswith("!"))
 
     def __str__(self) -> str:
         return f"{self.field}{'!=' if self.negated else '='}{','.join(self.values)}"

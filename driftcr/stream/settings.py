@@ -286,7 +286,10 @@ def _number(given: str | float) -> float:
 
 def _parse_limits(value: object) -> tuple[Limit, ...]:
     given = () if value is None else value if isinstance(value, list | tuple) else [value]
-    return tuple(dict.fromkeys(map(Limit.parse, given)))
+    # One text may list several. The commas of 0,05 and of a class named >50,000 end no limit.
+    all_but_last = re.compile(r"(.+?[<>]=?\s*(?:[\d.]+\s*%|0?\.\d+))\s*,(?=.*[<>])")
+    texts = (text for item in given for text in all_but_last.split(str(item)) if text)
+    return tuple(dict.fromkeys(map(Limit.parse, texts)))
 
 
 def _parse_baseline(value: str | Mapping[str, float] | None) -> Baseline:

@@ -130,3 +130,28 @@ def test_the_clock_follows_the_input(flags, live, clock, pane, grace):
 def test_a_replay_refuses_durations_that_do_not_fit_its_clock(flags, message):
     with pytest.raises(InputError, match=message):
         build_settings(load_config(flags, {}), live=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "limits"),
+    [
+        ("a>0.1,2<5%, >50K>.5", ["a>0.1", "2<0.05", ">50K>0.5"]),
+        ('["a>0.1", "b<0.2"]', ["a>0.1", "b<0.2"]),
+        (">50,000>0.1", [">50,000>0.1"]),
+    ],
+)
+def test_a_variable_may_list_limits(text, limits):
+    settings = build_settings(load_config({}, {"DRIFTCR_LIMIT": text}), live=False)
+    assert list(map(str, settings.limits)) == limits
+
+
+def test_conditions_in_one_text_are_not_taken_for_values():
+    with pytest.raises(InputError, match="several conditions"):
+        load_config({"where": "op=c,site!=test"}, {})
+    for text in ("tag=env=a,env=b", "key=YWJj,YQ=="):
+        assert list(map(str, load_config({"where": text}, {}).where)) == [text]
+
+
+def test_the_config_file_is_never_the_output(from_toml, tmp_path):
+    with pytest.raises(InputError, match="replace the config file"):
+        from_toml('window = "1m"', flags={"output": str(tmp_path / "driftcr.toml")})

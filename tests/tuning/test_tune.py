@@ -52,3 +52,12 @@ def test_a_segment_field_that_the_reference_reads_is_named(call, reference_file,
     assert (
         "--ignore" not in call("replay", reference_file, "events.jsonl", "--segment", "shop").stderr
     )
+
+
+def test_the_file_reads_the_events_as_tune_was_told_to(call, reference_file, tmp_path):
+    wrapped = [{"type": i % 4, "data": event} for i, event in enumerate(turned_payments(10)[0])]
+    (tmp_path / "events.jsonl").write_text(as_lines(wrapped))
+    reading = "--unwrap", "data", "--where", "type!=0"
+    call("tune", reference_file, "events.jsonl", *reading, "-o", "tuned.toml")
+    said = call("replay", reference_file, "events.jsonl", "--config", "tuned.toml").stdout
+    assert "Replayed 1,500 events" in said
