@@ -14,7 +14,7 @@ from driftcr.model.tolerance import Tolerance
 _QUARTERS = 4
 # In standard errors. Rows that only chance has put in order should seldom seem to drift,
 # but a drift that is missed costs more.
-_SURELY = 1.5
+_DRIFT_Z = 1.5
 
 
 @dataclass(frozen=True)
@@ -31,20 +31,20 @@ class Stretches:
     def take(self, chosen: Bools) -> "Stretches":
         return Stretches(self.counts[chosen], self.drifts[chosen])
 
-    def taught(self, solver: Solver) -> Solver:
+    def applied_to(self, solver: Solver) -> Solver:
         """The solver, knowing how the mix and the fields varied between these stretches."""
         # By chance, a drift is a chi-square over its degrees of freedom and the rows, less 1.
         spread = np.sqrt(2 / solver.checks.freedom(solver.shares)) / self.counts.sum(axis=1).mean()
         drift = float(self.drifts.mean())
-        beyond_chance = drift > _SURELY * spread / np.sqrt(len(self.drifts))
+        beyond_chance = drift > _DRIFT_Z * spread / np.sqrt(len(self.drifts))
         moments = replace(solver.moments, drift=drift if beyond_chance else 0.0)
         return replace(solver, moments=moments, moves=self.shares.var(axis=0))
 
 
-def stretch_means(features: Floats32, labels: Ints, blocks: Ints, counts: Floats) -> Floats:
+def stretch_means(features: Floats32, labels: Ints, stretch_of: Ints, counts: Floats) -> Floats:
     """The mean features of each stretch, from a sample in which large classes may be thinned."""
     weights = (counts.sum(axis=0) / np.bincount(labels))[labels]
-    members = (blocks == np.arange(len(counts))[:, None]) * weights.astype(np.float32)
+    members = (stretch_of == np.arange(len(counts))[:, None]) * weights.astype(np.float32)
     return np.asarray(members @ features / np.maximum(members.sum(axis=1), 1)[:, None], np.float64)
 
 
@@ -54,37 +54,39 @@ def run_backtest(
     checked: Floats,
     tuned: Floats32,
     labels: Ints,
-    blocks: Ints,
+    stretch_of: Ints,
 ) -> Backtest | None:
-    """`checked` has each stretch's mean, and `tuned` the held-out features of rows in `blocks`."""
+    """`checked` has each stretch's mean, and `tuned` the held-out features of the rows."""
     count = len(stretches.counts)
     if count < _QUARTERS:
         return None
     events = stretches.counts.sum(axis=1)
     means = np.zeros((count, solver.embedding.width))
     means[:, solver.embedding.blocks["tuned"]] = stretch_means(
-        tuned, labels, blocks, stretches.counts
+        tuned, labels, stretch_of, stretches.counts
     )
     means[:, solver.embedding.checked] = checked
     quarters = np.arange(count) * _QUARTERS // count
     found = np.empty((4, *stretches.counts.shape))
     for quarter in range(_QUARTERS):
         held = quarters == quarter
-        seen = ~held[blocks]
-        blind = _from_rows(solver, stretches.take(~held), tuned[seen], labels[seen], blocks[seen])
+        seen = ~held[stretch_of]
+        blind = _from_rows(
+            solver, stretches.take(~held), tuned[seen], labels[seen], stretch_of[seen]
+        )
         read = blind.solve(events[held], means[held] * events[held, None], Tolerance())
         found[:, held] = np.broadcast_arrays(blind.shares, read.mix, read.posterior, read.ratios)
     return Backtest(int(events.mean()), stretches.shares, *found)
 
 
 def _from_rows(
-    solver: Solver, stretches: Stretches, tuned: Floats32, labels: Ints, blocks: Ints
+    solver: Solver, stretches: Stretches, tuned: Floats32, labels: Ints, stretch_of: Ints
 ) -> Solver:
     """The solver with the statistics of these rows. A class that has none keeps its mean."""
     means = solver.moments.means.copy()
     for label in np.unique(labels):
         means[label] = tuned[labels == label].mean(axis=0, dtype=np.float64)
-    wander = wander_covariance(tuned - means[labels], blocks)
+    wander = wander_covariance(tuned - means[labels], stretch_of)
     rows = stretches.counts.sum(axis=0) + 0.5
     moments = replace(solver.moments, means=means, wander=wander)
-    return stretches.taught(replace(solver, shares=rows / rows.sum(), moments=moments))
+    return stretches.applied_to(replace(solver, shares=rows / rows.sum(), moments=moments))

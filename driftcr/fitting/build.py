@@ -12,13 +12,13 @@ from driftcr.data.schema import Schema
 from driftcr.data.types import Floats, Floats32, Ints
 from driftcr.fitting.backtest import Stretches, run_backtest, stretch_means
 from driftcr.fitting.checks import measure_checks
-from driftcr.fitting.extras import fit_figures, memorised_warnings
+from driftcr.fitting.figures import fit_figures, memorised_warnings
 from driftcr.fitting.folds import assign_folds, assign_time_folds, checked_rows, measured_rows
 from driftcr.fitting.kernels import KernelChoice, choose_kernels
 from driftcr.fitting.learn.crossfit import fold_count, learn_block
 from driftcr.fitting.learn.task import balanced_sample
 from driftcr.fitting.moments import alike_classes, measure_moments, reading_skewness
-from driftcr.fitting.wander import time_blocks
+from driftcr.fitting.wander import time_stretches
 from driftcr.model.classifier import Learned
 from driftcr.model.embedding import BLOCK_EVENTS, Embedding, Probes
 from driftcr.model.fourier import FourierFeatures, ProjectedFourier, median_distance
@@ -46,15 +46,15 @@ class TrainingRows:
     firm_groups: Ints
 
     @cached_property
-    def blocks(self) -> Ints:
+    def stretch_of(self) -> Ints:
         """Each row's stretch of time; all the same if the rows are in no order."""
-        return time_blocks(len(self.labels)) if self.ordered else np.zeros_like(self.labels)
+        return time_stretches(len(self.labels)) if self.ordered else np.zeros_like(self.labels)
 
     @cached_property
     def counts(self) -> Floats:
         """The rows (stretches, K) of each class in each stretch."""
-        counts = np.zeros((self.blocks[-1] + 1, len(self.classes)))
-        np.add.at(counts, (self.blocks, self.labels), 1)
+        counts = np.zeros((self.stretch_of[-1] + 1, len(self.classes)))
+        np.add.at(counts, (self.stretch_of, self.labels), 1)
         return counts
 
     def sample(self, width: int, rng: np.random.Generator) -> Ints:
@@ -82,15 +82,17 @@ def build_reference(
             tuned, used, features = _kernel_block(data, choice)
         labels = data.labels[used]
         worth = measured_rows(data.groups[used], labels, features)
-        moments = measure_moments(features, labels, worth, data.blocks[used], method == "auto")
+        moments = measure_moments(features, labels, worth, data.stretch_of[used], method == "auto")
         probes = Probes.choose(data.schema.fields, data.rows.values, rng)
         embedding = Embedding(tuned, _wide_block(data, rng), probes, len(spans))
         checks, checked = _checks(data, embedding, rng)
         solver = _solver(data, moments, checks, embedding, features, labels)
         if data.ordered:
             stretches = Stretches(data.counts, checks.drifts(checked, data.counts))
-            backtest = run_backtest(solver, stretches, checked, features, labels, data.blocks[used])
-            solver = replace(stretches.taught(solver), backtest=backtest)
+            backtest = run_backtest(
+                solver, stretches, checked, features, labels, data.stretch_of[used]
+            )
+            solver = replace(stretches.applied_to(solver), backtest=backtest)
         if data.schema.extras.roles:
             rows = data.rows.take(used)
             model = fit_figures(solver, rows, features, labels)
@@ -121,7 +123,7 @@ def _learned_block(
         folds = assign_time_folds(data.groups, data.labels, count)
     else:
         folds = assign_folds(data.groups, data.labels, count, rng)
-    tuned = learn_block(values, data.labels, folds, data.blocks, rng, on_progress)
+    tuned = learn_block(values, data.labels, folds, data.stretch_of, rng, on_progress)
     used = data.sample(tuned.width, rng)
     features = _in_blocks(lambda rows: tuned.held_out(values[rows].T, folds[rows]), used)
     return tuned, used, features
@@ -156,14 +158,16 @@ def _checks(
 ) -> tuple[Checks, Floats]:
     """With each stretch's mean of the checked features."""
     used = data.sample(embedding.width, rng)
-    labels, blocks = data.labels[used], data.blocks[used]
+    labels, stretch_of = data.labels[used], data.stretch_of[used]
     features = _in_blocks(lambda rows: embedding.check_features(data.rows.take(rows)), used)
-    means = stretch_means(features, labels, blocks, data.counts)
+    means = stretch_means(features, labels, stretch_of, data.counts)
     worth = checked_rows(data.firm_groups[used], labels, features)
     flags = np.zeros(embedding.fields, bool)
     whitened = np.concatenate([np.ones(embedding.wide.width, bool), embedding.probes.dense, flags])
     waves = embedding.wide.width
-    return measure_checks(features, labels, worth, blocks, waves=waves, whitened=whitened), means
+    return measure_checks(
+        features, labels, worth, stretch_of, waves=waves, whitened=whitened
+    ), means
 
 
 def _solver(

@@ -13,11 +13,11 @@ _LEAST_VARIANCE = 1e-3
 
 
 def measure_checks(
-    features: Floats32, labels: Ints, rows: Floats, blocks: Ints, *, waves: int, whitened: Bools
+    features: Floats32, labels: Ints, rows: Floats, stretch_of: Ints, *, waves: int, whitened: Bools
 ) -> Checks:
     """From `features` (rows, C), which it overwrites: `waves` wide ones first.
 
-    `rows` (K,) is what each class is worth in independent rows, and `blocks` each row's time.
+    `rows` (K,) is what each class is worth in independent rows.
     Only the features marked `whitened` (C,) enter the misfit.
     """
     members = [np.flatnonzero(labels == k) for k in range(len(rows))]
@@ -46,8 +46,8 @@ def measure_checks(
         np.array([tails for _, tails in spreads]),
         mass,
         np.array([np.square(masses[each]).mean(dtype=np.float64) for each in members]) + 1 / rows,
-        wander_variance(features, blocks),
-        wander_variance(masses, blocks),
+        wander_variance(features, stretch_of),
+        wander_variance(masses, stretch_of),
     )
 
 

@@ -47,32 +47,28 @@ def fit(
     0.1
     """
     from driftcr.fitting.build import TrainingRows, build_reference
-    from driftcr.fitting.related.blends import without_blends
-    from driftcr.fitting.related.families import find_families, stated_families
+    from driftcr.fitting.related.groups import find_groups, stated_groups
+    from driftcr.fitting.related.smote import without_smote_rows
 
     _check_options(method, seed)
-    schema, rows, labels, classes, notices, identities, stated = without_blends(
-        read_training(
-            X,
-            y,
-            ignore=ignore,
-            categorical=categorical,
-            keep=keep,
-            group=group,
-            prediction=prediction,
-            amount=amount,
-        )
+    training = read_training(
+        X,
+        y,
+        ignore=ignore,
+        categorical=categorical,
+        keep=keep,
+        group=group,
+        prediction=prediction,
+        amount=amount,
     )
-    groups, about_groups, firm = (
-        find_families(rows.values, labels, identities)
-        if stated is None
-        else stated_families(rows.values, labels, stated)
-    )
-    data = TrainingRows(schema, rows, labels, classes, bool(ordered), groups, firm)
-    rng = np.random.default_rng(seed)
-    return build_reference(
-        data, method, notices + about_groups, rng, on_progress or (lambda _: None)
-    )
+    schema, rows, labels, classes, notices, identities, stated = without_smote_rows(training)
+    if stated is None:
+        groups = find_groups(rows.values, labels, identities)
+    else:
+        groups = stated_groups(rows.values, labels, stated)
+    data = TrainingRows(schema, rows, labels, classes, bool(ordered), groups.leaders, groups.firm)
+    rng, on_progress = np.random.default_rng(seed), on_progress or (lambda _: None)
+    return build_reference(data, method, notices + groups.notices, rng, on_progress)
 
 
 def _check_options(method: str, seed: int) -> None:

@@ -10,14 +10,11 @@ from driftcr.data.fields import Field
 from driftcr.data.schema import Schema
 from driftcr.data.table import Table, fold, natural_key, take_cells
 from driftcr.data.types import Ints
-from driftcr.data.values import (
-    is_missing_marker,
-    read_category,
-)
+from driftcr.data.values import is_missing_marker, read_category
 from driftcr.errors import InputError, quote, suggest
 from driftcr.fitting import suspects
 from driftcr.fitting.related.identities import fixes_class
-from driftcr.fitting.study import NotAFeatureError, Study
+from driftcr.fitting.study import ColumnStudy, NotAFeatureError
 
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _SAMPLE_ROWS = 100_000
@@ -47,7 +44,7 @@ def infer_schema(
     for name, column in table.columns.items():
         if name in ignored:
             continue
-        study = Study(name, column, sample, keep=name in kept)
+        study = ColumnStudy(name, column, sample, keep=name in kept)
         try:
             if _HALF_A_CHARACTER.search(name):
                 raise NotAFeatureError("its name is not valid Unicode", optional=False)

@@ -16,9 +16,9 @@ _NEGLIGIBLE = 1e-6
 
 
 def measure_moments(
-    features: Floats32, labels: Ints, rows: Floats, blocks: Ints, learned: bool
+    features: Floats32, labels: Ints, rows: Floats, stretch_of: Ints, learned: bool
 ) -> ClassMoments:
-    """From `features` (rows, T). `rows` is each class's worth, and `blocks` each row's time."""
+    """From `features` (rows, T). `rows` is what each class is worth in independent rows."""
     members = [labels == k for k in range(len(rows))]
     means = np.array([features[each].mean(axis=0, dtype=np.float64) for each in members])
     deviations = features - means[labels]
@@ -26,12 +26,14 @@ def measure_moments(
     covariances = covariances.reshape(*means.shape, -1)
     covariances *= (rows / np.maximum(rows - 1, 1))[:, None, None]
     if learned:
-        means, covariances = steadied(means, covariances, features, labels)
+        means, covariances = _softened(means, covariances, features, labels)
     for covariance, mean, count in zip(covariances, means, rows, strict=True):
         # One imagined row that looks like another class: a mistake too rare to have been seen
         # must still widen the intervals.
         covariance += (means - mean).T @ (means - mean) / (len(means) - 1) / count
-    return ClassMoments(rows, means, covariances, wander_covariance(deviations, blocks), learned)
+    return ClassMoments(
+        rows, means, covariances, wander_covariance(deviations, stretch_of), learned
+    )
 
 
 def alike_classes(moments: ClassMoments) -> Bools:
@@ -61,7 +63,7 @@ def reading_skewness(
     return np.asarray(third / (variance**1.5 + 1e-15))
 
 
-def steadied(
+def _softened(
     means: Floats, covariances: Floats, features: Floats32, labels: Ints
 ) -> tuple[Floats, Floats]:
     """Blend moments by label with soft ones. `features` (rows, T) begin with even posteriors.

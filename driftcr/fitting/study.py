@@ -43,7 +43,7 @@ class NotAFeatureError(Exception):
         super().__init__(f"{why}. Use --keep to keep it." if optional else f"{why}.")
 
 
-class Study:
+class ColumnStudy:
     """Decides what one column is."""
 
     def __init__(self, name: str, column: Column, sample: Ints, *, keep: bool) -> None:

@@ -18,7 +18,8 @@ _POSTAL_WORDS = {"zip", "zipcode", "postcode", "postal", "plz"}
 _INDEX_NAME = re.compile(r"Unnamed: \d+|index|__index_level_\d+__", re.I)
 _CLOCK = re.compile(r"\d\d?:\d\d:\d\d")
 _YEAR_S = 31_557_600
-_EPOCH_YEARS = (30, 70)
+# Years since 1970 between which a number may be a time.
+_FIRST_YEAR, _LAST_YEAR = 30, 70
 _FEW_CODES = 100
 _POSITION_WORDS = {"pos", "position", "lsn", "scn", "txid", "xid", "offset", "seq", "sequence"}
 # The steps between sorted values of a feature vary by as much as their mean, or more.
@@ -82,7 +83,7 @@ def _is_clock(numbers: Floats, distinct: int, whole: bool, *, named: bool) -> bo
     ends = np.percentile(numbers / _YEAR_S, [1, 99])
     for per_second in (1, 1e3, 1e6, 1e9):
         first, last = ends / per_second
-        if _EPOCH_YEARS[0] < first <= last < _EPOCH_YEARS[1]:
+        if _FIRST_YEAR < first <= last < _LAST_YEAR:
             return bool(named or (last - first < 3 and (in_order or whole)))
     return bool(named and in_order)
 

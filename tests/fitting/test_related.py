@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 from scipy.special import softmax
 
 import driftcr
-from driftcr.fitting.related import blends
-from driftcr.fitting.related.families import find_families
+from driftcr.fitting.related import smote
+from driftcr.fitting.related.groups import find_groups
 from driftcr.fitting.training import read_training
 from tests.support.gaussians import covers
 
@@ -29,7 +29,7 @@ def with_own_amount(rows, rng):
     return np.column_stack([(rows * [10, 300, 100, 3]).round(), rng.lognormal(size=len(rows))])
 
 
-def smote(rows, count, rng):
+def oversampled(rows, count, rng):
     starts = rng.integers(len(rows), size=count)
     ends = KDTree(rows).query(rows, 6)[1][starts, rng.integers(1, 6, count)]
     return rows[starts] + rng.random((count, 1)) * (rows[ends] - rows[starts])
@@ -61,7 +61,7 @@ def test_twins_are_found_in_a_class_too_large_to_compare_at_once():
     rng = np.random.default_rng(0)
     users, labels = people([1500, 50], rng, fields=8)
     rows = jittered(np.tile(users, (3, 1)), rng).astype(np.float32)
-    groups = find_families(rows, np.tile(labels, 3), {})[0].reshape(3, -1)
+    groups = find_groups(rows, np.tile(labels, 3), {})[0].reshape(3, -1)
     assert np.mean(groups == np.arange(len(users))) > 0.98
 
 
@@ -147,18 +147,18 @@ def test_an_identifier_stays_if_kept_or_if_its_values_have_several_classes():
 def test_rows_made_by_smote_are_left_out():
     rng = np.random.default_rng(0)
     rows, labels = people([1000, 150], rng, fields=8)
-    padded = np.concatenate([rows, smote(rows[1000:], 850, rng)]).round(4)
+    padded = np.concatenate([rows, oversampled(rows[1000:], 850, rng)]).round(4)
     reference = driftcr.fit(padded, [*labels, *[1] * 850])
     assert re.search(r"Left out (84.|850) of 2,000 rows", warnings_of(reference))
     assert covers(reference.estimate(people([7000, 3000], rng, fields=8)[0]), [0.7, 0.3]).all()
 
 
 def test_smote_in_a_class_too_large_to_search_is_reported(monkeypatch):
-    monkeypatch.setattr(blends, "_MAX_SEARCHED_ROWS", 100)
+    monkeypatch.setattr(smote, "_MAX_SEARCHED_ROWS", 100)
     rng = np.random.default_rng(0)
     rows, labels = people([100, 100], rng)
-    padded = np.concatenate([rows, smote(rows[100:], 200, rng)])
-    training = blends.without_blends(read_training(padded, [*labels, *[1] * 200]))
+    padded = np.concatenate([rows, oversampled(rows[100:], 200, rng)])
+    training = smote.without_smote_rows(read_training(padded, [*labels, *[1] * 200]))
     assert len(training.rows) == 400
     assert "The ratios will be biased" in training.notices[-1]
 
@@ -182,6 +182,6 @@ INDEPENDENT = {
 def test_independent_rows_are_left_alone(world, size):
     rng = np.random.default_rng(0)
     rows, labels = people([size, size], rng)
-    training = blends.without_blends(read_training(INDEPENDENT[world](rows, rng), labels))
+    training = smote.without_smote_rows(read_training(INDEPENDENT[world](rows, rng), labels))
     assert len(training.rows) == 2 * size
-    assert not find_families(training.rows.values, training.labels, {})[1]
+    assert not find_groups(training.rows.values, training.labels, {})[1]

@@ -136,13 +136,13 @@ def _worst_rivals(trials: Trials, weights: Floats) -> Floats:
 def _descend(weights: Floats, units: Floats, cuts: Cuts, contrasts: Floats, costs: Costs) -> Floats:
     """Projected sub-gradient steps, with momentum and a scale for each kernel. Keeps the best."""
     best, least = weights.copy(), np.full(len(weights), np.inf)
-    heading, energy = np.zeros_like(weights), np.zeros_like(weights)
+    momentum, mean_square = np.zeros_like(weights), np.zeros_like(weights)
     for step in range(_DESCENT_STEPS):
         value, slope = objective(weights, cuts, contrasts, costs)
         better = value < least
         best[better], least[better] = weights[better], value[better]
-        heading += 0.3 * (slope - heading)
-        energy += (slope**2 - energy) / (step + 1)
+        momentum += 0.3 * (slope - momentum)
+        mean_square += (slope**2 - mean_square) / (step + 1)
         rate = 0.3 * (1 - step / _DESCENT_STEPS)
-        weights = np.maximum(weights - rate * units * heading / np.sqrt(energy + 1e-12), 0)
+        weights = np.maximum(weights - rate * units * momentum / np.sqrt(mean_square + 1e-12), 0)
     return best

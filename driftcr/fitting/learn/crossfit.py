@@ -16,7 +16,8 @@ from driftcr.fitting.learn.trees import learn_trees
 from driftcr.fitting.wander import wander_directions
 from driftcr.model.classifier import Learned, Posteriors, Scorer, scaled, softmax, with_ones
 
-# Without the trees, the error of benchmarks/accuracy.py is 2% higher; without the network, 5%.
+# Without the trees, the error of benchmarks/accuracy.py is 2% higher; without the network, 5%;
+# without the linear one, 12%, most of that on one set.
 # The kernel ridge gains nothing there, and 3% on the streams, so only rows in time order get one.
 _LEARNERS: dict[str, Callable[[Task, np.random.Generator], Scorer]] = {
     "linear": learn_linear,
@@ -32,7 +33,7 @@ _MAX_TARGET_NUMBERS = 1_000_000
 # classes, making one likelier makes the other rarer. The soft labels rely on 1 coming first.
 _TILTS = ((2, (1, 8)), (10, (1, 8, 1 / 8)), (32, (1, 8)), (np.inf, (1,)))
 # Wander never averages away, so in a window it weighs like noise this many times as large.
-_SHAKE = 8
+_WANDER_NOISE = 8
 # Nanoseconds an event, times the task's allowance, that the scorers may cost together.
 _BUDGET = 1150
 _WEIGHT_PENALTY = 0.04
@@ -47,11 +48,11 @@ def learn_block(
     values: Floats32,
     labels: Ints,
     folds: Ints,
-    blocks: Ints,
+    stretch_of: Ints,
     rng: np.random.Generator,
     on_progress: Callable[[float], None],
 ) -> Learned:
-    """`blocks` gives each row's stretch of time."""
+    """`stretch_of` gives each row's stretch of time."""
     classes = int(labels.max()) + 1
     most = min(_MAX_ROWS, _MAX_INPUT_NUMBERS // values.shape[1], _MAX_TARGET_NUMBERS // classes)
     order = rng.permutation(len(labels))
@@ -59,28 +60,32 @@ def learn_block(
     task = Task(with_ones(values[rows].T), labels[rows], folds[rows], classes, int(folds.max()) + 1)
     scorers = {}
     for kind, learn in _LEARNERS.items():
-        if kind != "kernel_ridge" or blocks.any():
+        if kind != "kernel_ridge" or stretch_of.any():
             scorers[kind] = learn(task, rng)
         on_progress(len(scorers) / (len(_LEARNERS) + 1))
     tilts = next(tilts for most_classes, tilts in _TILTS if classes <= most_classes)
-    return Learned((stack(task.judged, scorers, tilts), *_steady_view(task, blocks[rows], rng)))
+    return Learned(
+        (stack(task.judged, scorers, tilts), *_wander_proof_view(task, stretch_of[rows], rng))
+    )
 
 
-def _steady_view(task: Task, blocks: Ints, rng: np.random.Generator) -> list[Posteriors]:
-    """If fields wander, a model taught to ignore that by rows shaken the same way, but harder.
+def _wander_proof_view(task: Task, stretch_of: Ints, rng: np.random.Generator) -> list[Posteriors]:
+    """If fields wander, a model that ignores it, trained with noise in the same directions.
 
     The solve then weighs this view against the sharper one, as the size of a window demands.
     """
     means = task.targets @ task.values / task.targets.sum(axis=1, keepdims=True)
-    directions = wander_directions(task.values - means[task.labels], blocks)
+    directions = wander_directions(task.values - means[task.labels], stretch_of)
     if not len(directions):
         return []
-    shakes = _SHAKE * directions.T @ rng.standard_normal((len(directions), len(task)), np.float32)
-    shaken = replace(task, inputs=with_ones(task.inputs[:-1] + shakes))
-    return [stack(shaken.judged, {"linear": learn_linear(shaken, rng)}, (1,))]
+    noise = (
+        _WANDER_NOISE * directions.T @ rng.standard_normal((len(directions), len(task)), np.float32)
+    )
+    noisy = replace(task, inputs=with_ones(task.inputs[:-1] + noise))
+    return [stack(noisy.judged, {"linear": learn_linear(noisy, rng)}, (1,))]
 
 
-class _Blend(NamedTuple):
+class _Stack(NamedTuple):
     loss: float
     weights: dict[str, float]
     bias: Floats
@@ -92,15 +97,15 @@ def stack(task: Task, scorers: dict[str, Scorer], tilts: tuple[float, ...]) -> P
     def cost(kinds: Iterable[str]) -> float:
         return sum(scorers[kind].cost for kind in kinds)
 
-    # The linear scorer costs next to nothing, so every blend has it.
+    # The linear scorer costs next to nothing, so every stack has it.
     extras = [kind for kind in scorers if kind != "linear"]
-    teams = [team for size in range(len(scorers)) for team in combinations(extras, size)]
-    blends = (
-        _blend(task, {kind: logits[kind] for kind in ("linear", *team)})
-        for team in teams
-        if len(team) < 2 or cost(team) <= _BUDGET * task.allowance
+    choices = [choice for size in range(len(scorers)) for choice in combinations(extras, size)]
+    stacks = (
+        _fit_stack(task, {kind: logits[kind] for kind in ("linear", *choice)})
+        for choice in choices
+        if len(choice) < 2 or cost(choice) <= _BUDGET * task.allowance
     )
-    best = min(blends, key=lambda blend: task.priced(blend.loss, cost(blend.weights)))
+    best = min(stacks, key=lambda each: task.priced(each.loss, cost(each.weights)))
     return Posteriors(
         {kind: scaled(scorers[kind], weight) for kind, weight in best.weights.items()},
         np.tile(best.bias.astype(np.float32), (task.fold_count, 1)),
@@ -108,7 +113,7 @@ def stack(task: Task, scorers: dict[str, Scorer], tilts: tuple[float, ...]) -> P
     )
 
 
-def _blend(task: Task, logits: dict[str, Floats32]) -> _Blend:
+def _fit_stack(task: Task, logits: dict[str, Floats32]) -> _Stack:
     """The non-negative weights and the class offsets with the least log loss."""
     from scipy.optimize import minimize
 
@@ -135,4 +140,4 @@ def _blend(task: Task, logits: dict[str, Floats32]) -> _Blend:
         options={"maxiter": 40, "ftol": 1e-5},
     )
     weights = dict(zip(logits, (found.x[:count] / sizes).tolist(), strict=True))
-    return _Blend(float(found.fun), weights, found.x[count:])
+    return _Stack(float(found.fun), weights, found.x[count:])

@@ -48,7 +48,7 @@ class _Booster:
         grid = to_grid(task.inputs[:-1])
         self._cuts = np.array([_cuts(column, task.weights) for column in grid])
         self._bins = np.array(list(map(np.searchsorted, self._cuts, grid)), np.uint8)
-        # Half-way to balanced classes: rare rows are heard, and not learned by heart.
+        # Half-way to balanced classes: rare rows count, and are not memorised.
         weights = np.sqrt(task.weights)
         self._weights = (weights / weights.mean() * task.trains)[:, None]
         self._priors = np.log(task.targets @ weights)[:, None]

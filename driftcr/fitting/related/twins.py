@@ -17,11 +17,12 @@ _MAX_NEIGHBOURS = 100
 # A gap counts if chance gives it to one row in e ** this, and if it is this wide in any case.
 _SURPRISE = 6.0
 _LEAST_GAP = np.log(1.4)
-# Any real class has a few tight knots.
+# Any real class has a few tight clusters.
 _LEAST_SHARE = 0.25
 _LEAST_GROUPS = 15
-# Other classes are this many times as far as a twin; a tight knot is this share of its class wide.
+# Other classes are this many times as far as a twin.
 _APART = 1.5
+# A tight cluster is this share of its class wide.
 _TIGHT = 0.05
 
 
@@ -45,9 +46,9 @@ def twin_links(points: Floats32, others: Floats32, rng: np.random.Generator) -> 
 def _are_clusters(
     points: Floats32, links: Ints, others: Floats32, rng: np.random.Generator
 ) -> bool:
-    """Whether the knots are kinds of row, which live events will have too.
+    """Whether the clusters are kinds of row, which live events will have too.
 
-    Such knots are few, or large and loose, or hold rows of other classes.
+    Such clusters are few, or large and loose, or hold rows of other classes.
     """
     groups = len(np.unique(links[0, links[0] == links[1]]))
     pairs = links[:, links[0] != links[1]]

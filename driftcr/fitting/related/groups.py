@@ -1,4 +1,4 @@
-"""Joining every sign of kinship into groups of rows."""
+"""Joining every sign of related rows into groups of rows."""
 
 from typing import NamedTuple
 
@@ -21,26 +21,26 @@ _NOTABLE_SHARE = 0.05
 _NOTABLE_COUNT = 15
 
 
-class Families(NamedTuple):
-    """For each row the first row of its group, and what the user should know about that.
+class Groups(NamedTuple):
+    """`leaders` has for each row the first row of its group.
 
     The `firm` groups leave out what rests on a column's name alone. Live events may well have the
     same identifiers, and a misfit check that allowed for new ones would be deaf.
     """
 
-    groups: Ints
+    leaders: Ints
     notices: list[str]
     firm: Ints
 
 
-def stated_families(values: Floats32, labels: Ints, codes: Ints) -> Families:
+def stated_groups(values: Floats32, labels: Ints, codes: Ints) -> Groups:
     """The groups that the user has named, joined where they hold copies of one row."""
     _, first, members = np.unique(codes, return_index=True, return_inverse=True)
     groups = _joined(first[members], np.stack([np.arange(len(codes)), copy_groups(values, labels)]))
-    return Families(groups, [], groups)
+    return Groups(groups, [], groups)
 
 
-def find_families(values: Floats32, labels: Ints, identities: dict[str, Ints]) -> Families:
+def find_groups(values: Floats32, labels: Ints, identities: dict[str, Ints]) -> Groups:
     """`identities` holds the pairs of rows with one owner, by the column that says so."""
     rng = np.random.default_rng(0)
     groups = copy_groups(values, labels)
@@ -56,7 +56,7 @@ def find_families(values: Floats32, labels: Ints, identities: dict[str, Ints]) -
     }
     firm, reasons = _with_signs(groups, labels, signs)
     groups, named = _with_signs(firm, labels, {f"the same {k}": v for k, v in identities.items()})
-    return Families(groups, [_notice(groups, reasons + named)] if reasons or named else [], firm)
+    return Groups(groups, [_notice(groups, reasons + named)] if reasons or named else [], firm)
 
 
 def _with_signs(groups: Ints, labels: Ints, signs: dict[str, Ints]) -> tuple[Ints, list[str]]:

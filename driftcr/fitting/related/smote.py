@@ -25,52 +25,53 @@ _FAR = 100
 _NEAR_ENDS = 12
 _FAR_ENDS = 200
 _MAX_ROUNDS = 12
-# How far from straight a blend may be, in radians: if the file was rounded, and if it was not.
+# How far from straight such a line may be, in radians: if the file was rounded, and if not.
 _BENDS = (0.04, 0.002)
 # Zeros and saturated scores line up along axes, so a telling line moves this much in three columns.
 _SLANT = 0.1
 _LEAST_SHARE = 0.2
-# Beyond this many rows, blends are only reported: finding them all would take minutes.
+# Beyond this many rows, they are only reported: finding them all would take minutes.
 _MAX_SEARCHED_ROWS = 100_000
 _ADVICE = "Fit on the original rows: the classes need not be balanced."
 
 
-def without_blends(training: Training) -> Training:
-    """Blends crowd the middle of their class, so they misstate it even as members of a group."""
-    blends, unsearched = _find_blends(training)
+def without_smote_rows(training: Training) -> Training:
+    """Such rows crowd the middle of their class, so they misstate it even as members of a group."""
+    synthetic, unsearched = _find_synthetic(training)
     notices = list(training.notices)
     if unsearched:
         notices.append(
             f"Many rows of {listed(unsearched)} lie between two others, as SMOTE makes them. "
             f"The ratios will be biased, and the intervals too narrow. {_ADVICE}"
         )
-    if not blends.any():
+    if not synthetic.any():
         return training._replace(notices=notices)
-    names = [training.classes[k] for k in np.unique(training.labels[blends])]
+    names = [training.classes[k] for k in np.unique(training.labels[synthetic])]
     notices.append(
-        f"Left out {blends.sum():,} of {len(blends):,} rows, which lie between two other rows of "
-        f"{listed(names)}, as SMOTE makes them. Some may remain, and bias the ratios. {_ADVICE}"
+        f"Left out {synthetic.sum():,} of {len(synthetic):,} rows, which lie between two other "
+        f"rows of {listed(names)}, as SMOTE makes them. Some may remain, and bias the ratios. "
+        + _ADVICE
     )
-    places = np.cumsum(~blends) - 1
+    places = np.cumsum(~synthetic) - 1
     return training._replace(
-        rows=training.rows.take(~blends),
-        labels=training.labels[~blends],
+        rows=training.rows.take(~synthetic),
+        labels=training.labels[~synthetic],
         notices=notices,
-        stated_groups=None if (stated := training.stated_groups) is None else stated[~blends],
+        stated_groups=None if (stated := training.stated_groups) is None else stated[~synthetic],
         identities={
-            name: places[pairs[:, ~blends[pairs].any(axis=0)]]
+            name: places[pairs[:, ~synthetic[pairs].any(axis=0)]]
             for name, pairs in training.identities.items()
         },
     )
 
 
-def _find_blends(training: Training) -> tuple[Bools, list[str]]:
-    """The blends, and the classes that have some but are too large to search."""
+def _find_synthetic(training: Training) -> tuple[Bools, list[str]]:
+    """The synthetic rows, and the classes that have some but are too large to search."""
     rng = np.random.default_rng(0)
-    blends, unsearched, budget = np.zeros(len(training.labels), bool), [], _MAX_SEARCHED_ROWS
+    synthetic, unsearched, budget = np.zeros(len(training.labels), bool), [], _MAX_SEARCHED_ROWS
     for label, name in enumerate(training.classes):
         members, points = _points(training, np.flatnonzero(training.labels == label))
-        if len(members) < _MIN_ROWS or (bend := _bend_of_blends(points, rng)) is None:
+        if len(members) < _MIN_ROWS or (bend := _bend_of_lines(points, rng)) is None:
             continue
         if len(members) > budget:
             unsearched.append(name)
@@ -78,8 +79,8 @@ def _find_blends(training: Training) -> tuple[Bools, list[str]]:
         budget -= len(members)
         found = _search(points, bend, rng)
         if (~found).sum() >= MIN_CLASS_ROWS:
-            blends[members] = found
-    return blends, unsearched
+            synthetic[members] = found
+    return synthetic, unsearched
 
 
 def _points(training: Training, members: Ints) -> tuple[Ints, Floats32]:
@@ -96,7 +97,7 @@ def _points(training: Training, members: Ints) -> tuple[Ints, Floats32]:
     return members[usable], points[usable]
 
 
-def _bend_of_blends(points: Floats32, rng: np.random.Generator) -> float | None:
+def _bend_of_lines(points: Floats32, rng: np.random.Generator) -> float | None:
     """A bend under which lines are common, while near misses, which chance would give, are not."""
     bends = _bends(probe_patch(points, rng), PROBE_ROWS, least_slant=_SLANT)
     for bend in _BENDS:
@@ -110,15 +111,15 @@ def _bend_of_blends(points: Floats32, rng: np.random.Generator) -> float | None:
 
 
 def _search(points: Floats32, bend: float, rng: np.random.Generator) -> Bools:
-    """Each round thins the crowd, which brings the ends of the remaining blends into view."""
-    blends = np.zeros(len(points), bool)
+    """Each round thins the crowd, which brings the ends of the remaining lines into view."""
+    synthetic = np.zeros(len(points), bool)
     for _ in range(_MAX_ROUNDS):
-        left = np.flatnonzero(~blends)
+        left = np.flatnonzero(~synthetic)
         for patch in patches(points, left, rng):
-            blends[patch] = _bends(points[patch]).min(axis=1) < bend
-        if blends[left].mean() < 0.005:
+            synthetic[patch] = _bends(points[patch]).min(axis=1) < bend
+        if synthetic[left].mean() < 0.005:
             break
-    return blends
+    return synthetic
 
 
 def _bends(points: Floats32, first: int | None = None, least_slant: float = 0) -> Floats:
