@@ -11,7 +11,7 @@ demo: .venv/.installed
 
 # Three workers for two cores, since the tests of faults mostly wait.
 test: lint test-lowest
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 # The demo and the quick tests, on the lowest versions that pyproject.toml allows.
 test-lowest: .venv-lowest/.installed

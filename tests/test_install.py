@@ -4,10 +4,10 @@ import os
 import re
 import subprocess
 import sys
-import sysconfig
 import venv
 from pathlib import Path
 
+import click
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -20,26 +20,30 @@ def run(*command, cwd):
     return result.stdout
 
 
-def built_wheel(folder):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "dist", ROOT, cwd=folder)
-    return str(next(folder.glob("dist/*.whl")))
-
-
-def git_url(folder):
-    return f"git+{ROOT.as_uri()}"
-
-
-@pytest.mark.parametrize("package", [built_wheel, git_url])
-def test_the_demo_catches_its_shift_when_installed_elsewhere(package, tmp_path):
-    venv.create(tmp_path / "venv")
-    python = tmp_path / "venv/bin/python"
+def install(package, folder):
+    """Into a new environment. Returns its folder of packages."""
+    venv.create(folder / "venv")
+    python = folder / "venv/bin/python"
     pip = [sys.executable, "-m", "pip", "--python", python]
-    run(*pip, "install", "--no-deps", package(tmp_path), cwd=tmp_path)
+    run(*pip, "install", "--no-deps", "--no-compile", package, cwd=folder)
     # The dependencies are borrowed, to save a minute. The checkout is not among them.
-    [packages] = tmp_path.glob("venv/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    assert str(packages) in run(python, "-c", "import driftcr; print(driftcr)", cwd=tmp_path)
+    [packages] = folder.glob("venv/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(str(Path(click.__file__).parents[1]))
+    assert str(packages) in run(python, "-c", "import driftcr; print(driftcr)", cwd=folder)
+    return packages
 
+
+def test_a_git_url_installs_every_file_and_the_command(tmp_path):
+    packages = install(f"git+{ROOT.as_uri()}", tmp_path)
+    committed = run("git", "ls-tree", "-r", "--name-only", "HEAD", "driftcr", cwd=ROOT).split()
+    assert "driftcr/serve/assets/page.js" in committed
+    assert [name for name in committed if not (packages / name).exists()] == []
+    assert "rebaseline" in run(tmp_path / "venv/bin/driftcr", "--help", cwd=tmp_path)
+
+
+def test_the_demo_catches_its_shift_when_installed_from_a_wheel(tmp_path):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", "dist", ROOT, cwd=tmp_path)
+    packages = install(next(tmp_path.glob("dist/*.whl")), tmp_path)
     output = run(tmp_path / "venv/bin/driftcr", "demo", "--listen", "127.0.0.1:0", cwd=tmp_path)
     assert re.search(r"Page: +http://127\.0\.0\.1:\d+/", output)
     true, estimated = map(float, re.search(r"events: true (.+)%, estimated (.+)%", output).groups())

@@ -8,7 +8,7 @@ from tests.support.kafka_reading import QUICK, numbered
 from tests.support.secure_broker import secure_broker
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def secure(tmp_path_factory):
     with secure_broker(tmp_path_factory.mktemp("secure-kafka")) as broker:
         broker.produce(broker.create_topic("events"), numbered(0, 3))

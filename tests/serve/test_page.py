@@ -4,7 +4,6 @@ import re
 import string
 from datetime import timedelta
 from types import SimpleNamespace
-from urllib.parse import urlsplit
 from urllib.request import urlopen
 
 import pytest
@@ -14,6 +13,7 @@ from driftcr.serve.http import Server
 from driftcr.serve.page import render_report
 from driftcr.serve.site import Site
 from driftcr.stream.view import WHOLE_STREAM, Alarm
+from tests.support.broker import free_port
 from tests.support.browser import PHONE, Tab, chromium
 from tests.support.daemon import run_driftcr
 from tests.support.snapshots import (
@@ -27,6 +27,9 @@ from tests.support.snapshots import (
     snapshot,
 )
 from tests.support.traffic import as_lines, with_shift
+
+# The browser keeps plotly compiled for as long as the address stays the same.
+PORT = free_port()
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +48,9 @@ class Shown:
         usual = self.snapshot.whole.baseline
         record(self.history, self.snapshot, [estimate(usual, time=time) for time in times])
 
-    def serve(self, port=0):
+    def serve(self):
         monitor = SimpleNamespace(snapshot=lambda: self.snapshot, history=self.history)
-        return Server("127.0.0.1", port, Site(lambda: {"m": monitor}, str, fleet=False).routes())
+        return Server("127.0.0.1", PORT, Site(lambda: {"m": monitor}, str, fleet=False).routes())
 
     def write_report(self, folder):
         path = folder / "report.html"
@@ -93,7 +96,7 @@ def test_the_page_says_so_while_the_daemon_does_not_answer(browser):
     with tab:
         tab.page.get_by_text("driftcr is not answering").wait_for()
         assert tab.page.title().startswith("Not answering")
-        with shown.serve(urlsplit(server.url).port):
+        with shown.serve():
             tab.page.locator("#offline").wait_for(state="hidden")
 
 

@@ -26,6 +26,7 @@ CACHE = Path(__file__).parents[2] / ".cache"
 PATIENCE_S = 120
 # Small and quick to start, at the price of peak speed.
 JVM = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
+JVM += ["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"]
 SINGLE_NODE = {
     "process.roles": "broker,controller",
     "node.id": 1,
@@ -44,6 +45,8 @@ SINGLE_NODE = {
     # A restarted broker waits for its former self's session to run out.
     "broker.session.timeout.ms": 3000,
     "broker.heartbeat.interval.ms": 500,
+    # An idle controller would write a record twice a second.
+    "metadata.max.idle.interval.ms": 0,
     "log.cleaner.dedupe.buffer.size": 2**21,
     # Tests write records with old timestamps, and some with future ones.
     "log.retention.ms": -1,

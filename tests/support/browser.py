@@ -18,10 +18,11 @@ _ALL_DRAWN = """() => {
 
 @contextmanager
 def chromium():
+    """One page, which each `Tab` takes in turn: a new window costs seconds, plotly's start too."""
     path = program("chromium", "chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
-        yield browser
+        yield browser.new_page()
         browser.close()
 
 
@@ -30,18 +31,26 @@ class Tab:
 
     def __init__(self, browser, url, viewport=DESKTOP, color_scheme="light"):
         self.errors, self.requests = [], []
-        self.page = browser.new_page(viewport=viewport, color_scheme=color_scheme)
+        self.page = browser
+        self.page.set_viewport_size(viewport)
+        self.page.emulate_media(color_scheme=color_scheme)
         self.page.set_default_timeout(PATIENCE_MS)
-        self.page.on("console", self._note_console)
-        self.page.on("pageerror", lambda error: self.errors.append(str(error)))
-        self.page.on("request", lambda request: self.requests.append(request.url))
+        self._listeners = {
+            "console": self._note_console,
+            "pageerror": lambda error: self.errors.append(str(error)),
+            "request": lambda request: self.requests.append(request.url),
+        }
+        for event, listener in self._listeners.items():
+            self.page.on(event, listener)
         self.page.goto(url)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.page.close()
+        for event, listener in self._listeners.items():
+            self.page.remove_listener(event, listener)
+        self.page.goto("about:blank")
 
     def _note_console(self, message):
         if message.type in ("error", "warning"):

@@ -18,10 +18,12 @@ COMMAND = [sys.executable, "-m", "driftcr"]
 
 def wait_for(condition, timeout_s=60, what="the condition"):
     """The first true value of `condition()`."""
-    deadline = time.monotonic() + timeout_s
+    start = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"Timed out waiting for {what}"
-        time.sleep(0.05)
+        waited_s = time.monotonic() - start
+        assert waited_s < timeout_s, f"Timed out waiting for {what}"
+        # Asking costs both sides CPU, so a long wait asks less often.
+        time.sleep(min(0.05 + waited_s / 20, 0.25))
     return result
 
 
