@@ -48,22 +48,46 @@ class Linear:
 
 @dataclass(frozen=True)
 class Network:
-    """Fourier features whose frequencies and phases, `inner`, were learned."""
+    """Periodic features whose frequencies and phases, `inner`, were learned.
+
+    A wave is two parabolas a turn. That is within 6% of a sine, scaled, at a third of its cost.
+    """
 
     inner: Floats32
     outer: Floats32
 
     @property
     def cost(self) -> float:
-        return _PRODUCT_COST * (self.inner.size + self.outer.size) + 1.5 * self.units
+        return _PRODUCT_COST * (self.inner.size + self.outer.size) + 0.6 * self.units
 
     @property
     def units(self) -> int:
         return self.inner[..., 0].size
 
     def scores(self, inputs: Floats32) -> Floats32:
-        phases = _combine(self.inner, inputs)
-        return self.outer @ np.sin(phases, out=phases)
+        scores = np.empty((*self.outer.shape[:2], inputs.shape[1]), np.float32)
+        # A fold at a time stays in the cache.
+        for inner, outer, out in zip(self.inner, self.outer, scores, strict=True):
+            # For so few outputs, a product for each is quicker than one for all.
+            each = np.s_[:, None] if len(outer) <= 3 else ...
+            np.matmul(outer[each], self.waves(inner @ inputs), out=out[each])
+        return scores
+
+    @staticmethod
+    def waves(phases: Floats32) -> Floats32:
+        """Overwrites `phases`, which are in turns. The crest is 1/16."""
+        spare = np.rint(phases)
+        phases -= spare
+        phases *= np.subtract(0.5, np.abs(phases, out=spare), out=spare)
+        return phases
+
+
+class SineNetwork(Network):
+    """The network of format 1, whose phases are in radians."""
+
+    @staticmethod
+    def waves(phases: Floats32) -> Floats32:
+        return np.sin(phases, out=phases)
 
 
 @dataclass(frozen=True)
@@ -128,12 +152,17 @@ class BoostedTrees:
             leaves += leaves
             leaves += (grid.take(columns, axis=0) > cuts[..., None]).view(np.uint8)
         totals = np.empty((folds, inputs.shape[1], self._table.shape[2]), np.float32)
-        starts = np.arange(trees)[:, None] << len(self.cuts)
+        starts = (np.arange(trees)[:, None] << len(self.cuts)).astype(self._index_type)
         # A fold at a time stays in the cache.
         for table, found, total in zip(self._table, leaves, totals, strict=True):
             values = table.take(found + starts, axis=0, mode="clip").reshape(trees, -1)
             np.matmul(np.ones(trees, np.float32), values, out=total.reshape(-1))
         return totals[..., :outputs].transpose(0, 2, 1)
+
+    @cached_property
+    def _index_type(self) -> np.dtype:
+        """The narrowest is the quickest to add."""
+        return np.min_scalar_type(self._table.shape[1] - 1)
 
     @cached_property
     def _table(self) -> Floats32:

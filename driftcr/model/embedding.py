@@ -1,5 +1,8 @@
 """The feature vector of an event, and sums of such vectors."""
 
+# So that naming a random generator does not import one.
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,9 +24,13 @@ _SOFTNESS = 0.4
 _SPARSE_SHARE, _LEAST_DEPARTURES = 0.25, 10
 # Events at a time: few enough that every step stays in the core's own cache.
 BLOCK_EVENTS = 512
+# Narrow events go in longer blocks, of up to this many numbers, to spread the cost of each call.
+_BLOCK_NUMBERS, _LONGEST_BLOCK = 1 << 19, 2048
 _RUNS_PER_PRODUCT = 16
 # Thin traffic has an event or two in each run, too few for a product to pay.
 _SHORT_RUN = 10
+# From this mean length, adding each run by itself beats a product.
+_LONG_RUN = 64
 
 
 @dataclass(frozen=True)
@@ -42,9 +49,7 @@ class Probes:
     owners: Ints
 
     @classmethod
-    def choose(
-        cls, fields: Sequence[Field], values: Floats32, rng: np.random.Generator
-    ) -> "Probes":
+    def choose(cls, fields: Sequence[Field], values: Floats32, rng: np.random.Generator) -> Probes:
         singles, mixed, mixtures = [], [], [np.zeros((0, values.shape[1]))]
         for owner, span in enumerate(field.columns for field in fields):
             if span.stop - span.start <= _MAX_PROBES_PER_FIELD:
@@ -142,8 +147,7 @@ class Embedding:
         """The sum (count, width) of the features of each group's rows."""
         sums = np.zeros((count, self.width))
         order = _sorting_order(groups, count)
-        for start in range(0, len(rows), BLOCK_EVENTS):
-            block = slice(start, start + BLOCK_EVENTS)
+        for block in self._cut(rows):
             which = block if order is None else order[block]
             some = rows.take(which)
             tuned, checks = self._features(some)
@@ -159,14 +163,18 @@ class Embedding:
         if rows.tuned is not None:
             return rows
         tuned = np.empty((self.tuned.width, len(rows)), np.float32)
-        for start in range(0, len(rows), BLOCK_EVENTS):
-            block = slice(start, start + BLOCK_EVENTS)
+        for block in self._cut(rows):
             tuned[:, block] = self.tuned.features(np.ascontiguousarray(rows.values[block].T))
         return replace(rows, tuned=tuned.T)
 
     def check_features(self, rows: Rows) -> Floats32:
         """The checked blocks, one column an event."""
         return self._check_features(np.ascontiguousarray(rows.values.T), rows)
+
+    def _cut(self, rows: Rows) -> list[slice]:
+        fitting = _BLOCK_NUMBERS // (rows.values.shape[1] + self.width)
+        size = min(max(fitting, BLOCK_EVENTS), _LONGEST_BLOCK)
+        return [slice(start, start + size) for start in range(0, len(rows), size)]
 
     def _features(self, rows: Rows) -> tuple[Floats, Floats32]:
         columns: Floats32 = np.ascontiguousarray(rows.values.T)
@@ -189,7 +197,7 @@ def _sorting_order(groups: Ints, count: int) -> Ints | None:
 
 
 def _add_runs(sums: Floats, tuned: Floats, checks: Floats32, groups: Ints) -> None:
-    """Add up runs of sorted groups as matrix products, several times faster than np.add.reduceat.
+    """Add up runs of sorted groups, in the way that is quickest for their length.
 
     Within this one block, the checks are added in float32: they need no more digits.
     """
@@ -206,6 +214,10 @@ def _add_runs(sums: Floats, tuned: Floats, checks: Floats32, groups: Ints) -> No
                 longer = np.flatnonzero(lengths > step)
                 totals[longer] += features[firsts[longer] + step]
             sums[rows, columns] += totals
+        return
+    if len(groups) >= _LONG_RUN * len(lengths):
+        parts = [np.add.reduceat(block, starts[:-1], axis=1) for block in (tuned, checks)]
+        sums[groups[starts[:-1]]] += np.concatenate(parts).T
         return
     for first in range(0, len(starts) - 1, _RUNS_PER_PRODUCT):
         edges = starts[first : first + _RUNS_PER_PRODUCT + 1]

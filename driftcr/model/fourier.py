@@ -1,5 +1,8 @@
 """Random Fourier features (Rahimi and Recht, 2007)."""
 
+# So that naming a random generator does not import one.
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +21,7 @@ class FourierFeatures:
     @classmethod
     def gaussian(
         cls, inputs: int, bandwidth: float, count: int, rng: np.random.Generator
-    ) -> "FourierFeatures":
+    ) -> FourierFeatures:
         """Features whose inner product over `count` tends to exp(-distance² / (2 bandwidth²))."""
         return cls((rng.standard_normal((count, inputs)) / bandwidth).astype(np.float32))
 

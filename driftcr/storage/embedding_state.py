@@ -11,6 +11,7 @@ from driftcr.model.classifier import (
     Network,
     Posteriors,
     Scorer,
+    SineNetwork,
 )
 from driftcr.model.embedding import Embedding, Probes
 from driftcr.model.fourier import FourierFeatures, ProjectedFourier
@@ -23,7 +24,14 @@ _MAX_VIEWS, _MAX_FOLDS, _MAX_TILTS, _MAX_PARTS = 4, 16, 8, 512
 _MAX_DEPTH = 8
 _LARGEST_WEIGHT = 1e9
 # In the order in which their scores are added.
-_SCORERS = {"linear": "linear", "bumps": "kernel_ridge", "forest": "trees", "network": "network"}
+_SCORERS = {
+    "linear": "linear",
+    "bumps": "kernel_ridge",
+    "forest": "trees",
+    "network": "sine_network",
+    "parabolas": "network",
+}
+_NETWORKS = {"network": SineNetwork, "parabolas": Network}
 
 
 def write_embedding(embedding: Embedding) -> State:
@@ -137,8 +145,8 @@ def _read_scorer(key: str, state: State, folds: int, outputs: int, inputs: int) 
     if key == "forest":
         return _read_trees(state, folds, outputs, inputs)
     outer = _weights(state, "outer", (folds, outputs, None))
-    if key == "network":
-        return Network(_weights(state, "inner", (folds, outer.shape[2], inputs + 1)), outer)
+    if key in _NETWORKS:
+        return _NETWORKS[key](_weights(state, "inner", (folds, outer.shape[2], inputs + 1)), outer)
     sharpness = array(state, "sharpness", (inputs,), np.float32, low=0, high=_LARGEST_WEIGHT)
     return KernelRidge(_weights(state, "centres", (outer.shape[2], inputs)), sharpness, outer)
 

@@ -21,6 +21,10 @@ def random_state(classes, rng):
             "inner": numbers(FOLDS, UNITS, COLUMNS + 1),
             "outer": numbers(FOLDS, outputs, UNITS),
         },
+        "parabolas": {
+            "inner": numbers(FOLDS, UNITS, COLUMNS + 1),
+            "outer": 16 * numbers(FOLDS, outputs, UNITS),
+        },
         "bumps": {
             "centres": numbers(UNITS, COLUMNS),
             "sharpness": np.abs(numbers(COLUMNS)),
@@ -47,14 +51,16 @@ def random_state(classes, rng):
 
 
 def log_odds(scorers, fold, x):
-    linear, network, bumps, forest = scorers.values()
+    linear, network, parabolas, bumps, forest = scorers.values()
     inputs, centres, sharpness = np.append(x, 1), bumps["centres"], bumps["sharpness"]
     divisors = 1 + (np.square(x - centres) + 1e-4 * np.square(centres)) @ sharpness
     answers = np.trunc(1024 * x)[forest["columns"][:, fold]] > forest["cuts"][:, fold]
     leaves = 2 ** np.arange(DEPTH)[::-1] @ answers
+    turns = (parabolas["inner"][fold] @ inputs + 0.5) % 1 - 0.5
     return (
         linear["outer"][fold] @ inputs
         + network["outer"][fold] @ np.sin(network["inner"][fold] @ inputs)
+        + parabolas["outer"][fold] @ (turns * (0.5 - np.abs(turns)))
         + bumps["outer"][fold] @ (1 / divisors)
         + forest["outer"][fold, np.arange(UNITS), leaves].sum(axis=0)
     )

@@ -1,4 +1,4 @@
-"""Learning Fourier features by gradient descent: one small network a fold, all trained at once."""
+"""Learning periodic features by gradient descent: one small network a fold, all trained at once."""
 
 import numpy as np
 
@@ -13,6 +13,8 @@ _DECAY = 0.05
 _NOISE = 0.15
 _NOISE_ROWS = 2048
 _FIRST_LOOK = 10
+# Training is in radians and crests of 1, which suit the rate; a `Network` has turns and sixteenths.
+_TURN, _CREST = 2 * np.pi, 16
 
 
 def learn_network(task: Task, rng: np.random.Generator) -> Network:
@@ -82,13 +84,14 @@ class _Trainer:
         batch += self._noise[start : start + rows.size].reshape(batch.shape)
         gains = np.exp(self._log_gains.value)
         inner, outer = self._inner.value * gains, self._outer.value
-        phases = batch @ inner
-        waves = np.sin(phases)
+        phases = batch @ (inner / _TURN)
+        steepness = _CREST / _TURN * (0.5 - 2 * np.abs(phases - np.rint(phases)))
+        waves = _CREST * Network.waves(phases)
         errors = softmax(outer @ waves.transpose(0, 2, 1))
         errors -= self._targets[rows].transpose(0, 2, 1)
         errors /= _BATCH
         slopes = errors.transpose(0, 2, 1) @ outer
-        slopes *= np.cos(phases, out=phases)
+        slopes *= steepness
         inner_gradient = batch.transpose(0, 2, 1) @ slopes
         self._log_gains.descend(np.einsum("fcu,fcu->fc", inner_gradient, inner)[..., None], rate, 0)
         self._inner.descend(inner_gradient * gains, rate * self._inner_pace, _DECAY)
@@ -97,4 +100,4 @@ class _Trainer:
     def network(self) -> Network:
         inner = (self._inner.average * np.exp(self._log_gains.average)).transpose(0, 2, 1).copy()
         inner[..., -1] -= inner @ self._centre
-        return Network(inner, against_first(self._outer.average))
+        return Network(inner / _TURN, _CREST * against_first(self._outer.average))

@@ -24,7 +24,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd as zstd
 
-BLOCK_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 20
 _MAGIC_BYTES = 4
 # As much as the strongest usual setting of xz needs, twice over.
 _XZ_MEMORY = 1 << 27
