@@ -5,8 +5,8 @@ import os
 import signal
 import sys
 
-# Larger than any array that a batch of events needs.
-_BATCH_BYTES = 8 << 20
+# More than a batch of events needs, in objects and in one array. None of it is cyclic garbage.
+_BATCH_OBJECTS, _BATCH_BYTES = 20_000, 8 << 20
 
 
 def main() -> None:
@@ -15,12 +15,11 @@ def main() -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     # Every command works on one thread, and OpenBLAS's others would spin as numpy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # What the imports make lives for good, so the collector need never look at it.
-    gc.disable()
+    gc.set_threshold(_BATCH_OBJECTS)
     from driftcr import cli
 
+    # What the imports made lives for good, so the collector need never look at it again.
     gc.freeze()
-    gc.enable()
     # glibc keeps freed memory up to the size of the largest block freed so far. Otherwise it would
     # hand each batch's arrays back to the kernel, and fault them in again for the next.
     bytes(_BATCH_BYTES)
