@@ -30,7 +30,7 @@ _BRIEF = 0.25
 # real swings nothing; this keeps bursts of mean 100 within the budget.
 _BURST_SKEW = 1.0
 # An alarm clears when every stretch is back within this share of its margin.
-_CLEAR_WITHIN = 0.4
+_CLEAR_WITHIN, _CLEAR_MISFIT = 0.4, 0.7
 # A change of a residual that is never worth a page, in deviations of one event.
 _NEGLIGIBLE = 0.1
 # The worst of a hundred real residuals swings this many times as far as their spread suggests.
@@ -245,20 +245,21 @@ class MisfitRule(AlarmRule):
         pairs, residuals = np.nonzero(tested), len(normal.directions.reach)
         scores = _score(_MISFIT_BUDGET * evidence.chances / (2 * residuals))[pairs[0]]
         sizes = np.abs(stretches.means(_channels(normal.residuals), pairs))
-        least = _NEGLIGIBLE + scores / np.sqrt(stretches.counts[pairs]) / 2
-        stirred = (sizes.max(axis=1, initial=0) > least) | firing[pairs[0]]
-        if not stirred.any():
+        # No residual's range is narrower than this, so most stretches need not be judged.
+        calmest = np.sqrt(normal.directions.class_variance.min(axis=0))
+        least = (_CLEAR_MISFIT * scores / np.sqrt(stretches.counts[pairs]))[:, None] * calmest
+        kept = (sizes - _NEGLIGIBLE > least).any(axis=1)
+        if not (kept.any() or firing.any()):
             return None
-        kept = np.isin(steps.segments[pairs[0]], steps.segments[pairs[0][stirred]])
         pairs, scores = (pairs[0][kept], pairs[1][kept]), scores[kept]
         limits = _range(normal, steps.segments, stretches, pairs, scores)
         # Features that already differ from the reference's must move by as much again.
         limits += np.abs(normal.level[steps.segments[pairs[0]], normal.residuals])
         strength = np.zeros(tested.shape)
-        strength[pairs] = ((sizes[kept] - _NEGLIGIBLE) / limits).max(axis=1)
+        strength[pairs] = ((sizes[kept] - _NEGLIGIBLE) / limits).max(axis=1, initial=0)
         worst = strength.max(axis=1, keepdims=True)
         fire = (worst > 1) & normal.watched[steps.segments, -1:]
-        clear = (worst < (1 + _CLEAR_WITHIN) / 2) & _telling(normal, steps.segments, stretches)
+        clear = (worst < _CLEAR_MISFIT) & _telling(normal, steps.segments, stretches)
 
         def figures(step: int, _: int) -> Figures:
             """A change in one field among many hardly shows in the window's misfit."""
