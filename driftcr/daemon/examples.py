@@ -32,12 +32,13 @@ class _Batch(NamedTuple):
     panes: Ints
     segments: Sequence[str]
     ids: Sequence[object]
-    # What a place is, such as "partition 2, offset".
-    where: str
+    # Such as "partition 2, offset" or "line", and then its number.
+    where: Sequence[str]
     places: Ints
 
     def name(self, row: int) -> str:
-        return (read_name(self.ids[row]) or "")[:_LONGEST_ID] or f"{self.where} {self.places[row]}"
+        place = f"{self.where[row]} {self.places[row]}"
+        return (read_name(self.ids[row]) or "")[:_LONGEST_ID] or place
 
 
 class Examples:
@@ -58,15 +59,18 @@ class Examples:
         kept = self._sample(panes)
         if not kept:
             return
-        from_kafka = chunk.timestamps_us is not None
-        where = f"{chunk.file}, line" if chunk.file else "line"
+        where = [f"{chunk.file}, line" if chunk.file else "line"] * len(kept)
+        if chunk.timestamps_us is not None:
+            partitions = list(map(chunk.partition_at, events.kept[kept].tolist()))
+            texts = {partition: f"partition {partition}, offset" for partition in set(partitions)}
+            where = [texts[partition] for partition in partitions]
         self._batches.append(
             _Batch(
                 events.rows.take(np.array(kept)),
                 panes[kept],
                 [(events.segments[row] if events.segments else None) or NO_SEGMENT for row in kept],
                 [events.ids[row] if events.ids else None for row in kept],
-                f"partition {chunk.partition}, offset" if from_kafka else where,
+                where,
                 np.asarray(chunk.places)[events.kept[kept]],
             )
         )

@@ -9,7 +9,7 @@ from driftcr.daemon.rejects import RejectTally
 from driftcr.data.rows import Reject
 from driftcr.data.types import State
 from driftcr.io.payloads.general import DecoderUnavailableError
-from driftcr.io.source import Chunk, Source, SourceStatus
+from driftcr.io.source import Chunk, Source, SourceStatus, joined
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +59,7 @@ class Feed:
 
     `take` counts a chunk's good records and returns the bad ones. If it raises
     `DecoderUnavailableError` it has counted none, and is given the same chunk again later.
+    A chunk may hold several partitions' records, since a chunk for each costs far more.
     """
 
     def __init__(self, source: Source, take: Take, clock: Clock | None) -> None:
@@ -70,6 +71,7 @@ class Feed:
         # Set to leave the source unread for now.
         self.paused = False
         self._take = take
+        self._heard_from: list[int] = []
         self._clock = clock
         self._uncounted: deque[Chunk] = deque()
         self._retry_at_s = 0.0
@@ -79,15 +81,16 @@ class Feed:
         if not self._uncounted and self.paused:
             return False
         if not self._uncounted:
-            self._uncounted.extend(self.source.poll(wait_s))
+            chunks = self.source.poll(wait_s)
+            self._heard_from = [chunk.partition for chunk in chunks]
+            self._uncounted.extend(joined(chunks))
         elif self._steady_s() < self._retry_at_s:
             return False
-        heard_from = [chunk.partition for chunk in self._uncounted]
         self._count()
         if self._uncounted:
             return False
-        self.activity.observe(self.source.status(), heard_from, self._steady_s())
-        return bool(heard_from)
+        self.activity.observe(self.source.status(), self._heard_from, self._steady_s())
+        return bool(self._heard_from)
 
     @property
     def resting(self) -> bool:

@@ -97,7 +97,8 @@ class EventIntake:
             events = self._on_events(events)
         if self.examples is not None:
             self.examples.offer(chunk, events, tracker)
-        tracker.add(events, partition=chunk.partition if self._settings.timed else 0, now_us=now_us)
+        partition = chunk.partition if chunk.partitions is None else chunk.partitions
+        tracker.add(events, partition=partition, now_us=now_us)
 
     def reading(self, activity: Activity, now_us: int | None) -> Reading | None:
         if now_us is None or not self._settings.timed:

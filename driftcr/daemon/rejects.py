@@ -61,4 +61,4 @@ class RejectTally:
         place = chunk.places[position]
         if chunk.timestamps_us is None:
             return f"{chunk.file or self._source_name}, line {place}"
-        return f"{self._source_name}, partition {chunk.partition}, offset {place}"
+        return f"{self._source_name}, partition {chunk.partition_at(position)}, offset {place}"

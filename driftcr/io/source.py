@@ -2,13 +2,19 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol, TypeAlias
+from itertools import chain, groupby
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
 
 from driftcr.data.table import Table
 from driftcr.data.types import Ints, State
 
 # A Kafka record's headers, in order. A name may repeat.
 Headers: TypeAlias = Sequence[tuple[str, bytes | None]] | None
+
+# With fewer records, most of a chunk's cost is that of any chunk. A poll bounds how many join.
+_SMALL_RECORDS = 2000
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,11 @@ class Chunk:
     # Which of several files the records are from, and what its folders say, as region=eu/ does.
     file: str | None = None
     folder_fields: Mapping[str, str] | None = None
+    # In place of `partition`, if the chunk was `joined` from several: that of each record.
+    partitions: Ints | None = None
+
+    def partition_at(self, position: int) -> int:
+        return self.partition if self.partitions is None else int(self.partitions[position])
 
     def take(self, span: slice) -> "Chunk":
         records, stamps = self.records, self.timestamps_us
@@ -37,7 +48,32 @@ class Chunk:
             timestamps_us=None if stamps is None else stamps[span],
             keys=None if self.keys is None else self.keys[span],
             headers=None if self.headers is None else self.headers[span],
+            partitions=None if self.partitions is None else self.partitions[span],
         )
+
+
+def joined(chunks: Sequence[Chunk]) -> list[Chunk]:
+    """The same records in the same order, with each run of a topic's small chunks as one."""
+
+    def small(chunk: Chunk) -> bool:
+        return chunk.timestamps_us is not None and len(chunk.places) < _SMALL_RECORDS
+
+    runs = ((is_small, list(run)) for is_small, run in groupby(chunks, small))
+    return [c for is_small, run in runs for c in ([_join(run)] if is_small and run[1:] else run)]
+
+
+def _join(chunks: Sequence[Any]) -> Chunk:
+    def chained(parts: list[Any]) -> Any:
+        return None if parts[0] is None else list(chain.from_iterable(parts))
+
+    return Chunk(
+        chained([chunk.records for chunk in chunks]),
+        chained([chunk.places for chunk in chunks]),
+        timestamps_us=np.concatenate([chunk.timestamps_us for chunk in chunks]),
+        keys=chained([chunk.keys for chunk in chunks]),
+        headers=chained([chunk.headers for chunk in chunks]),
+        partitions=np.repeat([c.partition for c in chunks], [len(c.places) for c in chunks]),
+    )
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ class SketchIntake:
             if not self._accept(header, sums):
                 continue
             written_us = int(chunk.timestamps_us[position])
-            self._heartbeats.add(header, chunk.partition, written_us, now_us)
+            self._heartbeats.add(header, chunk.partition_at(position), written_us, now_us)
             self._rejected.update(header.rejected)
             self.skipped += header.skipped
             self._take_ids(header, tracker)

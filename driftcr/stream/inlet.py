@@ -1,15 +1,15 @@
 """From events to closed panes: what the watermark lets in, and what is left out on the way."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
-from driftcr.data.rows import Events
+from driftcr.data.rows import Events, Reject
 from driftcr.data.types import Bools, Ints, State
 from driftcr.errors import InputError
 from driftcr.stream.left_out import LeftOut
-from driftcr.stream.panes import OpenPanes, PaneSums, Summer, sum_rows
+from driftcr.stream.panes import OpenPanes, PaneSums, Summer, run_starts, sum_rows
 from driftcr.stream.settings import Settings
 from driftcr.stream.watermark import NEVER, Reading, Watermark, reach
 
@@ -63,23 +63,26 @@ class Inlet:
             return None
         return max(latest - self._open.first_pane * self._settings.pane, 0) if self._open else 0
 
-    def add(self, events: Events, partition: int, now_us: int | None) -> None:
+    def add(self, events: Events, partition: int | Ints, now_us: int | None) -> None:
         rows, segments, times = events.rows, events.segments, events.times_us
-        # Each unreadable event stands just before this one of the others.
-        places = np.searchsorted(events.kept, [reject.position for reject in events.rejects])
-        whose = [reject.segment for reject in events.rejects]
         if not self._settings.timed:
-            self._leave_out(self.next_row + places, segments=whose)
+            places = _places(events.kept, events.rejects)
+            self._leave_out(self.next_row + places, segments=[r.segment for r in events.rejects])
             times = np.arange(self.next_row, self.next_row + len(rows))
             self.next_row += len(rows)
         elif times is None and len(rows):
             raise InputError("This monitor runs on a time clock, so every event needs a time.")
         else:
             times = np.zeros(0, np.int64) if times is None else times
-            marks, reached, ceiling = self.watermark.observe(partition, times, now_us)
-            kept = self._admit(times, np.ones(len(times), np.int64), marks[:-1], ceiling, segments)
-            # Not by the watermark, which depends on when the events are read.
-            self._leave_out(np.maximum(reached, marks)[places], segments=whose)
+            kept = np.empty(len(times), bool)
+            for own, span, rejects in _by_partition(events, partition):
+                marks, reached, ceiling = self.watermark.observe(own, times[span], now_us)
+                ones, names = np.ones(len(marks) - 1, np.int64), segments and segments[span]
+                kept[span] = self._admit(times[span], ones, marks[:-1], ceiling, names)
+                if rejects:
+                    # Not by the watermark, which depends on when the events are read.
+                    dates = np.maximum(reached, marks)[_places(events.kept[span], rejects)]
+                    self._leave_out(dates, segments=[reject.segment for reject in rejects])
             if not kept.all():
                 rows, times = rows.take(kept), times[kept]
                 segments = segments and [segments[at] for at in np.flatnonzero(kept).tolist()]
@@ -209,3 +212,25 @@ class Inlet:
     def _count(self, part: PaneSums) -> None:
         self._counted += int(part.counts.sum())
         self._open.add(part, self._followed)
+
+
+def _places(kept: Ints, rejects: Sequence[Reject]) -> Ints:
+    """Each unreadable event stands just before this one of the others."""
+    return np.searchsorted(kept, [reject.position for reject in rejects])
+
+
+def _by_partition(
+    events: Events, partition: int | Ints
+) -> Iterator[tuple[int, slice, Sequence[Reject]]]:
+    """For each run of records of one partition: that partition, its rows and its rejects."""
+    if not isinstance(partition, np.ndarray):
+        yield partition, slice(None), events.rejects
+        return
+    firsts = run_starts(partition)
+    edges = np.searchsorted(events.kept, np.append(np.flatnonzero(firsts), len(firsts))).tolist()
+    runs = np.cumsum(firsts) - 1
+    rejects: list[list[Reject]] = [[] for _ in edges[1:]]
+    for reject in events.rejects:
+        rejects[runs[reject.position]].append(reject)
+    for run, own in enumerate(partition[firsts].tolist()):
+        yield own, slice(edges[run], edges[run + 1]), rejects[run]

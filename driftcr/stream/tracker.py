@@ -63,8 +63,11 @@ class Tracker:
         """How many sums, of a pane and a segment each, are waiting for `advance`."""
         return self._inlet.open_rows
 
-    def add(self, events: Events, *, partition: int = 0, now_us: int | None = None) -> None:
-        """Count events. `now_us` is the wall clock, if they are being read live."""
+    def add(self, events: Events, *, partition: int | Ints = 0, now_us: int | None = None) -> None:
+        """Count events. `partition` is that of all their records, or of each.
+
+        `now_us` is the wall clock, if they are being read live.
+        """
         self._views.pop(True, None)
         if self.learner and (events.labels is not None or events.keys is not None):
             events = replace(events, rows=self.reference.embedding.with_tuned(events.rows))
