@@ -9,7 +9,7 @@ from driftcr.data.types import Floats
 from driftcr.fitting.kernels.bank import Kernel, draw_frequencies, kernel_bank, median_kernel
 from driftcr.fitting.kernels.search import best_single_kernel
 from driftcr.model.fourier import embed
-from driftcr.model.mix import minimise_shares
+from driftcr.model.simplex import minimise_shares
 
 
 def product(method: str, task: Task) -> Floats:

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist, pdist
 from benchmarks.paper.mmd import class_averaging
 from benchmarks.paper.protocol import Task
 from driftcr.data.types import Floats
-from driftcr.model.mix import minimise_shares
+from driftcr.model.simplex import minimise_shares
 
 _CENTRES = 100
 _WIDTH_FACTORS = (0.25, 0.5, 1.0, 2.0)

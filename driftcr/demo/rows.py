@@ -15,10 +15,10 @@ Row = dict[str, float]
 class DemoRows:
     """Rows to fit on, and draws at any mix from the other rows."""
 
-    def __init__(self, seed: int = 0) -> None:
+    def __init__(self) -> None:
         from river.datasets import Shuttle
 
-        self._rng = np.random.default_rng(seed)
+        self._rng = np.random.default_rng(0)
         pairs = list(Shuttle())
         self._rows: list[Row] = [row for row, _ in pairs]
         self._is_anomaly = np.array([label == 1 for _, label in pairs])

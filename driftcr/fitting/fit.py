@@ -65,7 +65,7 @@ def fit(
     if stated is None:
         groups = find_groups(rows.values, labels, identities)
     else:
-        groups = stated_groups(rows.values, labels, stated)
+        groups = stated_groups(rows.values, stated)
     data = TrainingRows(schema, rows, labels, classes, bool(ordered), groups.leaders, groups.firm)
     rng, on_progress = np.random.default_rng(seed), on_progress or (lambda _: None)
     return build_reference(data, method, notices + groups.notices, rng, on_progress)

@@ -12,7 +12,7 @@ _BURST_SHARE = 0.6
 _CORRELATION_MARGIN = 0.1
 
 
-def copy_groups(values: Floats32, labels: Ints) -> Ints:
+def copy_groups(values: Floats32) -> Ints:
     """Number the rows, giving copies of one row the same number.
 
     Rows that are equal merely because the fields take few values are not copies: live events

@@ -15,7 +15,7 @@ import numpy as np
 
 from driftcr.data.types import Floats, Ints
 from driftcr.labels.evidence import Evidence
-from driftcr.model.mix import minimise_shares
+from driftcr.model.simplex import minimise_shares
 
 # Half-lives and lengths count labelled periods, and grow in step with a longer lag than this.
 USUAL_LAG = 4

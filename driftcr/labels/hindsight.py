@@ -9,7 +9,7 @@ import numpy as np
 from driftcr.data.types import Floats, Ints
 from driftcr.labels.blend import USUAL_LAG, decayed_sums
 from driftcr.labels.evidence import Evidence
-from driftcr.model.figures import FigureModel, Hindsight
+from driftcr.model.figures import MEANS, ODDS, FigureModel, Hindsight
 from driftcr.model.performance import SIGNS, TINY, cells, hits, log_odds, odds_variance
 
 # In labelled periods. On the real streams, any half-life from 2 to 20 has the same error.
@@ -26,7 +26,7 @@ def learn_hindsight(model: FigureModel, evidence: Evidence, block: slice, lag: i
     """For one window that comes `lag` periods after the evidence, whose readings have `block`."""
     evidence = evidence.take(slice(-_PERIODS - lag, None))
     found = Hindsight.none(1, evidence.classes)
-    for which, presence in enumerate(("covered", "present")):
+    for which, presence in ((ODDS, "covered"), (MEANS, "present")):
         if (part := model.attribution.parts.get(presence)) is None:
             continue
         # Labels that are whole events may have been exported without the column.
@@ -36,10 +36,10 @@ def learn_hindsight(model: FigureModel, evidence: Evidence, block: slice, lag: i
         if not usable.any():
             continue
         past = _Past(model, evidence.take(usable), block, lag)
-        if presence == "covered":
-            found.shifts[0, 0], found.variances[0, 0] = past.odds()
+        if which == ODDS:
+            found.shifts[0, ODDS], found.variances[0, ODDS] = past.odds()
         else:
-            found.shifts[0, 1:], found.variances[0, 1] = past.lifts()
+            found.shifts[0, MEANS:], found.variances[0, MEANS] = past.lifts()
         found.trust[0, which] = usable.sum() / (usable.sum() + _EVEN_PERIODS)
     counts = decayed_sums(evidence.counts, _HALF_LIFE)[-1]
     found.known[:] = 1 - counts[-1] / counts.sum()

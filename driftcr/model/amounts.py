@@ -4,7 +4,7 @@
                        * true mean / soft mean of the reference's classes at this mix
 
 The totals are scaled to add up to the window's own, which is known. What is above zero (gains) and
-what is below (losses) are shared out apart, so that refunds cannot turn a ratio on its head.
+what is below (losses) are shared out apart, so that refunds cannot reverse a ratio.
 """
 
 import numpy as np
@@ -61,15 +61,15 @@ class Totals:
         tilts = np.exp(np.clip([by_share, [-reach, reach]], -30, 30))
         cases = portions * tilts / (1 - portions + portions * tilts)
         # A wrong share moves gains and losses together. A wrong mean may move either.
-        moves = (cases - portions) * self.whole
-        down, up = sides(
-            np.stack([(moves[0] * _SIGNS).sum(axis=1), moves[1, :, 0], -moves[1, :, 1]])
-        )
+        of_shares, of_means = (cases - portions) * self.whole
+        of_gains, of_losses = of_means.swapaxes(0, 1)
+        down, up = sides(np.stack([(of_shares * _SIGNS).sum(axis=1), of_gains, -of_losses]))
+        gains, losses = self.whole
         chance = np.maximum(shares.value / np.maximum(self._window["chance"], TINY), 1)
-        luck = Z_95**2 * self._window["square"] * chance / events[:, None]
+        sampling = Z_95**2 * self._window["square"] * chance / events[:, None]
         value, swing = (portions * self.whole * _SIGNS).sum(axis=0), self._window["swing"]
-        lower = np.maximum(value - np.sqrt(down + luck) - swing, -self.whole[1])
-        upper = np.minimum(value + np.sqrt(up + luck) + swing, self.whole[0])
+        lower = np.maximum(value - np.sqrt(down + sampling) - swing, -losses)
+        upper = np.minimum(value + np.sqrt(up + sampling) + swing, gains)
         return Range(value, np.minimum(lower, value) + 0.0, np.maximum(upper, value))
 
 

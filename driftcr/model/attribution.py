@@ -75,9 +75,9 @@ class Attribution:
         """(events, width), from the events' `tuned` features (events, T)."""
         chances, parts = self.calibration.chances(self.log_posteriors(tuned), self.sizes(rows)), []
         if rows.predictions is not None:
-            said = rows.predictions[:, None] == np.arange(len(self.shares))
+            predicted = rows.predictions[:, None] == np.arange(len(self.shares))
             covered = (rows.predictions != NO_PREDICTION)[:, None]
-            parts += [chances * covered, said, chances * said]
+            parts += [chances * covered, predicted, chances * predicted]
         if self.unit is not None:
             parts += _amount_features(self.in_units(rows)[:, None], chances)
         return np.concatenate([chances, *parts], axis=1)

@@ -5,16 +5,16 @@ place a number's typical value and its spread. For a category they are linear in
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from driftcr.data.fields import Field, uncompressed
-from driftcr.data.types import Floats
+from driftcr.data.types import Floats, Ints
 from driftcr.model.embedding import _SOFTNESS as SOFTNESS
 from driftcr.model.reference import Reference
 
-# A change is told if it is this many standard errors, and a tenth of the field's largest.
+# A change is reported if it is this many standard errors, and a tenth of the field's largest.
 _LEAST_Z = 4.0
 _LEAST_PART = 0.1
 # Past this, single precision no longer tells one large value from another.
@@ -48,6 +48,13 @@ class Change:
     level: str | None = None
 
 
+class _Moments(NamedTuple):
+    """The means of a number's probe and of its square."""
+
+    first: float
+    second: float
+
+
 def field_changes(
     reference: Reference, name: str, mix: Floats, count: int, sums: Floats
 ) -> list[Change]:
@@ -65,30 +72,34 @@ def field_changes(
     noise = np.sqrt(np.maximum(squares - was**2, 1 / count) * (1 / count + 1 / checks.rows.sum()))
     sizes = np.abs(now - was) / noise
     moved = sizes > max(_LEAST_Z, _LEAST_PART * sizes.max())
+    # The last feature is the field's missing flag.
+    was_present, now_present = 1 - was[-1], 1 - now[-1]
     changes = [Change("missing", float(was[-1]), float(now[-1]))] if moved[-1] else []
-    present = 1 - now[-1], 1 - was[-1]
-    if min(present) * count < 10 or field.kind == "vector":
+    if min(was_present, now_present) * count < 10 or field.kind == "vector":
         return changes
     if field.kind == "category":
-        return changes + _levels(reference, field, owned, (was, now, noise))
+        return changes + _levels(reference, field, owned, was, now, noise)
     # A missing number is encoded as 0, which adds nothing to either moment.
-    before, after = was[:-1] / present[1], now[:-1] / present[0]
-    if (np.abs(after - before) * present[0] ** 0.5 > _LEAST_Z * noise[:-1]).any():
-        own = [0, len(owned) // 2]
-        changes += _number(field, before[own], after[own], squares[own[1]] / present[1])
+    before, after = was[:-1] / was_present, now[:-1] / now_present
+    if (np.abs(after - before) * now_present**0.5 > _LEAST_Z * noise[:-1]).any():
+        square = len(owned) // 2
+        old, new = _Moments(before[0], before[square]), _Moments(after[0], after[square])
+        changes += _number(field, old, new, squares[square] / was_present)
     return changes
 
 
-def _number(field: Field, was: Floats, now: Floats, fourth_moment: float) -> list[Change]:
-    if was[1] ** 2 <= _SPARSE_BELOW * fourth_moment and now[1] < 0.5:
+def _number(field: Field, was: _Moments, now: _Moments, fourth_moment: float) -> list[Change]:
+    if was.second**2 <= _SPARSE_BELOW * fourth_moment and now.second < 0.5:
         return _sparse(field, was, now)
-    if abs(now[0]) > _SATURATED:
-        edge = np.arctanh(np.sign(now[0]) * _SATURATED) / SOFTNESS
-        return [Change("beyond", _value(field, _gaussian(was)[0]), _value(field, edge))]
-    (centre, spread), (new_centre, new_spread) = _gaussian(was), _gaussian(now)
-    if abs(now[0]) > _FAR:
-        nearest = _gaussian(now, _FAR_SPREAD * field.scaling.gain[0])[0]
-        if abs(new_centre - nearest) > _FAR_SPREAD / 2 * field.scaling.gain[0]:
+    centre, spread = _gaussian(was)
+    if abs(now.first) > _SATURATED:
+        edge = np.arctanh(np.sign(now.first) * _SATURATED) / SOFTNESS
+        return [Change("beyond", _value(field, centre), _value(field, edge))]
+    new_centre, new_spread = _gaussian(now)
+    if abs(now.first) > _FAR:
+        widest = _FAR_SPREAD * field.scaling.gain[0]
+        nearest, _ = _gaussian(now, widest)
+        if abs(new_centre - nearest) > widest / 2:
             return [Change("beyond", _value(field, centre), _value(field, nearest))]
     typical = Change("typical", _value(field, centre), _value(field, new_centre))
     width, new_width = (
@@ -103,39 +114,31 @@ def _number(field: Field, was: Floats, now: Floats, fourth_moment: float) -> lis
     return [typical, scatter] if new_spread > 1.5 * spread else [typical]
 
 
-def _sparse(field: Field, was: Floats, now: Floats) -> list[Change]:
+def _sparse(field: Field, was: _Moments, now: _Moments) -> list[Change]:
     """Most values are the centre. If a share s of the rest is at t, the moments are st and st²."""
     usual = f"{field.scaling.centre[0]:g}"
-    shares = [float(m[0] ** 2 / m[1]) if m[1] else 0.0 for m in (was, now)]
-    changes = []
-    if not 2 / 3 < shares[1] / max(shares[0], 1e-12) < 3 / 2:
-        changes.append(Change("departures", shares[0], shares[1], usual))
-    elif was[0] and now[0]:
-        levels = np.clip([was[1] / was[0], now[1] / now[0]], -_SATURATED, _SATURATED)
-        before, after = (_value(field, z) for z in np.arctanh(levels) / SOFTNESS)
-        changes.append(
-            Change(
-                "typical" if abs(levels[1]) < max(_FAR, abs(levels[0])) else "beyond",
-                before,
-                after,
-                usual,
-            )
-        )
-    return changes
+    old_share, new_share = (float(m.first**2 / m.second) if m.second else 0.0 for m in (was, now))
+    if not 2 / 3 < new_share / max(old_share, 1e-12) < 3 / 2:
+        return [Change("departures", old_share, new_share, usual)]
+    if not (was.first and now.first):
+        return []
+    old, new = np.clip([was.second / was.first, now.second / now.first], -_SATURATED, _SATURATED)
+    before, after = (_value(field, np.arctanh(level) / SOFTNESS) for level in (old, new))
+    return [Change("typical" if abs(new) < max(_FAR, abs(old)) else "beyond", before, after, usual)]
 
 
-def _gaussian(moments: Floats, widest: float = 10) -> tuple[float, float]:
+def _gaussian(moments: _Moments, widest: float = 10) -> tuple[float, float]:
     """The mean and deviation of the Gaussian z that has these two moments, by bisection."""
     spreads = np.append(0, np.geomspace(widest / 500, widest, 80))
     low, high = np.full(len(spreads), -50.0), np.full(len(spreads), 50.0)
     for _ in range(24):
         centres = (low + high) / 2
         levels = np.tanh(SOFTNESS * (centres[:, None] + spreads[:, None] * _NODES))
-        above = levels @ _WEIGHTS / _WEIGHTS.sum() > moments[0]
+        above = levels @ _WEIGHTS / _WEIGHTS.sum() > moments.first
         low, high = np.where(above, low, centres), np.where(above, centres, high)
-    variances = np.square(levels - moments[0]) @ _WEIGHTS / _WEIGHTS.sum()
+    variances = np.square(levels - moments.first) @ _WEIGHTS / _WEIGHTS.sum()
     # Less what rounding adds to a field that is stuck at one value.
-    best = np.abs(variances - (moments[1] - moments[0] ** 2 - 1e-6)).argmin()
+    best = np.abs(variances - (moments.second - moments.first**2 - 1e-6)).argmin()
     return float(centres[best]), float(spreads[best])
 
 
@@ -147,10 +150,11 @@ def _value(field: Field, scaled: float) -> float:
 
 
 def _levels(
-    reference: Reference, field: Field, owned: np.ndarray, means: tuple[Floats, Floats, Floats]
+    reference: Reference, field: Field, owned: Ints, was: Floats, now: Floats, noise: Floats
 ) -> list[Change]:
     """The levels whose shares have moved most. The last is that of values never seen."""
-    was, now, noise = (part[:-1] for part in means)
+    was_missing, now_missing = was[-1], now[-1]
+    was, now, noise = was[:-1], now[:-1], noise[:-1]
     probes = reference.embedding.probes
     # The probes of one event of each level, and then of one that lacks the field.
     events = np.eye(reference.schema.width, field.size + 1, -field.start, np.float32)
@@ -160,17 +164,17 @@ def _levels(
     features = np.empty((probes.width, field.size + 1), np.float32)
     probes.write(events, features)
     features, absent = features[owned, :-1].astype(np.float64), features[owned, -1]
-    was, now = was - means[0][-1] * absent, now - means[1][-1] * absent
+    was, now = was - was_missing * absent, now - now_missing * absent
     # Among the events that have the field.
-    was, now = was / (1 - means[0][-1]), now / (1 - means[1][-1])
-    noise = noise / np.sqrt(1 - means[1][-1])
+    was, now = was / (1 - was_missing), now / (1 - now_missing)
+    noise = noise / np.sqrt(1 - now_missing)
     exact = field.start in probes.columns
     before = was[: field.size] / np.tanh(SOFTNESS) if exact else np.zeros(field.size)
     if exact:
         gains = (now - was)[: field.size] / np.tanh(SOFTNESS)
         gains *= np.abs(now - was)[: field.size] > _LEAST_Z * noise[: field.size]
     else:
-        gains = _pursue((features - was[:, None]) / noise[:, None], (now - was) / noise)
+        gains = _sparse_gains((features - was[:, None]) / noise[:, None], (now - was) / noise)
         # The size of a loss depends on the share before, which these probes do not tell.
         gains = np.where(gains < 0, -1, np.minimum(gains, 1))
         gains[-1] = max(gains[-1], 0)
@@ -186,7 +190,7 @@ def _levels(
     return changes
 
 
-def _pursue(directions: Floats, gap: Floats) -> Floats:
+def _sparse_gains(directions: Floats, gap: Floats) -> Floats:
     """Each level's gain, if one level or two explain the gap: there are few probes to tell more."""
     gains, total = np.zeros(directions.shape[1]), gap @ gap
     gram, along = directions.T @ directions, directions.T @ gap

@@ -21,7 +21,8 @@ from typing import NamedTuple
 import numpy as np
 
 from driftcr.data.types import Floats
-from driftcr.model.mix import Z_95, MixReading, Shares, most_likely_shares
+from driftcr.model.mix import Z_95, MixReading, Shares
+from driftcr.model.simplex import most_likely_shares
 
 # Later traffic swings more than the reference's stretches did, in its mix and in its classes.
 _LATER_MOVES, _LATER_WANDER = 1.5, 1.25

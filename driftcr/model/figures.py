@@ -15,8 +15,10 @@ from driftcr.model.performance import Confusion, Range
 # How far drift moves a log odds ratio and a log mean amount, and the drift that has half that
 # variance. Larger ones widen the intervals in benchmarks/quality.py for little more coverage.
 _ODDS_DRIFT, _MEAN_DRIFT, _HALF_DRIFT = 1.0, 0.35, 0.005
-# The part of that variance which stays with labels: past errors do not foretell all drift.
+# The part of that variance which stays with labels: past errors do not predict all drift.
 _DRIFT_WITH_LABELS = 0.15
+# Places along the second axis of a `Hindsight`. In `shifts`, the means take two.
+ODDS, MEANS = 0, 1
 
 
 class Hindsight(NamedTuple):
@@ -88,14 +90,15 @@ class FigureModel:
             true = Range(
                 *(table.among_covered(each * learned.known, shares.value) for each in shares)
             )
-            variance = learned.variance(0, table.reference_variance, _ODDS_DRIFT**2 * drifting)
-            odds = table.odds(shares.value) + learned.shifts[:, 0]
+            variance = learned.variance(ODDS, table.reference_variance, _ODDS_DRIFT**2 * drifting)
+            odds = table.odds(shares.value) + learned.shifts[:, ODDS]
             ranges |= table.figures(events, true, odds, variance)
         if (unit := self.attribution.unit) is not None:
             totals = self.totals(means)
             amounted = events * means[:, self.attribution.parts["present"]].sum(axis=1)
-            variance = learned.variance(1, totals.reference_variance, _MEAN_DRIFT**2 * drifting)
-            found = totals.figures(events, shares, learned.shifts[:, 1:].swapaxes(0, 1), variance)
+            variance = learned.variance(MEANS, totals.reference_variance, _MEAN_DRIFT**2 * drifting)
+            lifts = learned.shifts[:, MEANS:].swapaxes(0, 1)
+            found = totals.figures(events, shares, lifts, variance)
             ranges["amounts"] = Range(*(each * events[:, None] * unit for each in found))
         return Figures(ranges, events, predicted, amounted)
 

@@ -6,15 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftcr.data.types import Bools, Floats, Ints
-from driftcr.errors import DriftcrError
+from driftcr.data.types import Bools, Floats
+from driftcr.model.simplex import mix_changes, most_likely_shares
 
 FEW_ROWS = 30
 
+# Of the mean variance: keeps the weights finite where features repeat each other.
 _RIDGE = 0.005
 # Wander is measured on a few stretches of time. Weights that believed all of it would overfit.
 _WANDER_IN_WEIGHTS = 0.5
+# Held-out rows that are worth one independent row. benchmarks/coverage.py checks the intervals.
 _DEPENDENCE = 1.35
+# Turns of finding the weights and the mix.
 _ROUNDS = 3
 # Beyond this many classes there is about one feature a class, so the weights have little choice.
 _MANY_CLASSES = 32
@@ -22,11 +25,21 @@ _READOUT_EVENTS = 1000.0
 # A vague prior on the shares, which keeps the fit finite where classes coincide.
 _PRIOR_PRECISION = 0.01
 Z_95 = 1.959964
-_SLACK = 1e-10
-_BLOCK_ROUNDS = 10
 
-_Variances = tuple[Floats, Floats, Floats]
-_Fit = tuple[Floats, Floats, Floats, _Variances]
+
+class Variances(NamedTuple):
+    """`MixReading`'s class variance, wander and vagueness, for some weights."""
+
+    by_class: Floats
+    wander: Floats
+    vagueness: Floats
+
+
+class _Fit(NamedTuple):
+    free: Floats
+    covariance: Floats
+    shares: Floats
+    variances: Variances
 
 
 class Shares(NamedTuple):
@@ -94,9 +107,10 @@ class ClassMoments:
     def read(self, counts: Floats, means: Floats) -> MixReading:
         """Fit the mix of windows with these `means` (G, T)."""
         fit = self._fit_many if len(self.rows) > _MANY_CLASSES else self._fit
-        free, covariance, mixes, (by_class, *lasting) = fit(counts, means - self.centre)
-        variances = _mixed(mixes, by_class), _mixed(self.loads(mixes, counts), by_class), *lasting
-        return MixReading(counts, free, covariance, mixes, by_class, *variances)
+        free, covariance, mixes, (by_class, wander, vagueness) = fit(counts, means - self.centre)
+        per_event, sampling = _mixed(mixes, by_class), _mixed(self.loads(mixes, counts), by_class)
+        variances = by_class, per_event, sampling, wander, vagueness
+        return MixReading(counts, free, covariance, mixes, *variances)
 
     def _fit(self, counts: Floats, offsets: Floats) -> _Fit:
         """The best weights depend on the mix, so the two are found in turns."""
@@ -106,7 +120,7 @@ class ClassMoments:
             weights, covariance = self.least_squares(smoothed(mixes), counts)
             free = even + np.einsum("gkt,gt->gk", weights, offsets)
             mixes = most_likely_shares(free, covariance)
-        return free, covariance, mixes, self.variances(weights, covariance)
+        return _Fit(free, covariance, mixes, self.variances(weights, covariance))
 
     def _fit_many(self, counts: Floats, offsets: Floats) -> _Fit:
         """One set of weights serves all windows. Only the size of the noise follows the mix."""
@@ -116,11 +130,12 @@ class ClassMoments:
         if self.weighted:
             rough = np.maximum(free, 0)
             loads = self._all_loads(smoothed(rough / rough.sum(axis=1, keepdims=True)), counts)
-            covariance = _resized(covariance, loads @ variances[0][0] + sum(variances[1:]))
-        return free, covariance, most_likely_shares(free, covariance), variances
+            (by_class,), wander, vagueness = variances
+            covariance = _resized(covariance, loads @ by_class + (wander + vagueness))
+        return _Fit(free, covariance, most_likely_shares(free, covariance), variances)
 
     @cached_property
-    def _at_even_mix(self) -> tuple[Floats, Floats, _Variances]:
+    def _at_even_mix(self) -> tuple[Floats, Floats, Variances]:
         weights, covariance = self.readout_weights(np.full(len(self.rows), 1 / len(self.rows)))
         return weights[0], covariance[0], self.variances(weights, covariance)
 
@@ -157,11 +172,10 @@ class ClassMoments:
         by_class: Floats = variance.reshape(len(self.rows), *weights.shape[:2])
         return np.maximum(by_class.transpose(1, 0, 2), 0)
 
-    def variances(self, weights: Floats, covariances: Floats) -> _Variances:
-        """`MixReading`'s class variance, wander and vagueness."""
+    def variances(self, weights: Floats, covariances: Floats) -> Variances:
         wander = np.maximum(np.einsum("gkt,gkt->gk", weights @ self.wander, weights), 0)
         vagueness = _PRIOR_PRECISION * np.einsum("gjk,gjk->gj", covariances, covariances)
-        return self.class_variance(weights), wander, vagueness
+        return Variances(self.class_variance(weights), wander, vagueness)
 
     def _all_loads(self, mixes: Floats, counts: Floats) -> Floats:
         return self.loads(mixes, counts) + self.drift * mixes
@@ -233,69 +247,3 @@ def bounds(shares: Floats, below: Floats, above: Floats, alike: Bools) -> tuple[
     upper = np.minimum(shares + above, 1)
     upper = upper + upper @ alike
     return lower, np.minimum(upper, 1 - (lower.sum(axis=1, keepdims=True) - lower))
-
-
-def least_squares_shares(gram: Floats, linear: Floats) -> tuple[Floats, Floats]:
-    """The θ that sum to 1 and minimise θᵀ gram θ - 2 θᵀ linear, and their covariance.
-
-    `gram` is (..., K, K) and `linear` (..., programs, K); both results have one row a program.
-    """
-    classes = gram.shape[-1]
-    plane = mix_changes(classes)
-    information = plane.T @ gram @ plane
-    size = np.trace(information, axis1=-2, axis2=-1)[..., None, None]
-    # Classes that coincide get equal shares.
-    ridge = (1e-7 * size + 1e-10) * np.eye(classes - 1)
-    covariance = plane @ np.linalg.inv(information + ridge) @ plane.T
-    centres = 1 / classes + (linear - gram.mean(axis=-2, keepdims=True)) @ covariance
-    return centres, np.broadcast_to(covariance[..., None, :, :], (*centres.shape, classes))
-
-
-def minimise_shares(gram: Floats, linear: Floats) -> Floats:
-    """`least_squares_shares`, but never negative."""
-    return most_likely_shares(*least_squares_shares(gram, linear))
-
-
-def mix_changes(classes: int) -> Floats:
-    """An orthonormal basis (K, K - 1) of the changes of mix."""
-    return np.linalg.svd(np.ones((classes, 1)))[0][:, 1:]
-
-
-def most_likely_shares(centres: Floats, covariances: Floats) -> Floats:
-    """The nearest point of the simplex in the covariance's metric, by principal pivoting.
-
-    The answer is centre + covariance @ pushes, where only a share held at 0 is pushed, upwards.
-    `centres` is (..., K) and `covariances` (..., K, K).
-    """
-    shape, classes = centres.shape, centres.shape[-1]
-    centres, covariances = centres.reshape(-1, classes), covariances.reshape(-1, classes, classes)
-    shares, held = centres.copy(), centres < 0
-    todo = np.flatnonzero(held.any(axis=1))
-    for turn in range(_BLOCK_ROUNDS + 50 * classes):
-        if not len(todo):
-            shares = np.where(held, 0, np.maximum(shares, 0))
-            return np.asarray(shares / shares.sum(axis=1, keepdims=True)).reshape(shape)
-        at_zero = held[todo]
-        pushes = _pushes(covariances, todo, at_zero, centres[todo])
-        every = slice(None) if len(todo) == len(centres) else todo
-        shares[todo] = centres[todo] + (covariances[every] @ pushes[..., None])[..., 0]
-        own_moves = pushes * np.einsum("gkk->gk", covariances)[todo]
-        wrong = np.where(at_zero, own_moves, shares[todo]) < -_SLACK
-        if turn >= _BLOCK_ROUNDS:
-            # Swapping all at once is quick but can cycle; one at a time, in order, cannot.
-            wrong &= wrong.cumsum(axis=1) == 1
-        held[todo] ^= wrong
-        todo = todo[wrong.any(axis=1)]
-    raise DriftcrError("The solve for the class ratios did not converge.")
-
-
-def _pushes(covariances: Floats, which: Ints, held: Bools, centres: Floats) -> Floats:
-    """What takes the `held` shares to 0. Only they enter the system, whose cost is their cube."""
-    first = np.argsort(~held, axis=1, kind="stable")[:, : held.sum(axis=1).max()]
-    rows = np.arange(len(held))[:, None]
-    real = held[rows, first]
-    system = covariances[which[:, None, None], first[:, :, None], first[:, None]]
-    system = np.where(real[:, :, None] & real[:, None], system, np.eye(first.shape[1]))
-    pushes = np.zeros(held.shape)
-    pushes[rows, first] = np.linalg.solve(system, (-centres[rows, first] * real)[..., None])[..., 0]
-    return pushes

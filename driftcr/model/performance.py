@@ -126,12 +126,12 @@ class Confusion:
         peak = np.clip(predicted, shares.lower, shares.upper)
         trues = np.array([[shares.lower, peak, shares.upper], [true] * 3])
         cases = hits(trues, predicted, np.array([[odds] * 3, [odds - reach, odds, odds + reach]]))
-        said = predicted > TINY
+        ever = predicted > TINY
         precision = _range(*(each / np.maximum(predicted, TINY) for each in (found, cases)))
         return {
             "accuracy": _accuracy(found, cases - found, trues[0] - true, true),
             "precision": Range(
-                precision[0] * said, precision[1] * said, np.where(said, precision[2], 1)
+                precision.value * ever, precision.lower * ever, np.where(ever, precision.upper, 1)
             ),
             "recall": _range(found / true, cases / trues),
             "f1": _range(2 * found / (true + predicted), 2 * cases / (trues + predicted)),

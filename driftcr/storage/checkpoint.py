@@ -45,6 +45,7 @@ def _tracker_from_format_1(old: State, summary: State) -> State:
 def _inlet_from_format_1(old: State) -> State:
     """The events that were held back, as too far ahead, now wait in their panes."""
     held = [PaneSums.from_state(part) for part in old["held"].values()]
+    arrivals: State = {"offsets": [], "read_at": []}
     clocks = {}
     for partition, clock in old["progress"].items():
         voters = [time for time, _, _ in clock["streak"]]
@@ -56,7 +57,7 @@ def _inlet_from_format_1(old: State) -> State:
         "open": PaneSums.join([PaneSums.from_state(old["open"]), *held]).to_state(),
         "left_out": [],
         "awaited": [],
-        "watermark": {"time": NEVER, "newest": NEVER, "arrivals": [], "clocks": clocks},
+        "watermark": {"time": NEVER, "newest": NEVER, "arrivals": arrivals, "clocks": clocks},
     }
 
 

@@ -63,7 +63,7 @@ class PartitionClock:
 
     @property
     def furthest(self) -> int:
-        """The time if no more events came: the last voters count as far as they hang together."""
+        """The time if no more events came: the last voters count, up to a long gap."""
         if not self.voters:
             return self.time
         times, time = sorted(self.voters), self.time
@@ -156,7 +156,7 @@ class PartitionClock:
             gap = (sum(gaps) - max(gaps)) / ((len(gaps) - 1) * _MARK_EVERY)
         else:
             gap = median_low([later - earlier for earlier, later in pairwise(ordered)] or [0])
-        # Times that are whole days show no pace, and the next day is itself a witness.
+        # Times that are whole days show no pace, and the next day is evidence in itself.
         by_the_day = ordered[-1] - ordered[0] > HOUR_US
         most = _LONG_LEAP_VOTES if by_the_day and (not gap or self.time == NEVER) else _MOST_VOTES
         gap = max(gap, 1)
@@ -176,8 +176,9 @@ class Arrivals:
         # Whether it holds still: the stream is on time, or always as late, or in local time.
         self.steady = False
         self._punctual = settings.grace + 2 * SECOND_US
-        # (the event's time less the wall clock, the wall clock)
-        self._sample: deque[tuple[int, int]] = deque(maxlen=_ARRIVALS)
+        # Of a sample of events: each one's time less the wall clock, and the wall clock.
+        self._offsets: deque[int] = deque(maxlen=_ARRIVALS)
+        self._read_at: deque[int] = deque(maxlen=_ARRIVALS)
         self._waiting: list[int] = []
 
     @property
@@ -187,23 +188,26 @@ class Arrivals:
     def add(self, offsets: list[int], now_us: int) -> None:
         self._waiting += offsets
         every = 1
-        if len(self._sample) == _ARRIVALS:
-            if not (seconds := min(abs(now_us - self._sample[-1][1]) // SECOND_US, 8)):
+        if len(self._offsets) == _ARRIVALS:
+            if not (seconds := min(abs(now_us - self._read_at[-1]) // SECOND_US, 8)):
                 return
             every = max(len(self._waiting) // (seconds * _ARRIVALS_PER_SECOND), 1)
-        self._sample.extend((offset, now_us) for offset in self._waiting[::every])
+        sample = self._waiting[::every]
+        self._offsets.extend(sample)
+        self._read_at.extend([now_us] * len(sample))
         self._waiting = []
         self._judge()
 
-    def to_state(self) -> list[tuple[int, int]]:
-        return list(self._sample)
+    def to_state(self) -> State:
+        return {"offsets": list(self._offsets), "read_at": list(self._read_at)}
 
-    def restore(self, state: list[list[int]]) -> None:
-        self._sample.extend((offset, time) for offset, time in state)
+    def restore(self, state: State) -> None:
+        self._offsets.extend(state["offsets"])
+        self._read_at.extend(state["read_at"])
         self._judge()
 
     def _judge(self) -> None:
-        if not (ordered := sorted(offset for offset, _ in self._sample)):
+        if not (ordered := sorted(self._offsets)):
             return
         count = len(ordered)
         median = ordered[count // 2]
@@ -213,7 +217,7 @@ class Arrivals:
             if 3 * len(agreeing) >= count:
                 median = agreeing[len(agreeing) // 2]
         near = bisect_right(ordered, median + RETRY_US) - bisect_right(ordered, median - RETRY_US)
-        lasted = self._sample[-1][1] - self._sample[0][1] >= 4 * RETRY_US
+        lasted = self._read_at[-1] - self._read_at[0] >= 4 * RETRY_US
         still = lasted and (3 if self.steady else 2) * near > count >= ARRIVALS_PER_BATCH
         if abs(median) > self._punctual and not (still or (lasted and count >= _FEWEST_ARRIVALS)):
             self.offset = None

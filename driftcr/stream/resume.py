@@ -8,7 +8,7 @@ from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import Alarm
 
-# What nothing outlives, what baselines do not, and what they are carried over.
+# Options whose change loses everything; loses the baselines; or lets them be carried over.
 _STREAM = {"clock": "clock", "pane": "pane", "time": "time field", "segment": "segment field"}
 _BASELINES = {"window": "window", "season": "season", "baseline": "baseline"}
 _CARRIED = {"reference": "reference", "memory": "memory"}
@@ -27,9 +27,8 @@ def identity(reference: Reference, settings: Settings) -> dict[str, str]:
 def what_is_kept(state: State, now: dict[str, str]) -> tuple[bool, Kept, list[str]]:
     """Whether the sums are kept, what becomes of baselines and alarms, and the reasons in words."""
     # Format 1 has no memory, and one fingerprint for the reference and for its embedding.
-    then = {"embedding": state["identity"]["reference"], "memory": now["memory"]} | state[
-        "identity"
-    ]
+    stored = state["identity"]
+    then = {"embedding": stored["reference"], "memory": now["memory"]} | stored
     changed = {key for key in now if then[key] != now[key]}
     if not changed:
         return True, "whole", []

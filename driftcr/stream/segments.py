@@ -11,6 +11,7 @@ from driftcr.stream.panes import PaneSums, add_groups, group, run_starts
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import OVERFLOW, WHOLE_STREAM
 
+# Indexes are stored as "slots", their name in format 1.
 _STORED_COLUMNS = ("panes", "ages", "slots", "counts", "sums")
 _RUNS_PER_PRODUCT = 8
 
@@ -90,8 +91,8 @@ class Segments:
     def place(self, part: PaneSums, ages: Ints) -> Closed:
         """Rows by index, with new segments admitted and the whole stream added up."""
         self.age, self.last_pane = int(ages[-1]), int(part.panes[-1])
-        if strangers := set(part.segments).difference(self.indexes):
-            self._admit(part, strangers)
+        if new_names := set(part.segments).difference(self.indexes):
+            self._admit(part, new_names)
         overflow = self.indexes.get(OVERFLOW, 0)
         indexes = np.fromiter(map(self.indexes.get, part.segments, repeat(overflow)), np.int64)
         np.maximum.at(self._seen_at, indexes, ages)
@@ -115,12 +116,12 @@ class Segments:
     def room(self) -> int:
         return self._settings.max_segments - (len(self.indexes) - 1 - (OVERFLOW in self.indexes))
 
-    def _admit(self, part: PaneSums, strangers: set[str]) -> None:
+    def _admit(self, part: PaneSums, new_names: set[str]) -> None:
         """Earliest pane first, and within a pane the largest first."""
         free = [index for index, name in enumerate(self.names) if name is None][::-1]
         for row in np.lexsort((-part.counts, part.panes)).tolist():
             name = part.segments[row]
-            if name not in strangers or name in self.indexes:
+            if name not in new_names or name in self.indexes:
                 continue
             if self.room <= 0 and OVERFLOW in self.indexes:
                 break

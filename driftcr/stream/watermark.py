@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,13 @@ class Observed(NamedTuple):
     ceiling: int | None
 
 
+class _Passage(NamedTuple):
+    """When, on the wall clock, the stream's time entered the pane that begins at `time`."""
+
+    since_us: int
+    time: int
+
+
 class Watermark:
     """Call `observe` with each batch of events, and `advance` after each round of batches."""
 
@@ -70,8 +78,7 @@ class Watermark:
         # How long the rest of a producer's backlog may take to follow its first part.
         self._patience = min(max(settings.grace, SECOND_US), MINUTE_US)
         self._margin = min(WRONG_BY_US, 600 * settings.pane)
-        # (from when on the wall clock, the stream's time), for each time that entered a new pane.
-        self._passed: list[tuple[int, int]] = []
+        self._passed: list[_Passage] = []
         self._steady_until = NEVER
         self._outage_until = NEVER
         self._backlog_only = True
@@ -113,7 +120,8 @@ class Watermark:
             present = self._note_passing(reading.now_us)
             self._bounds = self._find_bounds(reading, present, crowded)
         self.time = max(self.time, min(self._bounds.values(), default=NEVER))
-        del self._passed[: max(bisect_right(self._passed, self.time, key=lambda p: p[1]) - 1, 0)]
+        behind = bisect_right(self._passed, self.time, key=attrgetter("time"))
+        del self._passed[: max(behind - 1, 0)]
         return self.time
 
     def finish(self) -> None:
@@ -220,12 +228,13 @@ class Watermark:
             # Record time goes on in a silence: far enough to close the newest event's pane.
             present, reached = now_us, min(now_us, (self._newest // pane + 1) * pane)
         reached -= reached % pane
-        while self._passed and self._passed[-1][1] > reached:
+        while self._passed and self._passed[-1].time > reached:
             self._passed.pop()
-        if not self._passed or reached > self._passed[-1][1]:
+        if not self._passed or reached > self._passed[-1].time:
             # What waited in the source while nobody was reading has had its time.
             since = now_us - (self._patience + RETRY_US) * (steady and self._backlog_only)
-            self._passed.append((max([since, *(at for at, _ in self._passed[-1:])]), reached))
+            since = max(since, self._passed[-1].since_us) if self._passed else since
+            self._passed.append(_Passage(since, reached))
         self._backlog_only = True
         return present
 
@@ -235,7 +244,8 @@ class Watermark:
         if not clocks:
             return NEVER
         events = np.cumsum([seen for _, seen in clocks])
-        return clocks[int(np.searchsorted(events, events[-1] / 2))][0]
+        time, _ = clocks[int(np.searchsorted(events, events[-1] / 2))]
+        return time
 
     def _find_bounds(self, reading: Reading, present: int, crowded: bool) -> dict[int, int]:
         """For each partition, the time before which it will bring no more events."""
@@ -265,5 +275,5 @@ class Watermark:
         """A partition has brought what the stream had reached a while before it was caught up."""
         if steady:
             present = min(present, caught_up_at + (self._arrivals.offset or 0))
-        at = bisect_right(self._passed, (caught_up_at - self._patience, -NEVER))
-        return min(self._passed[at - 1][1], present - self._settings.grace) if at else NEVER
+        at = bisect_right(self._passed, caught_up_at - self._patience, key=attrgetter("since_us"))
+        return min(self._passed[at - 1].time, present - self._settings.grace) if at else NEVER

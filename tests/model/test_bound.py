@@ -5,7 +5,7 @@ import pytest
 
 from driftcr.errors import InputError
 from driftcr.model.bound import error_bound
-from driftcr.model.mix import minimise_shares
+from driftcr.model.simplex import minimise_shares
 
 
 def simulate(chances, truth, class_rows, events, confidence, runs=400):

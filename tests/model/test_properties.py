@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 from driftcr.model.fourier import FourierFeatures
-from driftcr.model.mix import most_likely_shares
+from driftcr.model.simplex import most_likely_shares
 from driftcr.model.tolerance import Tolerance
 from tests.support.gaussians import draw, fitted, values
 

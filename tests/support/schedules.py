@@ -195,7 +195,7 @@ class _Cluster:
             age = now - reading.caught_up[p] if p in reading.caught_up else None
             news = {"caught_up_age_us": age, "unreadable": p in reading.unreadable}
             beat = header(partitions=len(self.partitions), partition=p, **news)
-            self.heartbeats.hear(beat, p, now, now)
+            self.heartbeats.add(beat, p, now, now)
         return self.heartbeats.reading()
 
     def _measure(self):

@@ -46,7 +46,7 @@ def choose_kernels(
     rng: np.random.Generator,
 ) -> KernelChoice:
     """Choose by "median", "cv" or "mkl". `fields` gives each field's columns of `values`."""
-    groups = copy_groups(values, labels)
+    groups = copy_groups(values)
     class_rows = [_one_of_each(groups, labels == k, rng) for k in range(labels.max() + 1)]
     used, independent = (_rows_for_median if method == "median" else _rows_for_search)(class_rows)
     sample = np.concatenate(used)

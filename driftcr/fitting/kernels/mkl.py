@@ -14,7 +14,7 @@ import numpy as np
 
 from driftcr.data.types import Floats
 from driftcr.fitting.kernels.trials import Trials
-from driftcr.model.mix import least_squares_shares, most_likely_shares
+from driftcr.model.simplex import least_squares_shares, most_likely_shares
 
 EPSILON = 0.05
 _MAX_ROUNDS = 10

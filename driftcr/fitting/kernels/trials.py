@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftcr.data.types import Floats, Floats32, Ints
-from driftcr.model.mix import minimise_shares
+from driftcr.model.simplex import minimise_shares
 
 SETS = 110
 _SET_EVENTS = 100

@@ -33,17 +33,17 @@ class Groups(NamedTuple):
     firm: Ints
 
 
-def stated_groups(values: Floats32, labels: Ints, codes: Ints) -> Groups:
+def stated_groups(values: Floats32, codes: Ints) -> Groups:
     """The groups that the user has named, joined where they hold copies of one row."""
     _, first, members = np.unique(codes, return_index=True, return_inverse=True)
-    groups = _joined(first[members], np.stack([np.arange(len(codes)), copy_groups(values, labels)]))
+    groups = _joined(first[members], np.stack([np.arange(len(codes)), copy_groups(values)]))
     return Groups(groups, [], groups)
 
 
 def find_groups(values: Floats32, labels: Ints, identities: dict[str, Ints]) -> Groups:
     """`identities` holds the pairs of rows with one owner, by the column that says so."""
     rng = np.random.default_rng(0)
-    groups = copy_groups(values, labels)
+    groups = copy_groups(values)
     distinct = np.flatnonzero(groups == np.arange(len(groups)))
     rows, classes = values if len(distinct) == len(values) else values[distinct], labels[distinct]
     chance, repeats = tie_rates(rows)

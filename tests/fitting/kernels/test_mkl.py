@@ -8,7 +8,7 @@ from scipy.optimize import linprog, minimize
 
 from driftcr.fitting.kernels import mkl
 from driftcr.fitting.kernels.trials import cross_splits, rehearse
-from driftcr.model.mix import minimise_shares
+from driftcr.model.simplex import minimise_shares
 
 KERNELS = 5
 COSTS = mkl.Costs(eigenvalue=np.array([0.5]), slack=np.array([10.0]))
