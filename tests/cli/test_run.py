@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 import driftcr
+from tests.support.commands import call_driftcr
 from tests.support.daemon import Daemon, run_driftcr, wait_for
 from tests.support.traffic import START_S, as_lines, traffic, with_shift
 
@@ -16,7 +17,7 @@ ROW_CLOCK = ["--pane", 100, "--window", 1000, "--warm-up", 2000]
 
 
 def inspect(state):
-    return json.loads(run_driftcr("inspect", state, "--json").stdout)
+    return json.loads(call_driftcr("inspect", state, "--json").stdout)
 
 
 def append(file, text):
@@ -44,7 +45,7 @@ def test_a_growing_file_through_a_shift_a_restart_and_a_new_normal(reference_fil
     assert fired["segment"] == "__all__"
     assert fired["baseline"] < fired["lower"] < fired["estimate"] < fired["upper"]
     assert inspect(state)["events"] == 6000
-    assert "shift of fraud" in run_driftcr("inspect", state).stdout
+    assert "shift of fraud" in call_driftcr("inspect", state).stdout
 
     with Daemon(*options) as daemon:
         assert daemon.value("driftcr_shift_alarm", class_="fraud") == 1
@@ -65,7 +66,7 @@ def test_run_and_replay_agree(reference_file, tmp_path):
         append(file, as_lines(part))
         options = ["--source", file, "--state", state, "--exit-at-end", "--listen", "127.0.0.1:0"]
         run_driftcr("run", reference_file, *options, *ROW_CLOCK)
-    lines = run_driftcr("replay", reference_file, file, "--json", *ROW_CLOCK).stdout.splitlines()
+    lines = call_driftcr("replay", reference_file, file, "--json", *ROW_CLOCK).stdout.splitlines()
     replayed = [line for line in map(json.loads, lines) if line["type"] == "estimate"][-1]
     saved = inspect(state)
     assert saved["events"] == len(events)

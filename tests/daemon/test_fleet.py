@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.commands import call_driftcr
 from tests.support.daemon import Daemon, run_driftcr, wait_for
 from tests.support.kafka_traffic import assert_agree, payments, spread
 from tests.support.prometheus import promtool
@@ -35,7 +36,7 @@ def section(name, source, more=""):
 
 
 def saved(folder):
-    about = json.loads(run_driftcr("inspect", folder, "--json").stdout)
+    about = json.loads(call_driftcr("inspect", folder, "--json").stdout)
     return {key: about[key] for key in ("events", "rejected", "segments", "settings")}
 
 
@@ -54,7 +55,7 @@ def test_a_monitor_that_fails_leaves_the_rest_running_and_is_tried_again(config,
         daemon.wait_for_value("driftcr_events_total", 50, monitor="later")
         assert daemon.stop() == 0
     assert len(list((tmp_path / "state").glob("*/checkpoint"))) == 3
-    assert "state/calm" in run_driftcr("inspect", tmp_path / "state", status=2).stderr
+    assert "state/calm" in call_driftcr("inspect", tmp_path / "state", status=2).stderr
 
 
 def test_sighup_adds_changes_and_removes_monitors(config, tmp_path):
@@ -121,14 +122,14 @@ def test_a_run_to_the_end_fails_if_a_monitor_did(config, tmp_path):
     ],
 )
 def test_a_wrong_config_names_its_monitor(config, text, message):
-    assert message in run_driftcr("run", "--config", config(text), *ANY_PORT, status=2).stderr
+    assert message in call_driftcr("run", "--config", config(text), *ANY_PORT, status=2).stderr
 
 
 def test_a_replay_takes_one_monitors_options(config, reference_file, tmp_path):
     file = config(ROWS + section("a", "x", "window = 200") + section("b", "x"))
     replay = ["replay", reference_file, tmp_path / "calm.jsonl", "--config", file, "--json"]
-    assert "--name: 'a', 'b'" in run_driftcr(*replay, status=2).stderr
-    last = json.loads(run_driftcr(*replay, "--name", "a").stdout.splitlines()[-1])
+    assert "--name: 'a', 'b'" in call_driftcr(*replay, status=2).stderr
+    last = json.loads(call_driftcr(*replay, "--name", "a").stdout.splitlines()[-1])
     assert (last["monitor"], last["events"]) == ("a", 200)
 
 

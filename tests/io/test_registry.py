@@ -17,6 +17,7 @@ from driftcr.io.payloads.protobuf import protobuf_reader
 from driftcr.io.payloads.registry import Registry, RegistryLogin
 from driftcr.io.records import RecordOptions
 from tests.support.avro import EVENTS, FIELDS, SCHEMA, USER, WRITER, assert_reads_as, encode, record
+from tests.support.commands import call_driftcr
 from tests.support.daemon import run_driftcr
 from tests.support.reading import reasons
 from tests.support.secure_broker import make_certificates
@@ -202,7 +203,7 @@ def test_a_file_of_framed_json_gives_the_same_estimate(reference_file, tmp_path)
     (tmp_path / "plain.jsonl").write_bytes(b"\n".join(payloads))
     (tmp_path / "framed.jsonl").write_bytes(b"\n".join(framed(7, p) for p in payloads))
     plain, other = (
-        run_driftcr("estimate", reference_file, tmp_path / f"{name}.jsonl", "--json").stdout
+        call_driftcr("estimate", reference_file, tmp_path / f"{name}.jsonl", "--json").stdout
         for name in ("plain", "framed")
     )
     assert json.loads(plain) == json.loads(other)

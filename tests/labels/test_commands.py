@@ -9,6 +9,7 @@ import pytest
 
 import driftcr
 from driftcr.storage.state_folder import StateFolder
+from tests.support.commands import call_driftcr
 from tests.support.daemon import Daemon, run_driftcr, wait_for
 from tests.support.labelled import EVENTS_A_WINDOW, FLAGS, LOOKS_LIKE, TRUE_SHARE, turned_payments
 from tests.support.traffic import as_lines, traffic
@@ -25,7 +26,7 @@ def write(path, records):
 
 
 def replayed(*args):
-    lines = map(json.loads, run_driftcr("replay", *args, *FLAGS, "--json").stdout.splitlines())
+    lines = map(json.loads, call_driftcr("replay", *args, *FLAGS, "--json").stdout.splitlines())
     return np.array([line["ratios"]["fraud"] for line in lines if "ratios" in line])
 
 
@@ -60,7 +61,7 @@ def test_a_replay_says_when_labels_are_biased_or_new(reference_file, tmp_path):
     some = [label for label in LABELS if label["verdict"] == "fraud"]
     some += [{"id": "p1", "verdict": "Refund"}, {"id": "nobody", "verdict": "fine"}]
     files = write(tmp_path / "e.jsonl", EVENTS), "--labels", write(tmp_path / "l.jsonl", some)
-    said = run_driftcr("replay", reference_file, *files, *BY_ID, *FLAGS)
+    said = call_driftcr("replay", reference_file, *files, *BY_ID, *FLAGS)
     for words in (
         "not a fair sample",
         "'Refund'",
@@ -148,4 +149,4 @@ def test_options_that_cannot_work_are_refused(reference_file, tmp_path, command,
     )
     given = [events] if command == "replay" else ["--source", events, "--listen", "127.0.0.1:0"]
     given += [labels if flag == "L" else flag for flag in flags]
-    assert message in run_driftcr(command, reference_file, *given, status=2).stderr
+    assert message in call_driftcr(command, reference_file, *given, status=2).stderr

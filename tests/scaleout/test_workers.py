@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.support.commands import call_driftcr
 from tests.support.daemon import Daemon, run_driftcr, wait_for
 from tests.support.kafka_traffic import (
     BAD_EVERY,
@@ -176,4 +177,4 @@ def test_a_stranger_is_refused_by_the_group_and_by_the_merger(broker, reference_
 )
 def test_a_wrong_call(reference_file, flags, message):
     arguments = [reference_file, "--source", "kafka://127.0.0.1:1/in", *flags]
-    assert message in run_driftcr("sketch", *arguments, status=2).stderr
+    assert message in call_driftcr("sketch", *arguments, status=2).stderr

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import driftcr
-from tests.support.daemon import run_driftcr
+from tests.support.commands import call_driftcr
 from tests.support.gaussians import draw, fitted
 
 
@@ -60,10 +60,10 @@ def test_the_command_reports_them(tmp_path):
     fitted().save(tmp_path / "ref")
     np.savetxt(tmp_path / "e.csv", rows, delimiter=",", header="x0,x1,x2,x3,x4,x5", comments="")
     result = json.loads(
-        run_driftcr("estimate", tmp_path / "ref", tmp_path / "e.csv", "--json").stdout
+        call_driftcr("estimate", tmp_path / "ref", tmp_path / "e.csv", "--json").stdout
     )
     assert (result["events"], result["rejected"], result["trusted"]) == (1600, 400, False)
-    words = run_driftcr(
+    words = call_driftcr(
         "estimate", tmp_path / "ref", tmp_path / "e.csv", "--tolerance", "0.5"
     ).stdout
     assert "Not trusted. The events left out, 20.0% of all" in words

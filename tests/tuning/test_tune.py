@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import driftcr
-from tests.support.daemon import run_driftcr
 from tests.support.labelled import turned_payments
 from tests.support.streams import SHIFTED, START, USUAL, draw
 from tests.support.traffic import as_lines
@@ -27,19 +26,21 @@ def folder(tmp_path_factory):
     return folder
 
 
-def test_the_options_suit_the_traffic_and_replay_reads_them(folder):
+def test_the_options_suit_the_traffic_and_replay_reads_them(call, folder, monkeypatch):
+    monkeypatch.chdir(folder)
     options = ["--time", "at", "--window", "3h", "--limit", "c>0.9", "-o", "tuned.toml"]
-    said = run_driftcr("tune", "model.ref", "events.csv", *options, cwd=folder).stdout
+    said = call("tune", "model.ref", "events.csv", *options).stdout
     assert "1,440 a day" in said
     written = tomllib.loads((folder / "tuned.toml").read_text())
     assert (written["season"], written["window"], written["limit"]) == ("1d", "3h", ["c>0.9"])
     options = ["--config", "tuned.toml", "--label", "label"]
-    said = run_driftcr("replay", "model.ref", "events.csv", *options, cwd=folder).stdout
+    said = call("replay", "model.ref", "events.csv", *options).stdout
     assert "Missed alarms: 0 of 2" in said
 
 
-def test_a_short_history_is_refused(folder):
-    done = run_driftcr("tune", "model.ref", "few.csv", "-o", "no.toml", cwd=folder, status=2)
+def test_a_short_history_is_refused(call, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    done = call("tune", "model.ref", "few.csv", "-o", "no.toml", status=2)
     assert "too short to tune on" in done.stderr
     assert not (folder / "no.toml").exists()
 
