@@ -95,7 +95,7 @@ class EventIntake:
             self._on_arrival_time = chunk.timestamps_us is None
         if self._on_events is not None and len(events.rows):
             events = self._on_events(events)
-        if self.examples is not None:
+        if self.examples is not None and len(events.rows):
             self.examples.offer(chunk, events, tracker)
         partition = chunk.partition if chunk.partitions is None else chunk.partitions
         tracker.add(events, partition=partition, now_us=now_us)
