@@ -54,7 +54,13 @@ class Loop:
         """Count what the sources have. Returns the alarms, and the estimates if asked for.
 
         It never blocks, unless the caller has nothing else to do and allows `wait_s` for events.
+        Many classes are slow to solve, so a live turn may leave panes to the next ones, which
+        read nothing until those are closed. Signals and other monitors are served in between.
         """
+        live = self._clock is not None
+        if self.tracker.closing:
+            self.busy = True
+            return self.tracker.advance(estimates=estimates, briefly=True)
         others = [feed.read(0.0) for feed in self.feeds.values() if feed is not self.events]
         heard = self.events.read(0.0 if any(others) else wait_s)
         self.busy = heard or any(others)
@@ -62,10 +68,10 @@ class Loop:
             self.labels.after_reading()
         if self.events.blocked_by is not None:
             return []
-        if heard and self._clock is None and self.tracker.open_rows < _GATHER_ROWS:
+        if heard and not live and self.tracker.open_rows < _GATHER_ROWS:
             return []
         reading = self._intake.reading(self.events.activity, self._now_us())
-        updates = self.tracker.advance(reading, estimates=estimates)
+        updates = self.tracker.advance(reading, estimates=estimates, briefly=live)
         self.events.source.hold_back(self._intake.to_hold_back(self.tracker))
         return updates
 
@@ -80,7 +86,13 @@ class Loop:
 
     @property
     def all_read(self) -> bool:
-        return all(f.activity.status.ended or f.activity.all_quiet(0) for f in self.feeds.values())
+        feeds = (feed.activity for feed in self.feeds.values())
+        return not self.tracker.closing and all(f.status.ended or f.all_quiet(0) for f in feeds)
+
+    @property
+    def resting(self) -> bool:
+        """Whether no record is known to be on its way, and no pane is left to close."""
+        return not self.tracker.closing and all(feed.resting for feed in self.feeds.values())
 
     def settle(self) -> None:
         """Count what has been read and is waiting for a batch."""

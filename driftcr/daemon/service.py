@@ -115,8 +115,7 @@ class Daemon:
     @property
     def resting(self) -> bool:
         """Whether no record is known to be on its way."""
-        feeds = self._loop.feeds.values()
-        return self._publisher.waits_for is not None or all(feed.resting for feed in feeds)
+        return self._publisher.waits_for is not None or self._loop.resting
 
     def note_incident(self, kind: str) -> None:
         self._publisher.incidents[kind] += 1

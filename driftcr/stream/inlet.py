@@ -27,6 +27,8 @@ class Inlet:
 
     def __init__(self, embedding: Summer, settings: Settings, followed: Container[str]) -> None:
         self.closed = NEVER
+        # Whether the last `close` left panes that the watermark has passed.
+        self.closing = False
         self.dropped = {"late": 0, "future": 0}
         # The next event's number on a row clock.
         self.next_row = 0
@@ -106,20 +108,27 @@ class Inlet:
         self._leave_out(np.maximum(reached, marks)[counts > 0], counts[counts > 0])
         self._count(part if kept.all() else part.take(kept))
 
-    def close(self, reading: Reading | None) -> PaneSums | None:
-        """The panes that the watermark has passed, or None if it has passed no more."""
-        time = self.next_row
-        if self._settings.timed:
-            time = self.watermark.advance(reading, crowded=len(self._open) >= _ROOMY_ROWS)
+    def close(self, reading: Reading | None, most_rows: int | None = None) -> PaneSums | None:
+        """The panes that the watermark has passed, or None if it has passed no more.
+
+        If `most_rows` cuts them short, the next call goes on with them, and ignores its reading.
+        """
+        if self._settings.timed and not self.closing:
+            self.watermark.advance(reading, crowded=len(self._open) >= _ROOMY_ROWS)
             self._drop_far_future()
+        time, self.closing = self.watermark.time if self._settings.timed else self.next_row, False
         if time == NEVER or (boundary := time // self._settings.pane) <= self.closed:
             return None
+        if most_rows is not None and len(self._open) > most_rows:
+            affordable = self._open.pane_after(most_rows)
+            boundary, self.closing = min(boundary, affordable), affordable < boundary
         part = self._pop(boundary)
         self.closed = boundary
         return part
 
     def close_all(self) -> PaneSums:
         """The open panes up to the present. The last of them may go on to take more events."""
+        self.closing = False
         self.watermark.finish()
         self._drop_far_future()
         part = self._pop(self._after_latest)

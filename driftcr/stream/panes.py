@@ -186,6 +186,11 @@ class OpenPanes:
     def last_pane(self) -> int:
         return max(int(part.panes[-1]) for part in self._parts)
 
+    def pane_after(self, rows: int) -> int:
+        """The panes before this one hold at most so many rows, or else are only the first."""
+        panes = np.concatenate([part.panes for part in self._parts])
+        return max(int(np.partition(panes, rows)[rows]), self.first_pane + 1)
+
     def events_from(self, first: float) -> int:
         return sum(int(part.counts[part.panes >= first].sum()) for part in self._parts)
 

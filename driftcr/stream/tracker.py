@@ -26,6 +26,8 @@ from driftcr.stream.window import Windows
 
 # Closed rows at a time, which bounds the memory for a backlog.
 _RUN_ROWS = 1024
+# Rows times the square of the classes that take about half a second to solve.
+_BRIEF_WORK = 4_000_000
 
 
 class Run(NamedTuple):
@@ -120,11 +122,21 @@ class Tracker:
         """Before the first `advance`: the partitions that make up the stream."""
         self._inlet.watermark.partitions = partitions
 
-    def advance(self, reading: Reading | None = None, *, estimates: bool = True) -> list[Update]:
-        """Close the panes that the watermark has passed. A file needs no `reading`."""
+    def advance(
+        self, reading: Reading | None = None, *, estimates: bool = True, briefly: bool = False
+    ) -> list[Update]:
+        """Close the panes that the watermark has passed. A file needs no `reading`.
+
+        With `briefly` it may stop part-way. Then `closing` is true until more calls have finished.
+        """
         if reading is not None and self._inlet.watermark.misled(reading.now_us):
             self._start_again()
-        return self._close(self._inlet.close(reading), estimates)
+        most_rows = _BRIEF_WORK // len(self.reference.classes) ** 2 if briefly else None
+        return self._close(self._inlet.close(reading, most_rows), estimates)
+
+    @property
+    def closing(self) -> bool:
+        return self._inlet.closing
 
     def flush(self, *, estimates: bool = True) -> list[Update]:
         """Close every open pane, as at the end of the input."""

@@ -140,6 +140,26 @@ def assert_same_end(broken, unbroken):
     assert whole(broken).shift_alarms["fraud"]
 
 
+@pytest.mark.parametrize("stopped", [False, True])
+def test_slow_solves_are_spread_over_turns_and_a_stop_between_them_loses_nothing(
+    start, monkeypatch, stopped
+):
+    unbroken = start("unbroken")
+    unbroken.run(exit_at_end=True)
+    # One pane a turn, for two classes, where a poll brings three.
+    monkeypatch.setattr("driftcr.stream.tracker._BRIEF_WORK", 4)
+    daemon = start()
+    turn(daemon, 2)
+    assert (daemon.source.next, len(results_of(daemon))) == (333, 2)
+    assert daemon.busy
+    if stopped:
+        daemon.stop()
+        daemon.run()
+        daemon = start()
+    daemon.run(exit_at_end=True)
+    assert_same_end(daemon, unbroken)
+
+
 @pytest.mark.parametrize("after", [False, True], ids=["before", "after"])
 @pytest.mark.parametrize(
     ("owner", "step"),
