@@ -3,10 +3,15 @@
 import json
 import re
 import signal
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
+from driftcr.daemon.clock import Clock
+from driftcr.daemon.fleet import Fleet
+from driftcr.errors import DriftcrError
 from tests.support.commands import call_driftcr
 from tests.support.daemon import Daemon, run_driftcr, wait_for
 from tests.support.kafka_traffic import assert_agree, payments, spread
@@ -143,3 +148,15 @@ def test_sighup_during_the_start_is_answered_after_it(config, tmp_path):
         daemon.process.send_signal(signal.SIGHUP)
         daemon.wait_for_log("The reference has not changed")
         assert daemon.stop() == 0
+
+
+def test_a_failure_at_one_monitors_end_is_reported_however_long_the_others_take():
+    short, long = Mock(), Mock()
+    short.finish.side_effect = DriftcrError("Some results were not delivered.")
+    long.at_end.side_effect = [False] * 5 + [True]
+    plans = {"short": Mock(), "long": Mock()}
+    plans["short"].open.side_effect = lambda: nullcontext(short)
+    plans["long"].open.side_effect = lambda: nullcontext(long)
+    clock = Mock(Clock, steady_s=Mock(side_effect=range(0, 10**6, 100)))
+    with pytest.raises(DriftcrError, match="short: Some results were not delivered"):
+        Fleet(lambda: plans, clock).run(exit_at_end=True)
