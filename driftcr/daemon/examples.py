@@ -132,7 +132,9 @@ def _scores(alarm: Alarm, tracker: Tracker, features: Floats) -> Floats:
     reference, count = tracker.reference, len(features)
     solver, blocks = reference.solver, reference.embedding.blocks
     usual = tracker.baseline_in(alarm.segment, tracker.settings.pane_ending(alarm.time))
-    mix = np.array([usual[name] for name in reference.classes]) if usual else solver.shares
+    # A class that is new, or was just rebaselined, has no baseline.
+    shares = dict(zip(reference.classes, solver.shares, strict=True)) | (usual or {})
+    mix = np.array([*shares.values()]) / sum(shares.values())
     if alarm.class_name is None:
         fields = features[:, blocks["probes"].start : blocks["missing"].stop]
         gaps = fields - mix @ solver.checks.means[:, -solver.watched :]

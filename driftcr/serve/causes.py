@@ -73,8 +73,10 @@ def moved_fields(
     if sketch is None and sample.sums is not None:
         sketch = estimate.events, sample.sums
     # A broken field can throw the estimate off, and with it what the fields should be.
-    shares = estimate.ratios if estimate.trusted else sample.baseline or estimate.ratios
+    # A class that is new, or was just rebaselined, has no baseline.
+    shares = {**estimate.ratios, **({} if estimate.trusted else sample.baseline or {})}
     mix = np.array([shares[name] for name in reference.classes])
+    mix /= mix.sum()
     return [
         MovedField(name, score, tuple(field_changes(reference, name, mix, *sketch)))
         if sketch and score > max(FIELD_CHANCE, scores[0][1] / 5)

@@ -88,6 +88,10 @@ def _class_story(scene: Scene, episodes: list[Episode]) -> Status:
         *_where(scene, episode),
         _measured(scene, share),
     ]
+    labels = scene.snapshot.stream.labels
+    audit = labels.audits.get(scene.name) if labels else None
+    if began.kind == "shift" and audit and audit.correcting:
+        facts.append(Fact("Labels", "They correct the new share, but not the baseline."))
     # Of two classes, the other's move goes without saying.
     if len(episodes) > 1 and (len(scene.shares) > 2 or began.kind != "shift"):
         others = [_share(scene, other) for other in episodes if other is not episode]

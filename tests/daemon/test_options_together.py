@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import driftcr
@@ -10,8 +11,10 @@ from driftcr.config import labels, plan
 from driftcr.config.load import load_config
 from driftcr.io.source import Chunk, SourceStatus
 from driftcr.serve.site import Site
+from driftcr.storage.state_folder import StateFolder
 from tests.daemon.test_service import SteppedClock
-from tests.support.traffic import START_S, with_shift
+from tests.support.streams import draw
+from tests.support.traffic import START_S, as_payloads, with_shift
 
 USELESS = [None, b"", b"{broken", b"[]", b"{}", b'{"type": "ping"}', b'{"type": "pay", "data": []}']
 CLOCKS = {
@@ -102,3 +105,27 @@ def test_every_event_and_label_counts_once(reference_path, tmp_path, monkeypatch
     assert {"shift", "limit"} <= {alarm.kind for alarm in stream.firing}
     routes = Site(lambda: {"default": daemon}, daemon.health_problem, fleet=False).routes()
     assert [routes[path]({}).status for path in ("/", "/metrics")] == [200, 200]
+
+
+def test_a_misfit_is_explained_while_one_class_has_no_baseline(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+
+    def sent(X):
+        return as_payloads(pd.DataFrame(X, columns=list("wxyz")).to_dict("records"))
+
+    X, classes = draw(rng, 900)
+    driftcr.fit(pd.DataFrame(X, columns=list("wxyz")), classes).save(tmp_path / "abc.ref")
+    steps, broken = SteppedClock(), draw(rng, 400)[0] + [0, 0, 0, 5]
+    source = Batches([sent(draw(rng, 1200)[0]), [b"{}"], sent(broken)], steps, 1)
+    monkeypatch.setattr(plan, "build_source", lambda *_: source)
+    flags = {"reference": str(tmp_path / "abc.ref"), "state": str(tmp_path / "state")}
+    flags |= {"source": "a", "window": 200, "warm_up": 1000, "examples": 2}
+    with plan.MonitorPlan(load_config(flags, {}), steps).open() as daemon:
+        daemon.turn()
+        StateFolder(tmp_path / "state").request_rebaseline(None, "c")
+        for _ in range(3):
+            steps.sleep(60)
+            daemon.turn()
+    assert set(daemon.snapshot().whole.baseline) == {"a", "b"}
+    (episode,) = daemon.history.past().firing.values()
+    assert (episode.fields[0].name, len(episode.examples)) == ("z", 2)

@@ -141,3 +141,12 @@ def test_a_damaged_run_is_reported_and_the_rest_are_used(tmp_path, caplog):
     assert joiner.store.incidents["ids_damaged"] == 1
     assert victim.name in caplog.text
     assert joiner.counted.sum() == COUNT - 1000
+
+
+def test_a_batch_without_ids_leaves_labels_waiting(tmp_path):
+    joiner = Joiner(tmp_path)
+    for ids in (np.zeros(0, int), np.zeros(0, int), [7]):
+        joiner.labels([7], 1)
+        joiner.events(ids)
+        joiner.join()
+    assert joiner.counted.sum() == joiner.counted[7, 1] == 1
