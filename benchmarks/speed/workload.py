@@ -1,5 +1,6 @@
 """Events to time, and a way to time them."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -25,6 +26,7 @@ class Workload:
 
     name: str
     values: np.ndarray
+    labels: np.ndarray
     payloads: list[bytes]
     reference: driftcr.Reference
     reference_file: Path
@@ -55,9 +57,10 @@ def build_workload(folder: Path, numbers: int, *, as_vector: bool) -> Workload:
     reference = driftcr.fit(*draw(5000)[1:])
     file = folder / f"{numbers}.ref"
     reference.save(file)
-    values, events, _ = draw(_DISTINCT_EVENTS)
+    values, events, labels = draw(_DISTINCT_EVENTS)
     name = f"{numbers}-number vector" if as_vector else f"{numbers} fields"
-    return Workload(name, values, list(map(msgspec.json.encode, events)), reference, file)
+    payloads = list(map(msgspec.json.encode, events))
+    return Workload(name, values, labels, payloads, reference, file)
 
 
 def cpu_s(work: Callable[[], object]) -> float:
@@ -76,6 +79,12 @@ def process_cpu_s(command: Sequence[object]) -> float:
         raise RuntimeError(result.stderr)
     after = os.times()
     return sum(after[2:4]) - sum(before[2:4])
+
+
+def checkout_cpu_s(checkout: Path, *arguments: object) -> float:
+    """Of the driftcr command in this or another checkout, such as the last release's."""
+    with contextlib.chdir(checkout):
+        return process_cpu_s([*DRIFTCR, *arguments])
 
 
 def best_of(rounds: int, trials: Mapping[str, Callable[[], float]]) -> dict[str, float]:
