@@ -6,7 +6,8 @@ groups:
   # The daemon has already weighed the evidence for these, so they have no "for", and they keep
   # firing across a restart. They wait while it works through a backlog, and while a producer
   # replays history: events over 15 minutes old whose clock is not known to keep an ordinary pace.
-  # So a stream that is always hours late still pages, from its second hour on.
+  # So a stream that is always hours late still pages, from its second hour on. One that has begun
+  # no longer waits, or each backlog and each nightly batch would end it and page again.
   - name: driftcr-results
     rules:
       - alert: DriftcrRatioShift
@@ -18,6 +19,8 @@ groups:
                 unless driftcr_last_event_timestamp_seconds
                   - driftcr_last_event_timestamp_seconds offset 1h <= 7200
             )
+          or driftcr_shift_alarm == 1
+            and on (job, instance, monitor, segment, class) ALERTS{alertname="DriftcrRatioShift"}
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -34,6 +37,8 @@ groups:
             {{- range print "100 * driftcr_class_ratio_upper" $series | query }} to {{ printf "%.3g%%" .Value }}){{ end }}.
             {{- range print "100 * driftcr_shift_onset_ratio" $series | query }}
             The newest events were at {{ printf "%.3g%%" .Value }} when the alarm fired.{{ end }}
+            {{- if printf "driftcr_label_correction{job=%q,instance=%q,monitor=%q,segment=%q} == 1" $labels.job $labels.instance $labels.monitor $labels.segment | query }}
+            Late labels correct the new share, but not the baseline.{{ end }}
             {{- if printf "driftcr_estimate_trusted{job=%q,instance=%q,monitor=%q,segment=%q} == 0" $labels.job $labels.instance $labels.monitor $labels.segment | query }}
             The estimate is not trusted: more than the mix may have changed.{{ end }}
           page_url: >-
@@ -49,6 +54,8 @@ groups:
                 unless driftcr_last_event_timestamp_seconds
                   - driftcr_last_event_timestamp_seconds offset 1h <= 7200
             )
+          or driftcr_limit_alarm == 1
+            and on (job, instance, monitor, segment, limit) ALERTS{alertname="DriftcrLimit"}
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -72,6 +79,8 @@ groups:
                 unless driftcr_last_event_timestamp_seconds
                   - driftcr_last_event_timestamp_seconds offset 1h <= 7200
             )
+          or driftcr_misfit_alarm == 1
+            and on (job, instance, monitor, segment) ALERTS{alertname="DriftcrMisfit"}
         keep_firing_for: 5m
         labels:
           severity: warning

@@ -52,7 +52,7 @@ tests:
               page_url: http://a/?monitor=pay&segment=eu
               runbook_url: docs/runbook.md#driftcrlimit
 
-  - name: names with quotes stay text, and an untrusted estimate says so
+  - name: names with quotes stay text, and a corrected, untrusted estimate says so
     interval: 1m
     input_series:
       - {series: 'driftcr_shift_alarm{job="driftcr", instance="a", monitor="pay", segment="eu", class="a\"} or b\\"}', values: 1}
@@ -61,6 +61,7 @@ tests:
       - {series: 'driftcr_class_ratio_lower{job="driftcr", instance="a", monitor="pay", segment="eu", class="a\"} or b\\"}', values: 0.8}
       - {series: 'driftcr_class_ratio_upper{job="driftcr", instance="a", monitor="pay", segment="eu", class="a\"} or b\\"}', values: 1}
       - {series: 'driftcr_estimate_trusted{job="driftcr", instance="a", monitor="pay", segment="eu"}', values: 0}
+      - {series: 'driftcr_label_correction{job="driftcr", instance="a", monitor="pay", segment="eu"}', values: 1}
     alert_rule_test:
       - alertname: DriftcrRatioShift
         eval_time: 1m
@@ -71,6 +72,7 @@ tests:
               description: >-
                 Class "a\"} or b\\" in segment "eu" of monitor "pay" has moved
                 from 50% to 90% (95% interval 80% to 100%).
+                Late labels correct the new share, but not the baseline.
                 The estimate is not trusted: more than the mix may have changed.
               page_url: http://a/?monitor=pay&segment=eu
               runbook_url: docs/runbook.md#driftcrratioshift
@@ -128,6 +130,22 @@ tests:
       - expr: count(ALERTS{alertname="DriftcrRatioShift", alertstate="firing"})
         eval_time: 61m
         exp_samples: [{value: 1}]
+
+  - name: an alert that has begun holds through a backlog and a batch, and ends with its alarm
+    interval: 1m
+    input_series:
+      - {series: 'driftcr_shift_alarm{job="driftcr", instance="a", monitor="pay", segment="eu", class="fraud"}', values: 1x50 0x20}
+      - {series: 'driftcr_limit_alarm{job="driftcr", instance="a", monitor="pay", segment="eu", class="fraud", limit="fraud>0.05"}', values: 1x50 0x20}
+      - {series: 'driftcr_misfit_alarm{job="driftcr", instance="a", monitor="pay", segment="eu"}', values: 1x50 0x20}
+      - {series: 'driftcr_misfit_alarm{job="driftcr", instance="a", monitor="pay", segment="us"}', values: 0x9 1x60}
+      - {series: 'driftcr_catching_up{job="driftcr", instance="a", monitor="pay"}', values: 0x4 1x20 0x45}
+      - {series: 'driftcr_last_event_timestamp_seconds{job="driftcr", instance="a", monitor="pay"}', values: 0x70}
+    promql_expr_test:
+      - expr: sum(count_over_time(ALERTS{monitor="pay"}[39m30s]))
+        eval_time: 50m
+        exp_samples: [{value: 120}]
+      - expr: ALERTS{segment="eu"}
+        eval_time: 59m
 
   - name: misfit names the field that moved most
     interval: 1m

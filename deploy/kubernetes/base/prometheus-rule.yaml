@@ -16,6 +16,8 @@ spec:
                   unless driftcr_last_event_timestamp_seconds
                     - driftcr_last_event_timestamp_seconds offset 1h <= 7200
               )
+            or driftcr_shift_alarm == 1
+              and on (job, instance, monitor, segment, class) ALERTS{alertname="DriftcrRatioShift"}
           keep_firing_for: 5m
           labels:
             severity: critical
@@ -32,6 +34,8 @@ spec:
               {{- range print "100 * driftcr_class_ratio_upper" $series | query }} to {{ printf "%.3g%%" .Value }}){{ end }}.
               {{- range print "100 * driftcr_shift_onset_ratio" $series | query }}
               The newest events were at {{ printf "%.3g%%" .Value }} when the alarm fired.{{ end }}
+              {{- if printf "driftcr_label_correction{job=%q,instance=%q,monitor=%q,segment=%q} == 1" $labels.job $labels.instance $labels.monitor $labels.segment | query }}
+              Late labels correct the new share, but not the baseline.{{ end }}
               {{- if printf "driftcr_estimate_trusted{job=%q,instance=%q,monitor=%q,segment=%q} == 0" $labels.job $labels.instance $labels.monitor $labels.segment | query }}
               The estimate is not trusted: more than the mix may have changed.{{ end }}
             page_url: >-
@@ -46,6 +50,8 @@ spec:
                   unless driftcr_last_event_timestamp_seconds
                     - driftcr_last_event_timestamp_seconds offset 1h <= 7200
               )
+            or driftcr_limit_alarm == 1
+              and on (job, instance, monitor, segment, limit) ALERTS{alertname="DriftcrLimit"}
           keep_firing_for: 5m
           labels:
             severity: critical
@@ -68,6 +74,8 @@ spec:
                   unless driftcr_last_event_timestamp_seconds
                     - driftcr_last_event_timestamp_seconds offset 1h <= 7200
               )
+            or driftcr_misfit_alarm == 1
+              and on (job, instance, monitor, segment) ALERTS{alertname="DriftcrMisfit"}
           keep_firing_for: 5m
           labels:
             severity: warning
