@@ -106,7 +106,7 @@ class Fleet:
         """Before any of them polls, so that those at one place in a topic share its consumer."""
         for name, member in self.members.items():
             due = member.daemon is None and self._clock.steady_s() >= member.retry_at_s
-            if due and not self._stop_wanted:
+            if due and not (member.ended or self._stop_wanted):
                 with self._guarded(name, member):
                     member.daemon = member.resources.enter_context(member.plan.open())
                     member.problem = None
