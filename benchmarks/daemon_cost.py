@@ -4,7 +4,6 @@ Usage: python -m benchmarks.daemon_cost OTHER_CHECKOUT
 """
 
 import contextlib
-import json
 import os
 import sys
 import tempfile
@@ -14,37 +13,20 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed.workload import DRIFTCR, best_of, process_cpu_s
+from benchmarks.speed.workload import best_of, build_workload, checkout_cpu_s
 from driftcr.io.kafka.options import CHOICES
 from tests.support.broker import Broker
 from tests.support.daemon import Daemon
 from tests.support.traffic import START_S
 
-_BACKLOG, _PARTITIONS, _FIELDS, _ROUNDS = 400_000, 6, 20, 2
+_BACKLOG, _PARTITIONS, _FIELDS, _ROUNDS = 400_000, 6, 20, 3
 _LIVE_PER_S, _LIVE_S = 200, 30
-
-
-def _events(count: int, labelled: bool) -> list[bytes]:
-    rng = np.random.default_rng(labelled)
-    classes = rng.choice(3, count, p=[0.7, 0.2, 0.1])
-    values = (rng.normal(size=(count, _FIELDS)) + 2 * np.eye(3, _FIELDS)[classes]).round(4)
-    return [
-        json.dumps(
-            {f"f{i}": x for i, x in enumerate(row)} | ({"label": c} if labelled else {})
-        ).encode()
-        for row, c in zip(values.tolist(), classes.tolist(), strict=True)
-    ]
-
-
-def _in(checkout: Path, *arguments: object) -> float:
-    with contextlib.chdir(checkout):
-        return process_cpu_s([*DRIFTCR, *arguments])
 
 
 def _backlog_s(checkout: Path, reference: Path, url: str, client: str) -> float:
     with tempfile.TemporaryDirectory() as state:
         flags = ["--source", url, "--kafka-client", client, "--state", state, "--exit-at-end"]
-        return _in(checkout, "run", reference, *flags, "--listen", "127.0.0.1:0")
+        return checkout_cpu_s(checkout, "run", reference, *flags, "--listen", "127.0.0.1:0")
 
 
 def _used_s(daemon: Daemon) -> float:
@@ -76,12 +58,13 @@ def _live_s(broker: Broker, payloads: list[bytes], references: dict[Path, Path])
 def main() -> None:
     other, this = Path(sys.argv[1]).resolve(), Path.cwd()
     with tempfile.TemporaryDirectory() as name, Broker(name) as broker:
-        labelled = Path(name, "labelled.jsonl")
-        labelled.write_bytes(b"\n".join(_events(5000, labelled=True)))
+        workload = build_workload(Path(name), _FIELDS, as_vector=False)
         references = {other: Path(name, "other.ref"), this: Path(name, "this.ref")}
         for checkout, reference in references.items():
-            _in(checkout, "fit", labelled, "--label", "label", "-o", reference)
-        payloads, numbers = _events(20_000, labelled=False), np.arange(_BACKLOG)
+            checkout_cpu_s(
+                checkout, "fit", workload.labelled_file, "--label", "label", "-o", reference
+            )
+        payloads, numbers = workload.payloads, np.arange(_BACKLOG)
         topic = broker.create_topic(partitions=_PARTITIONS)
         broker.produce(
             topic,

@@ -1,4 +1,8 @@
-"""The CPU of a whole `replay` over that of a bare json.loads loop, for three kinds of traffic."""
+"""The CPU of a whole `replay`, for three kinds of traffic: python -m benchmarks.traffic
+
+Its peers are a bare json.loads loop and, with --beside, another checkout such as the last release.
+Each checkout fits its own reference to the same rows.
+"""
 
 import argparse
 import sys
@@ -9,8 +13,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-import driftcr
-from benchmarks.speed.workload import DRIFTCR, best_of, build_workload, process_cpu_s
+from benchmarks.speed.workload import best_of, build_workload, checkout_cpu_s, process_cpu_s
 
 _FIELDS, _START_S = 20, 1_767_225_600
 _BARE = "import json, sys\nfor line in open(sys.argv[1], 'rb'):\n    json.loads(line)"
@@ -19,7 +22,7 @@ _BARE = "import json, sys\nfor line in open(sys.argv[1], 'rb'):\n    json.loads(
 def busy(folder: Path) -> list[object]:
     """1,000,000 events of 3 classes"""
     workload = build_workload(folder, _FIELDS, as_vector=False)
-    return [workload.reference_file, workload.write(folder / "busy.jsonl", 1_000_000)]
+    return [workload.labelled_file, workload.write(folder / "busy.jsonl", 1_000_000)]
 
 
 def thin(folder: Path) -> list[object]:
@@ -31,7 +34,7 @@ def thin(folder: Path) -> list[object]:
             zip(workload.repeated(len(shops)), shops, strict=True)
         ):
             stream.write(b'%s,"at":%.1f,"shop":"s%d"}\n' % (payload[:-1], _START_S + at / 2, shop))
-    return [workload.reference_file, file, "--time", "at", "--segment", "shop"]
+    return [workload.labelled_file, file, "--time", "at", "--segment", "shop"]
 
 
 def many_classes(folder: Path) -> list[object]:
@@ -44,10 +47,11 @@ def many_classes(folder: Path) -> list[object]:
         values = (centres[classes] + rng.normal(size=(count, _FIELDS))).round(4)
         return [dict(zip(names, row, strict=True)) for row in values.tolist()], classes
 
-    reference, file = folder / "many.ref", folder / "many.jsonl"
-    driftcr.fit(*draw(20_000)).save(reference)
-    file.write_bytes(msgspec.json.Encoder().encode_lines(draw(300_000)[0]))
-    return [reference, file, "--pane", 1000, "--window", 50_000, "--json"]
+    labelled, file, encoder = folder / "known.jsonl", folder / "many.jsonl", msgspec.json.Encoder()
+    known = [row | {"label": int(label)} for row, label in zip(*draw(20_000), strict=True)]
+    labelled.write_bytes(encoder.encode_lines(known))
+    file.write_bytes(encoder.encode_lines(draw(300_000)[0]))
+    return [labelled, file, "--pane", 1000, "--window", 50_000, "--json"]
 
 
 def main() -> None:
@@ -55,21 +59,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=kinds, action="append")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--beside", type=Path, metavar="CHECKOUT")
     options = parser.parse_args()
-    print("| Traffic | `replay` | `json.loads` | Ratio |\n|---|--:|--:|--:|")
+    checkouts = {"replay": Path.cwd()} | ({"other": options.beside} if options.beside else {})
+    print("| Traffic | CPU s | Over `json.loads` | Over the other checkout |\n|---|--:|--:|--:|")
     for name in options.only or kinds:
         with tempfile.TemporaryDirectory() as folder:
-            arguments = kinds[name](Path(folder))
-            commands = {
-                "ours": [*DRIFTCR, "replay", *arguments],
-                "bare": [sys.executable, "-c", _BARE, arguments[1]],
-            }
-            trials = {who: partial(process_cpu_s, command) for who, command in commands.items()}
-            ours, bare = best_of(options.rounds, trials).values()
-        print(
-            f"| {kinds[name].__doc__} | {ours:.2f} s | {bare:.2f} s | {ours / bare:.2f} |",
-            flush=True,
-        )
+            labelled, file, *flags = kinds[name](Path(folder))
+            trials = {"bare": partial(process_cpu_s, [sys.executable, "-c", _BARE, file])}
+            for who, checkout in checkouts.items():
+                reference = Path(folder, f"{who}.ref")
+                checkout_cpu_s(checkout, "fit", labelled, "--label", "label", "-o", reference)
+                trials[who] = partial(checkout_cpu_s, checkout, "replay", reference, file, *flags)
+            costs = best_of(options.rounds, trials)
+        ours = costs.pop("replay")
+        ratios = " | ".join(f"{ours / cost:.2f}" for cost in costs.values())
+        print(f"| {kinds[name].__doc__} | {ours:.2f} | {ratios} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -30,6 +30,8 @@ class Workload:
     payloads: list[bytes]
     reference: driftcr.Reference
     reference_file: Path
+    # The reference's rows, with their class in `label`.
+    labelled_file: Path
 
     def repeated(self, count: int) -> list[bytes]:
         return [self.payloads[i % len(self.payloads)] for i in range(count)]
@@ -54,13 +56,16 @@ def build_workload(folder: Path, numbers: int, *, as_vector: bool) -> Workload:
         events = [dict(zip(names, row, strict=True)) for row in values.tolist()]
         return values, events, _CLASSES[classes]
 
-    reference = driftcr.fit(*draw(5000)[1:])
-    file = folder / f"{numbers}.ref"
+    _, known, labels = draw(5000)
+    reference = driftcr.fit(known, labels)
+    file, labelled = folder / f"{numbers}.ref", folder / f"{numbers}-labelled.jsonl"
     reference.save(file)
+    rows = [row | {"label": label} for row, label in zip(known, labels.tolist(), strict=True)]
+    labelled.write_bytes(msgspec.json.Encoder().encode_lines(rows))
     values, events, labels = draw(_DISTINCT_EVENTS)
     name = f"{numbers}-number vector" if as_vector else f"{numbers} fields"
     payloads = list(map(msgspec.json.encode, events))
-    return Workload(name, values, labels, payloads, reference, file)
+    return Workload(name, values, labels, payloads, reference, file, labelled)
 
 
 def cpu_s(work: Callable[[], object]) -> float:
