@@ -11,10 +11,10 @@ from driftcr.errors import InputError, listed, quote
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource
 from driftcr.model.estimate import too_wide
+from driftcr.serve.causes import FIELD_CHANCE
 from driftcr.serve.wording import amount
 
 _MOVED_FIELDS_SHOWN = 3
-_MOVED_Z = 4
 
 
 def say_reference(about: Mapping[str, Any]) -> None:
@@ -148,7 +148,7 @@ def say_estimate(result: Mapping[str, Any]) -> None:
     if rejected:
         share = percent(rejected / (events + rejected))
         say(f"Not trusted. The events left out, {share} of all, may be of any class.")
-        if max(result["field_shift"].values()) < _MOVED_Z:
+        if max(result["field_shift"].values()) < FIELD_CHANCE:
             return
     else:
         say("Not trusted: the events differ from the reference in more than their mix of classes.")

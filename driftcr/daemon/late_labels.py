@@ -87,7 +87,7 @@ class LateLabels:
             tracker.learn_joined(labels)
         # Not by the newest event: in a backlog, one partition can be months ahead of another.
         if (closed := tracker.closed_until) is not None:
-            # Neither side gives up on the other while that has records unread.
+            # Events wait while labels are still unread, and labels while events are.
             before = closed - tracker.settings.label_wait - tracker.settings.window
             labels_read = self.feed.activity.all_quiet(0)
             events_read = self._loop.events.activity.all_quiet(0)

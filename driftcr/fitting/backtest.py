@@ -18,7 +18,7 @@ _DRIFT_Z = 1.5
 
 
 @dataclass(frozen=True)
-class Stretches:
+class ReferenceStretches:
     """The rows (B, K) of each class in each stretch, and its drift (B,) as the misfit shows it."""
 
     counts: Floats
@@ -28,8 +28,8 @@ class Stretches:
     def shares(self) -> Floats:
         return np.asarray(self.counts / self.counts.sum(axis=1, keepdims=True))
 
-    def take(self, chosen: Bools) -> "Stretches":
-        return Stretches(self.counts[chosen], self.drifts[chosen])
+    def take(self, chosen: Bools) -> "ReferenceStretches":
+        return ReferenceStretches(self.counts[chosen], self.drifts[chosen])
 
     def applied_to(self, solver: Solver) -> Solver:
         """The solver, knowing how the mix and the fields varied between these stretches."""
@@ -50,7 +50,7 @@ def stretch_means(features: Floats32, labels: Ints, stretch_of: Ints, counts: Fl
 
 def run_backtest(
     solver: Solver,
-    stretches: Stretches,
+    stretches: ReferenceStretches,
     checked: Floats,
     tuned: Floats32,
     labels: Ints,
@@ -80,7 +80,7 @@ def run_backtest(
 
 
 def _from_rows(
-    solver: Solver, stretches: Stretches, tuned: Floats32, labels: Ints, stretch_of: Ints
+    solver: Solver, stretches: ReferenceStretches, tuned: Floats32, labels: Ints, stretch_of: Ints
 ) -> Solver:
     """The solver with the statistics of these rows. A class that has none keeps its mean."""
     means = solver.moments.means.copy()

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from driftcr.data.rows import Rows
 from driftcr.data.schema import Schema
 from driftcr.data.types import Floats, Floats32, Ints
-from driftcr.fitting.backtest import Stretches, run_backtest, stretch_means
+from driftcr.fitting.backtest import ReferenceStretches, run_backtest, stretch_means
 from driftcr.fitting.checks import measure_checks
 from driftcr.fitting.figures import fit_figures, memorised_warnings
 from driftcr.fitting.folds import assign_folds, assign_time_folds, checked_rows, measured_rows
@@ -88,7 +88,7 @@ def build_reference(
         checks, checked = _checks(data, embedding, rng)
         solver = _solver(data, moments, checks, embedding, features, labels)
         if data.ordered:
-            stretches = Stretches(data.counts, checks.drifts(checked, data.counts))
+            stretches = ReferenceStretches(data.counts, checks.drifts(checked, data.counts))
             backtest = run_backtest(
                 solver, stretches, checked, features, labels, data.stretch_of[used]
             )

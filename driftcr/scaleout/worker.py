@@ -64,7 +64,7 @@ class Worker:
 
     def _turn(self) -> bool:
         """Returns whether all there was to read is published."""
-        self._follow(self._group.claim(_POLL_S))
+        self._adopt(self._group.claim(_POLL_S))
         if (shard := self._shard) is None:
             return False
         if not shard.claim.assignment.partitions:
@@ -82,7 +82,7 @@ class Worker:
         due = ended or shard.full or self._clock.steady_s() >= self._flush_at_s
         return due and self._flush() and ended
 
-    def _follow(self, claim: Claim | None) -> None:
+    def _adopt(self, claim: Claim | None) -> None:
         if self._shard and self._shard.claim is not claim:
             self._incidents = dict(self.status.incidents)
             self._shard = self._blocked_by = None
@@ -100,7 +100,7 @@ class Worker:
         if not self._group.publish(transaction.records, transaction.position):
             self.status = replace(status, failed_transactions=status.failed_transactions + 1)
             self._update_status()
-            self._follow(None)
+            self._adopt(None)
             return False
         self._flush_at_s = self._clock.steady_s() + self._job.flush_every_s
         self.status = replace(
