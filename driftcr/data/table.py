@@ -99,13 +99,14 @@ class Table:
     def take(self, which: Ints | Bools | slice) -> "Table":
         """Some of the rows."""
         rows = np.arange(len(self))[which]
+        chosen = which if isinstance(which, slice) else rows
         return Table(
-            {name: take_cells(column, rows) for name, column in self.columns.items()},
+            {name: take_cells(column, chosen) for name, column in self.columns.items()},
             len(rows),
             positional=self.positional,
             from_events=self.from_events,
             rejects=self._rejects_in(rows),
-            written={name: take_cells(column, rows) for name, column in self.written.items()},
+            written={name: take_cells(column, chosen) for name, column in self.written.items()},
         )
 
     def _rejects_in(self, rows: Ints) -> list[Reject]:
@@ -207,7 +208,9 @@ def events_table(events: Sequence[Mapping[Any, Any]], rejects: Sequence[Reject] 
     return Table(_EventColumns(events), len(events), from_events=True, rejects=rejects)
 
 
-def take_cells(column: Column, rows: Ints) -> Column:
+def take_cells(column: Column, rows: Ints | slice) -> Column:
+    if isinstance(rows, slice):
+        return column[rows]
     if isinstance(column, np.ndarray):
         return column[rows]
     return list(map(column.__getitem__, rows.tolist()))
