@@ -3,9 +3,11 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from driftcr.data.columns import cells_of, class_names, segment_names
 from driftcr.data.events import EventReader
@@ -106,9 +108,11 @@ class Monitor:
         self._unreadable.update(reject.reason for reject in events.rejects)
         self._note_rows(len(table), events)
         updates = []
-        for start in range(0, len(events.rows) or 1, _SLICE_EVENTS):
-            self._tracker.add(_part(events, slice(start, start + _SLICE_EVENTS)))
-            updates += self._tracker.advance()
+        # The products are small, and BLAS's idle threads would spin for five times their CPU.
+        with _blas().limit(limits=1):
+            for start in range(0, len(events.rows) or 1, _SLICE_EVENTS):
+                self._tracker.add(_part(events, slice(start, start + _SLICE_EVENTS)))
+                updates += self._tracker.advance()
         return updates
 
     def learn(self, X: Any, y: Any, times: Any = None, segments: Any = None) -> None:
@@ -217,6 +221,12 @@ class Monitor:
                 "This monitor runs on a time clock, so it needs each event's time: pass times, "
                 "name the field with time=, or give the durations as numbers of events."
             )
+
+
+@cache
+def _blas() -> Any:
+    """Finding the libraries takes far longer than an update."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _check_one_each(name: str, values: Any, rows: int) -> None:
