@@ -22,13 +22,13 @@ USUAL_LAG = 4
 _SHORT, _RECENT, _LONG = 1.0, 4.0, 24.0
 _WEIGHTS_HALF_LIFE = 32.0
 # The periods that are replayed, and the most and the fewest of their errors that set an interval.
-_REPLAYED, _ERRORS, _FEWEST_ERRORS = 120, 60, 20
+_REPLAYED, _ERRORS, _FEWEST_ERRORS = 120, 60, 3
 HISTORY = 2 * _REPLAYED
 _ERRORS_HALF_LIFE = 16.0
 # The plain quantile covered 93%: errors come in runs, and are known late. Few are less sure still.
 _WIDENING, _FEW_ERRORS = 1.1, 3
 # One past incident would hold the quantile up for long, so it ends at twice any recent error.
-_PAST_RECENT, _RECENT_ERRORS = 2.0, 16
+_PAST_RECENT, _RECENT_ERRORS = 2.0, 10
 # In windows' worth of error, the pull of the weights: half to the estimate, and half to all alike.
 _RIDGE = 0.3
 # In labels, the pull of a class's recent mean towards the reference's.
@@ -116,8 +116,7 @@ class Blend:
         blended, spread = _blended(guesses, weights)
         self._errors = _PastErrors(past, blended, spread)
         self._offsets = (guesses - blended[:, None])[-USUAL_LAG:].mean(axis=0)
-        off_by = (past.estimate - past.truth)[-USUAL_LAG:].mean(axis=0)
-        gaps = np.vstack([past.estimate - blended, off_by])
+        gaps = past.estimate - past.truth
         self._least_gap, self._most_gap = gaps.min(axis=0), gaps.max(axis=0)
 
     def correct(self, windows: Unaided, staleness: float) -> tuple[Floats, Floats, Floats]:

@@ -36,12 +36,12 @@ def unfinished(evidence: Evidence, overdue: Bools) -> Bools:
 
 def selective(evidence: Evidence) -> Bools:
     """The periods whose labelled events are unlike their others, singly or in blocks."""
-    found = np.zeros(len(evidence), bool)
+    found = _renamed(evidence)
     partial = np.abs(evidence.events - evidence.labelled) >= 1
     if not partial.any():
         return found
     if _one_class_only(evidence):
-        return np.asarray(partial)
+        return np.asarray(found | partial)
     variance = _posterior_variance(evidence)
     # Counted from the newest, where a slow class is still missing.
     age = np.arange(len(evidence))[::-1]
@@ -50,6 +50,19 @@ def selective(evidence: Evidence) -> Bools:
         failed = np.bincount(blocks, found) > np.bincount(blocks, partial) / 2
         failed |= _differs(evidence, blocks, partial & ~found, variance)
         found |= failed[blocks] & partial
+    return found
+
+
+def _renamed(evidence: Evidence) -> Bools:
+    """Runs of periods in which a class has no label, and an unknown name has enough to be it."""
+    found = np.zeros(len(evidence), bool)
+    unknown = evidence.counts[:, -1] / evidence.labelled * evidence.labels
+    for k in range(evidence.classes) if unknown.any() else ():
+        absent = evidence.counts[:, k] < 0.5
+        runs = np.cumsum(~absent)
+        expected = np.bincount(runs, absent * evidence.labels * evidence.estimate[:, k])
+        instead = np.bincount(runs, absent * unknown)
+        found |= absent & ((expected > _DEVIATIONS**2) & (instead > expected / 2))[runs]
     return found
 
 

@@ -89,6 +89,16 @@ def test_calm_labels_do_not_mute_a_jump_or_its_alarm(reference, rng):
     assert alarms(updates) == alarms(play(reference, X, y, -1)[1]) != []
 
 
+def test_a_young_correction_is_narrow_and_is_added_to_a_jump(reference, rng):
+    X, y = map(
+        np.concatenate, zip(traffic(rng, 16), traffic(rng, 3, mix=[0.4, 0.2, 0.4]), strict=True)
+    )
+    _, updates = play(reference, X, y)
+    assert covered(updates, y)[6:].all()
+    assert width(updates)[12:16].mean() < 0.35
+    assert column(updates)[16:].mean() == pytest.approx(truth(y)[16:].mean(), abs=0.05)
+
+
 def test_the_intervals_recover_from_a_sudden_drift(reference, rng):
     X, y = map(np.concatenate, zip(traffic(rng, 25, 0), traffic(rng, 50), strict=True))
     _, updates = play(reference, X, y)
@@ -140,6 +150,14 @@ def test_each_segment_is_corrected_by_its_own_labels(reference, rng):
     assert column(updates, segment="turned")[20:].mean() == pytest.approx(0.45, abs=0.03)
     assert column(updates, segment="plain")[20:].mean() == pytest.approx(0.1, abs=0.02)
     assert set(monitor.labels.audits) == {"__all__", "turned", "plain"}
+
+
+def test_a_class_that_the_labels_spell_anew_has_not_vanished(reference, rng):
+    X, y = traffic(rng, 40)
+    renamed = np.where((y == "c") & (np.arange(len(y)) >= 20 * WINDOW), "z", y)
+    monitor, updates = play(reference, X, renamed, limit="c<0.05")
+    assert np.abs(column(updates) - truth(y))[25:].mean() < 0.04
+    assert (monitor.labels.audits["__all__"].selective, alarms(updates)) == (16, [])
 
 
 def test_a_new_class_is_counted_and_named(reference, rng):
