@@ -3,6 +3,7 @@
 import numpy as np
 
 from driftcr.alarms.engine import AlarmEngine
+from driftcr.alarms.normal import CLASSES
 from driftcr.data.types import State
 
 
@@ -10,12 +11,12 @@ def baselines_of(engine: AlarmEngine, pane: int) -> State:
     """What another reference can use. It is stored beside the engine's own state."""
     normal = engine.normal
     plain, latest = normal.plain, engine.prefix.latest(np.arange(len(engine.begun)), pane)
-    inverse, readout = normal.inverse[:, :-1], normal.directions.readout
+    inverse, readout = normal.inverse_events[:, CLASSES], normal.directions.readout
     # The linear reading and the estimator differ by about as much as either is wrong.
     doubt = normal.doubt + (normal.level[:, plain] - normal.shares) ** 2
     return {
         "classes": list(normal.reference.classes),
-        "watched": normal.watched[:, :-1].copy(),
+        "watched": normal.watched[:, CLASSES].copy(),
         "shares": normal.shares.copy(),
         "doubt": doubt
         + inverse * readout.event_variance(normal.shares)
@@ -26,7 +27,8 @@ def baselines_of(engine: AlarmEngine, pane: int) -> State:
         "pane_events": normal.window_events / normal.settings.window_panes,
         "relearns": engine.relearns.copy(),
         "armed_pane": engine.armed_pane.copy(),
-        "traffic": engine.traffic.copy(),
+        "events": engine.events.copy(),
+        "window_sizes": engine.window_sizes.copy(),
         "season": normal.season and normal.season.to_state(),
     }
 
@@ -48,7 +50,8 @@ def _carry_over(engine: AlarmEngine, old: State, age: int) -> None:
     """
     normal, names, count = engine.normal, engine.normal.reference.classes, len(old["watched"])
     engine.grow(count)
-    engine.relearns[:count], engine.traffic[:count] = old["relearns"], old["traffic"]
+    engine.relearns[:count] = old["relearns"]
+    engine.events[:count], engine.window_sizes[:count] = old["events"], old["window_sizes"]
     remaining = np.array([name in old["classes"] for name in names])
     places = [old["classes"].index(name) if name in old["classes"] else 0 for name in names]
     segments = np.flatnonzero((old["watched"][:, places] & remaining).any(axis=1))
@@ -63,7 +66,7 @@ def _carry_over(engine: AlarmEngine, old: State, age: int) -> None:
     # The events of a class that is gone will be read as the others.
     gone = (old["shares"][segments].sum(axis=1) - shares.sum(axis=1))[:, None]
     normal.assume(segments, shares, own(old["doubt"]) + (gone / 2) ** 2)
-    normal.watched[segments, :-1] = normal.kept[segments, :-1] = watched
+    normal.watched[segments, CLASSES] = normal.kept[segments, CLASSES] = watched
     if isinstance(normal.settings.baseline, str) and normal.settings.baseline != "reference":
         normal.carried[segments] = watched
     else:
@@ -74,7 +77,7 @@ def _carry_over(engine: AlarmEngine, old: State, age: int) -> None:
     normal.block_events[segments] = old["block_events"][segments]
     normal.window_events[segments] = old["pane_events"][segments] * normal.settings.window_panes
     # A recent baseline takes a lasting move for normal after half its memory, and no sooner now.
-    normal.held_until[segments, :-1] = age + normal.history.memory // 2
+    normal.held_until[segments, CLASSES] = age + normal.history.memory // 2
     normal.history.begin(segments, age + 1)
     engine.armed_pane[segments] = old["armed_pane"][segments]
     engine.start_learning(segments, age)
@@ -95,9 +98,9 @@ def _resume_format_1(engine: AlarmEngine, old: State, sums: State, age: int) -> 
         learned = sums["learned"][known, None]
         level[:, normal.plain] = np.where(learned, level[:, normal.plain], normal.shares[known])
         normal.level[known], normal.kept[known] = level, True
-        normal.inverse[known] = 1 / events[:, None]
-        normal.inverse[known, :-1] *= learned
-        normal.misfit[known] = normal.estimate(known, events, sums["sums"][known])[1]
+        normal.inverse_events[known] = 1 / events[:, None]
+        normal.inverse_events[known, CLASSES] *= learned
+        _, normal.misfit[known] = normal.estimate(known, events, sums["sums"][known])
     armed = np.flatnonzero(armed)
     normal.doubt[armed], normal.carried[armed] = sums["stated_variance"][armed], False
     for index in np.flatnonzero(sums["begun"] & ~old["watched"].any(axis=1)):

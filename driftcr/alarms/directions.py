@@ -46,18 +46,18 @@ class Directions:
         tuned_reach = scale * np.linalg.norm(axes, axis=0)
         tuned_variance = np.einsum("ktr,tr->kr", solver.moments.covariances @ axes, axes)
 
-        own = np.r_[embedding.blocks["probes"], embedding.blocks["missing"]]
+        own = np.r_[embedding.watched]
         variance = solver.checks.variances[:, own - embedding.checked.start]
         spread = np.sqrt(mix @ variance)
         contrast = np.ptp(means[:, own], axis=0) / spread
 
-        widest = np.argsort(-mix @ solver.residual_variance, kind="stable")[:_RESIDUALS]
+        widest = np.argsort(-mix @ solver.checks.residual_variance, kind="stable")[:_RESIDUALS]
         wide = eye[:, embedding.checked] @ solver.checks.projection[:, widest]
 
         residuals = np.hstack([eye[:, tuned] @ axes, unexplained(eye[:, own] / spread), wide])
         self.matrix = np.hstack([readout.weights.T, residuals])
         self.offset = np.concatenate([readout.offset, -mix @ means @ residuals])
-        parts = [tuned_variance, variance / spread**2, solver.residual_variance[:, widest]]
+        parts = [tuned_variance, variance / spread**2, solver.checks.residual_variance[:, widest]]
         self.class_variance = np.maximum(np.hstack(parts), _FLOOR)
         self.width = len(self.offset)
 
@@ -75,9 +75,8 @@ class Directions:
         owners = np.r_[np.tile(embedding.probes.owners, 2), np.arange(embedding.fields)]
         telling = np.zeros(embedding.fields)
         np.maximum.at(telling, owners, contrast - chance)
-        self.stake = np.r_[_TUNED_STAKE / (tuned_reach + 1e-9), telling[owners], 0 * widest].clip(
-            0, 1
-        )
+        stakes = np.r_[_TUNED_STAKE / (tuned_reach + 1e-9), telling[owners], 0 * widest]
+        self.stake = stakes.clip(0, 1)
 
     def read(self, counts: Floats, sums: Floats) -> Floats:
         return np.asarray(sums @ self.matrix / np.maximum(counts, 1)[..., None] + self.offset)

@@ -6,17 +6,18 @@ those fall, and all the panes between two of them are tested together.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from driftcr.alarms.normal import Normal
-from driftcr.alarms.rules import HOLD, AlarmRule, Evidence, LimitRule, MisfitRule, ShiftRule
+from driftcr.alarms.normal import CLASSES, MISFIT, Normal
+from driftcr.alarms.rules import HOLD, AlarmRule, LimitRule, MisfitRule, Observations, ShiftRule
 from driftcr.alarms.sums import BySegment, Gatherer, PrefixSums, Stored
 from driftcr.data.types import Floats, Ints, State
 from driftcr.model.reference import Reference
 from driftcr.model.solver import Solutions
 from driftcr.stream.panes import run_starts
-from driftcr.stream.segments import Closed
+from driftcr.stream.segments import WHOLE_INDEX, Closed
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import Alarm, SegmentView
 
@@ -26,9 +27,20 @@ _FEWEST_EVENTS = 200
 # catch no more on real streams. Other traffic gets the square root of it.
 _REVIEWS = 24
 
+# Places in the list of rules. The last is there only with limits.
+_MISFIT_RULE, _SHIFT_RULE, _LIMIT_RULE = range(3)
+
 Names = Sequence[str | None]
 # What late labels make of some windows, given each one's segment and last pane.
 Correct = Callable[[Solutions, Iterable[tuple[str, int]]], Solutions]
+
+
+class _Key(NamedTuple):
+    """One alarm: its segment's index, its rule's, and its own among the rule's `subjects`."""
+
+    segment: int
+    rule: int
+    subject: int
 
 
 class AlarmEngine(BySegment):
@@ -44,12 +56,13 @@ class AlarmEngine(BySegment):
     alarmed = Stored("alarmed", dtype=bool)
     unsettled = Stored("unsettled", dtype=bool)
     # All events, and the sum over them of the size of their window.
-    traffic = Stored("traffic", "two")
+    events = Stored("events")
+    window_sizes = Stored("window_sizes")
 
     def __init__(
         self, reference: Reference, settings: Settings, correct: Correct | None = None
     ) -> None:
-        super().__init__({"two": 2})
+        super().__init__({})
         self._solver, self._correct = reference.solver, correct
         self._settings, self._classes = settings, reference.classes
         settings.check_limits(reference.classes)
@@ -67,8 +80,7 @@ class AlarmEngine(BySegment):
         self._parts: dict[str, BySegment] = {"normal": normal, "history": normal.history}
         self._parts |= {"season": normal.season} if normal.season else {}
         self._parts |= {"prefix": self.prefix, "gatherer": self._gatherer}
-        # By the segment's index, the rule's and the alarm's own within its rule.
-        self._firing: dict[tuple[int, int, int], Alarm] = {}
+        self._firing: dict[_Key, Alarm] = {}
 
     @property
     def firing(self) -> tuple[Alarm, ...]:
@@ -90,7 +102,7 @@ class AlarmEngine(BySegment):
             run = slice(start, start + self._until_due(rows.ages[start:], rows.panes[start:]))
             alarms += self._test(rows.take(run), names, counts[run], sums[run])
             age, pane, start = int(rows.ages[run][-1]), int(rows.panes[run][-1]), run.stop
-            self._attend(age, pane)
+            self._do_what_is_due(age, pane)
             if start < len(rows):
                 self.pass_silence(age, pane, int(rows.panes[start]) - 1)
         return alarms
@@ -110,7 +122,7 @@ class AlarmEngine(BySegment):
         self.grow(max(indexes) + 1)
         for part in (self, *self._parts.values()):
             part.forget(np.array(indexes))
-        return self._end([key for key in self._firing if key[0] in indexes], pane)
+        return self._end([key for key in self._firing if key.segment in indexes], pane)
 
     def rebaseline(
         self, indexes: Sequence[int], class_name: str | None, age: int, pane: int
@@ -126,12 +138,9 @@ class AlarmEngine(BySegment):
         ended = [
             key
             for key, alarm in self._firing.items()
-            if key[0] in indexes
-            and (
-                alarm.class_name in names
-                if alarm.kind == "shift"
-                else alarm.kind == "misfit" and class_name is None
-            )
+            if key.segment in indexes
+            and alarm.kind != "limit"
+            and (class_name is None or alarm.class_name in names)
         ]
         if class_name is None:
             for part in (self, *self._parts.values()):
@@ -142,13 +151,13 @@ class AlarmEngine(BySegment):
             where = np.ix_(segments, classes)
             normal.watched[where] = normal.kept[where] = normal.carried[where] = False
             normal.held_until[where] = age + normal.history.memory
-            self.prefix.silence(segments, 1 + np.r_[classes, normal.steady.start + classes])
+            self.prefix.zero_channels(segments, 1 + np.r_[classes, normal.steady.start + classes])
             self.start_learning(segments[self.begun[segments]], age)
         return self._end(ended, pane)
 
     def begin(self, segments: Ints, age: int | Ints) -> None:
         """These segments' first events come with the pane after this age."""
-        self.relearns[segments] |= self.relearns[0]
+        self.relearns[segments] |= self.relearns[WHOLE_INDEX]
         self.start_learning(segments, age)
         self.normal.history.begin(segments, age + 1)
         if self._stated is not None:
@@ -165,7 +174,7 @@ class AlarmEngine(BySegment):
 
     def baseline(self, index: int, pane: int) -> dict[str, float] | None:
         if index >= len(self.begun) or not self.normal.watched[index].any():
-            relearns = self.relearns[0] or self.relearns[index : index + 1].any()
+            relearns = self.relearns[WHOLE_INDEX] or self.relearns[index : index + 1].any()
             return None if self._stated is None or relearns else self._named(self._stated)
         if pane < self.armed_pane[index] and not self.normal.doubt[index].any():
             return None
@@ -181,7 +190,7 @@ class AlarmEngine(BySegment):
         counts = np.array([max(view.window_events, 1.0) for view in views])
         usual, latest = self.normal.usual_shares(segments, pane), self.prefix.latest(segments, pane)
         # Traffic ebbs and flows, so deafness is judged by the window that the usual event is in.
-        events, weighted = self.traffic[segments].T
+        events, weighted = self.events[segments], self.window_sizes[segments]
         busy = np.where(events > 0, weighted / np.maximum(events, 1), counts)
         size, panes = self._settings.min_events // 2, self._settings.window_panes
 
@@ -192,8 +201,8 @@ class AlarmEngine(BySegment):
         present = detectable(usual, counts) + self._shift.bias(segments, latest)[:, None]
         sizes = np.minimum(present, 1), detectable(self.normal.shares[segments], busy)
         return [
-            self._described(view, index, pane, now, mostly)
-            for view, index, now, mostly in zip(views, indexes, *sizes, strict=True)
+            self._described(view, index, pane, now, usually)
+            for view, index, now, usually in zip(views, indexes, *sizes, strict=True)
         ]
 
     def grow(self, segments: int) -> None:
@@ -227,7 +236,7 @@ class AlarmEngine(BySegment):
             place = places.get((alarm.kind, alarm.class_name, alarm.limit))
             index = indexes.get(alarm.segment)
             if place and index is not None and (alarm.limit or self.normal.watched[index].any()):
-                self._firing[index, *place] = alarm
+                self._firing[_Key(index, *place)] = alarm
             else:
                 gone.append(alarm)
         return gone
@@ -242,7 +251,7 @@ class AlarmEngine(BySegment):
             last = int(ends.argmax()) if ends.any() else last
         return int(np.searchsorted(ages, ages[last], side="right"))
 
-    def _attend(self, age: int, pane: int) -> None:
+    def _do_what_is_due(self, age: int, pane: int) -> None:
         """End the warm-ups and hold the reviews that are due."""
         if not (due := self.begun & (self.due <= age)).any():
             return
@@ -251,7 +260,7 @@ class AlarmEngine(BySegment):
             self.normal.review(segments, age, age - self.reviewed[segments], calm)
             self._schedule(segments, age)
         fewest = np.full(len(due), max(self._settings.min_events, _FEWEST_EVENTS))
-        fewest[0] = self._settings.min_events
+        fewest[WHOLE_INDEX] = self._settings.min_events
         thin = self.normal.fresh_events + self._gatherer.waiting < fewest
         thin |= self.normal.fresh_events == 0
         every = max(self._settings.window_panes // 4, 1)
@@ -262,7 +271,7 @@ class AlarmEngine(BySegment):
     def _settle(self, segments: Ints, age: int, pane: int) -> None:
         self.armed_pane[segments[~self.normal.watched[segments].any(axis=1)]] = pane
         # A misfit that outlives a change of reference must not become the normal.
-        self.normal.kept[segments, -1] |= self._on(0)[segments, 0] != 0
+        self.normal.kept[segments, MISFIT] |= self._on(_MISFIT_RULE)[segments, 0] != 0
         self.normal.settle(segments, age)
         self.learning[segments] = False
         self._schedule(segments, age)
@@ -273,17 +282,16 @@ class AlarmEngine(BySegment):
         swings = normal.excess[segments, -1, normal.plain].any(axis=1)
         swings = swings & (self._settings.baseline == "recent") | self.alarmed[segments]
         panes = normal.history.span(segments, age) / np.where(swings, _REVIEWS, _REVIEWS**0.5)
-        every = 1 << np.ceil(
-            np.log2(np.maximum(panes, max(self._settings.window_panes / 2, 4)))
-        ).astype(np.int64)
+        fewest = max(self._settings.window_panes / 2, 4)
+        every = 1 << np.ceil(np.log2(np.maximum(panes, fewest))).astype(np.int64)
         self.reviewed[segments], self.due[segments] = age, (age // every + 1) * every
-        on = np.hstack([self._on(0), self._on(1)])[segments].any(axis=1)
+        on = np.hstack([self._on(_MISFIT_RULE), self._on(_SHIFT_RULE)])[segments].any(axis=1)
         self.alarmed[segments] = self.unsettled[segments] = on
 
     def _chances(self, segments: Ints, gaps: Ints | Floats) -> Floats:
         """With segments, the whole stream has half of the budget, and they share the other half."""
         others = int(self.normal.watched[1:].any(axis=1).sum())
-        parts = np.where(segments == 0, 1 + (others > 0), 2 * max(others, 1))
+        parts = np.where(segments == WHOLE_INDEX, 1 + (others > 0), 2 * max(others, 1))
         panes = np.clip(gaps, 1, self._settings.window_panes)
         return np.asarray(panes * self._settings.pane / self._settings.false_alarm_every / parts)
 
@@ -292,8 +300,9 @@ class AlarmEngine(BySegment):
         if not len(steps):
             return []
         segments = steps.segments
-        for column, weights in enumerate((steps.counts, steps.counts * counts[steps.rows])):
-            self.traffic[:, column] += np.bincount(segments, weights, len(self.traffic))
+        sizes, count = steps.counts * counts[steps.rows], len(self.events)
+        self.events[:] += np.bincount(segments, steps.counts, count)
+        self.window_sizes[:] += np.bincount(segments, sizes, count)
         deviations = self.normal.observe(steps, self.unsettled[segments])
         stretches = self.prefix.add(segments, steps.panes, deviations)
 
@@ -303,29 +312,31 @@ class AlarmEngine(BySegment):
             whose = zip(segment_names, rows.panes[at].tolist(), strict=True)
             return self._correct(solved, whose) if self._correct else solved
 
-        evidence = Evidence(steps, stretches, self._chances(segments, steps.gaps), counts, solve)
+        observed = Observations(
+            steps, stretches, self._chances(segments, steps.gaps), counts, solve
+        )
         changes = []
         for number, rule in enumerate(self._rules):
             on = self._on(number)[segments]
-            if found := rule.judge(evidence, np.asarray(on.any(axis=1))):
+            if found := rule.judge(observed, np.asarray(on.any(axis=1))):
                 before, after = _latch(on, segments, found.verdicts)
                 for step, place in np.argwhere(before != after).tolist():
                     sides = bool(before[step, place]), bool(after[step, place])
-                    key = int(segments[step]), number, place
+                    key = _Key(int(segments[step]), number, place)
                     changes.append((int(steps.panes[step]), key, sides, found.figures(step, place)))
         alarms = []
         for pane, key, (was_on, is_on), (baseline, estimate, *interval) in sorted(changes):
-            rule, time = self._rules[key[1]], self._settings.end_of(pane)
-            class_name, limit = rule.subjects[key[2]]
+            rule, time = self._rules[key.rule], self._settings.end_of(pane)
+            class_name, limit = rule.subjects[key.subject]
             lower, upper = interval or (None, None)
-            about = rule.kind, True, class_name, str(names[key[0]]), time
+            about = rule.kind, True, class_name, str(names[key.segment]), time
             alarm = Alarm(*about, baseline, estimate, lower, upper, limit, since=time)
             # Both, if the share has gone from one side of its baseline to the other.
             if was_on:
                 alarms.append(replace(alarm, firing=False, since=self._firing.pop(key).since))
             if is_on:
                 self._firing[key] = alarm
-                self.alarmed[key[0]] |= rule.kind != "limit"
+                self.alarmed[key.segment] |= rule.kind != "limit"
                 alarms.append(alarm)
         return alarms
 
@@ -338,12 +349,12 @@ class AlarmEngine(BySegment):
                 on[index, place] = 1 if up or alarm.kind != "shift" else -1
         return on
 
-    def _end(self, keys: list[tuple[int, int, int]], pane: int) -> list[Alarm]:
+    def _end(self, keys: list[_Key], pane: int) -> list[Alarm]:
         time = self._settings.end_of(pane)
         return [replace(self._firing.pop(key), firing=False, time=time) for key in keys]
 
     def _described(
-        self, view: SegmentView, index: int, pane: int, now: Floats, mostly: Floats
+        self, view: SegmentView, index: int, pane: int, now: Floats, usually: Floats
     ) -> SegmentView:
         """A firing alarm holds through silence, but a quiet one is no longer known to be quiet."""
         known, watched = view.estimate is not None, self.normal.watched[index]
@@ -361,18 +372,18 @@ class AlarmEngine(BySegment):
             view,
             baseline=self.baseline(index, pane),
             warming_up=not watched.any(),
-            misfit_alarm=states(0, watched[-1:]).get(""),
-            shift_alarms=states(1, watched[:-1]),
-            limit_alarms=states(2, limits) if limits else {},
+            misfit_alarm=states(_MISFIT_RULE, watched[MISFIT, None]).get(""),
+            shift_alarms=states(_SHIFT_RULE, watched[CLASSES]),
+            limit_alarms=states(_LIMIT_RULE, limits) if limits else {},
             detectable=self._watched(index, self._named(now)) if known else {},
-            usually_detectable=self._watched(index, self._named(mostly)),
+            usually_detectable=self._watched(index, self._named(usually)),
         )
 
     def _named(self, values: Floats) -> dict[str, float]:
         return dict(zip(self._classes, values.tolist(), strict=True))
 
     def _watched(self, index: int, values: dict[str, float]) -> dict[str, float]:
-        watched = self.normal.watched[index, :-1].tolist()
+        watched = self.normal.watched[index, CLASSES].tolist()
         return {name: values[name] for name, on in zip(self._classes, watched, strict=True) if on}
 
 
@@ -382,7 +393,7 @@ def _latch(on: Ints, segments: Ints, verdicts: Ints) -> tuple[Ints, Ints]:
     >>> _latch(np.zeros((4, 1), int), np.zeros(4, int), np.array([[2], [1], [2], [0]]))[1].ravel()
     array([0, 1, 1, 0])
     """
-    firsts, told = run_starts(segments)[:, None], verdicts != HOLD
-    last = np.maximum.accumulate(np.where(told | firsts, np.arange(len(on))[:, None], 0), axis=0)
-    after = np.take_along_axis(np.where(told, verdicts, on), last, axis=0)
+    firsts, decided = run_starts(segments)[:, None], verdicts != HOLD
+    last = np.maximum.accumulate(np.where(decided | firsts, np.arange(len(on))[:, None], 0), axis=0)
+    after = np.take_along_axis(np.where(decided, verdicts, on), last, axis=0)
     return np.where(firsts, on, np.roll(after, 1, axis=0)), after

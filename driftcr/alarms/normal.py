@@ -10,14 +10,18 @@ from driftcr.alarms import learning
 from driftcr.alarms.directions import Directions
 from driftcr.alarms.learning import LEVELS, OUTLIER
 from driftcr.alarms.season import Season
-from driftcr.alarms.sums import BySegment, History, Steps, Stored
+from driftcr.alarms.sums import BlockHistory, BySegment, Steps, Stored
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.model.reference import Reference
 from driftcr.stream.panes import run_starts
+from driftcr.stream.segments import WHOLE_INDEX
 from driftcr.stream.settings import Settings
 
 # Steadying is used where it leaves at most this share of a window's variance.
 _WORTH_STEADYING = 0.8
+
+# Places in an array by alarm.
+CLASSES, MISFIT = slice(-1), -1
 
 
 class Normal(BySegment):
@@ -33,7 +37,7 @@ class Normal(BySegment):
     shares = Stored("shares", "classes")
     misfit = Stored("misfit")
     # The baseline's error: 1 / the events behind it, and a variance if it was not learned here.
-    inverse = Stored("inverse", "alarms")
+    inverse_events = Stored("inverse_events", "alarms")
     doubt = Stored("doubt", "classes")
     # How far the shares lay from the baseline when the reference was changed, if it was.
     carried_move = Stored("carried_move", "classes")
@@ -60,11 +64,17 @@ class Normal(BySegment):
         super().__init__(sizes | {"width": self._features})
         self.season = Season(settings, settings.season, classes) if settings.season else None
         seasonal = (1 + classes) * bool(self.season)
-        self.history = History(settings.panes_in(settings.memory), 1 + self._features + seasonal)
+        # Of a block: the events, their features, and a season's error and offsets.
+        self.history = BlockHistory(
+            settings.panes_in(settings.memory), 1 + self._features + seasonal
+        )
         # Nothing can be learned in no time.
         self.learning_panes = settings.panes_in(settings.warm_up or settings.window)
         # Of `observe`: the events, the statistics, and a season's error, offsets and slack.
         self.channels = 1 + width + classes + seasonal + classes * bool(self.season)
+        self.error_channel = slice(1 + self.steady.stop, 2 + self.steady.stop)
+        self.offset_channels = slice(self.error_channel.stop, self.error_channel.stop + classes)
+        self.slack_channels = slice(self.offset_channels.stop, None)
 
     def read_near(self, mix: Floats) -> None:
         """Choose the directions. Every stored level is read along them, so they seldom change."""
@@ -87,8 +97,8 @@ class Normal(BySegment):
             remembered.append(counts[:, None] * np.column_stack([error, offsets]))
             seasonal = [error, offsets, slack]
         self.history.add(segments, steps.ages, *remembered)
-        steady = self._steadied(segments, counts, moves) * watched[:, :-1]
-        moves[:, self.plain] *= watched[:, :-1]
+        steady = self._steadied(segments, counts, moves) * watched[:, CLASSES]
+        moves[:, self.plain] *= watched[:, CLASSES]
         values = np.column_stack([np.ones(len(counts)), moves, steady, *seasonal])
         return np.asarray(values * (counts * watched.any(axis=1))[:, None])
 
@@ -114,17 +124,19 @@ class Normal(BySegment):
         readout = self.directions.readout
         self.shares[segments] = self.level[segments, self.plain] = shares
         self.doubt[segments] = readout.reference_variance(shares) + doubt
-        self.kept[segments, :-1] = True
-        self.inverse[segments, -1] = shares**2 @ (1 / readout.class_rows)
+        self.kept[segments, CLASSES] = True
+        self.inverse_events[segments, MISFIT] = shares**2 @ (1 / readout.class_rows)
         self.misfit[segments] = 1
 
     def settle(self, segments: Ints, age: int) -> None:
         """End the warm-up: what it saw is the baseline, unless one is kept."""
         first = np.asarray(~self.watched[segments].any(axis=1))
-        if segments[0] == 0 and not (self.watched.any() or self.kept.any() or self.season):
+        if segments[0] == WHOLE_INDEX and not (
+            self.watched.any() or self.kept.any() or self.season
+        ):
             # A reference is often rebalanced, and the best reading for 50% is a poor one for 1%.
             # A season has been read already, and must be read the same way for good.
-            mix = self.estimate(segments[:1], self.fresh_events[:1], self.fresh_sums[:1])[0][0]
+            (mix,), _ = self.estimate(segments[:1], self.fresh_events[:1], self.fresh_sums[:1])
             self.read_near(mix)
         # A misfit grows with the events, so its baseline must be that of a window.
         in_history = self.history.blocks(segments, age)[..., 0].sum(axis=1, dtype=np.float64)
@@ -173,10 +185,10 @@ class Normal(BySegment):
         shares, misfit = self.estimate(segments, events, sums)
         for array, chosen, new in (
             (self.level, which[:, self._alarm_of], level),
-            (self.shares, which[:, :-1], shares),
-            (self.doubt, which[:, :-1], 0),
-            (self.inverse, which, 1 / events[:, None]),
-            (self.misfit, which[:, -1], misfit),
+            (self.shares, which[:, CLASSES], shares),
+            (self.doubt, which[:, CLASSES], 0),
+            (self.inverse_events, which, 1 / events[:, None]),
+            (self.misfit, which[:, MISFIT], misfit),
         ):
             array[segments] = np.where(chosen, new, array[segments])
 
@@ -194,15 +206,15 @@ class Normal(BySegment):
         gap = seen[:, self.plain] - self.carried_move[segments] - level
         near = self.carried[segments] & (gap**2 < OUTLIER**2 * self.doubt[segments])
         self.level[segments, self.plain] = level + near * gap
-        self.inverse[segments, :-1] += near / self.fresh_events[segments, None]
+        self.inverse_events[segments, CLASSES] += near / self.fresh_events[segments, None]
         self.doubt[segments] *= ~near
         self.carried[segments] = False
 
     def _top_up(self, segments: Ints, panes: Ints) -> None:
         """A baseline learned from thin traffic takes in calm traffic, until it is thin no more."""
-        events, inverse = self.fresh_events[segments], self.inverse[segments]
+        events, inverse = self.fresh_events[segments], self.inverse_events[segments]
         thin = inverse * (events * self.learning_panes / panes)[:, None] > 2
-        thin[:, :-1] &= self.doubt[segments] == 0
+        thin[:, CLASSES] &= self.doubt[segments] == 0
         if not (some := thin.any(axis=1)).any():
             return
         segments, events, thin = segments[some], events[some], thin[some]
@@ -210,8 +222,8 @@ class Normal(BySegment):
         seen = self.directions.read(events, self.fresh_sums[segments])
         shares, _ = self.estimate(segments, events, self.fresh_sums[segments])
         self.level[segments] += weight[:, self._alarm_of] * (seen - self.level[segments])
-        self.shares[segments] += weight[:, :-1] * (shares - self.shares[segments])
-        self.inverse[segments] *= 1 - weight
+        self.shares[segments] += weight[:, CLASSES] * (shares - self.shares[segments])
+        self.inverse_events[segments] *= 1 - weight
 
     def _fresh_offsets(self, segments: Ints, age: int) -> Floats:
         """The season's mean offset over a warm-up that ends now."""
@@ -287,7 +299,7 @@ class Normal(BySegment):
         self.steadying[segments] = self.steady_level[segments] = 0
         window = self.window_events[segments]
         plain = self.excess_at(segments, window, self.plain)
-        if not (swings := (plain > 1).any(axis=1) & self.watched[segments, -1]).any():
+        if not (swings := (plain > 1).any(axis=1) & self.watched[segments, MISFIT]).any():
             return
         segments, shares, counted = segments[swings], moves[swings][..., self.plain], counts[swings]
         usual = self._usual_residuals(segments[:, None], counted, moves[swings])

@@ -1,4 +1,4 @@
-"""The rules. Each looks at the same evidence, and says which of its alarms fire or clear.
+"""The rules. Each looks at the same observations, and says which of its alarms fire or clear.
 
 Shift and misfit are one test: over some recent stretch, a linear statistic has left its usual
 range. For a shift that is a share, and for a misfit a residual.
@@ -8,12 +8,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from driftcr.alarms.learning import OUTLIER
-from driftcr.alarms.normal import Normal
+from driftcr.alarms.normal import CLASSES, MISFIT, Normal
 from driftcr.alarms.sums import Steps, Stretches
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.model.solver import Solutions
@@ -21,7 +21,7 @@ from driftcr.stream.settings import Limit
 
 # A step's overlapping stretches raise false alarms as often as this many independent tests would.
 # Set so that `benchmarks.alarms` spends about half of the budget.
-_LOOKS = 4.0
+_TESTS_PER_STEP = 4.0
 _MISFIT_BUDGET = 0.05
 # A swing shorter than this share of a window must add up to as much as one of that length. Without
 # it, single odd panes caused four in five wrong pages on real streams.
@@ -43,11 +43,11 @@ _SCORES = [-_NORMAL.inv_cdf(chance) for chance in np.exp(_LOG_CHANCES)]
 
 HOLD, CLEAR = 2, 0
 # An alarm's baseline and estimate, and any interval.
-Figures = tuple[float, ...]
+AlarmFigures = tuple[float, ...]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Observations:
     """`chances` is each step's part of the false-alarm budget; the windows are by closed row.
 
     `solve` gives the windows of some rows as they are reported, so with any correction by labels.
@@ -65,7 +65,14 @@ class Verdicts:
     """For each step and alarm: 1 or -1 to fire upwards or downwards, CLEAR or HOLD."""
 
     verdicts: Ints
-    figures: Callable[[int, int], Figures]
+    figures: Callable[[int, int], AlarmFigures]
+
+
+class _Pairs(NamedTuple):
+    """Some stretches, as an index into arrays (steps, lengths)."""
+
+    steps: Ints
+    lengths: Ints
 
 
 class AlarmRule(ABC):
@@ -77,7 +84,7 @@ class AlarmRule(ABC):
         self._normal, self._settings = normal, normal.settings
 
     @abstractmethod
-    def judge(self, evidence: Evidence, firing: Bools) -> Verdicts | None:
+    def judge(self, observed: Observations, firing: Bools) -> Verdicts | None:
         """The engine calls this for every run of steps, and latches what it returns.
 
         `firing` marks the steps whose segment had one of the rule's alarms on before the run.
@@ -94,17 +101,16 @@ class ShiftRule(AlarmRule):
         super().__init__(normal)
         self.subjects = [(name, None) for name in normal.reference.classes]
 
-    def judge(self, evidence: Evidence, firing: Bools) -> Verdicts | None:
-        normal, steps = self._normal, evidence.steps
-        scores = self._scores(steps.segments, evidence.chances)
+    def judge(self, observed: Observations, firing: Bools) -> Verdicts | None:
+        normal, steps = self._normal, observed.steps
+        scores = self._scores(steps.segments, observed.chances)
         usual = normal.shares[steps.segments, None]
         if normal.season:
-            offsets = slice(normal.steady.stop + 2, -normal.classes)
-            usual = (usual + evidence.stretches.means(offsets)).clip(0, 1)
-        stirred = self._stirred(steps.segments, evidence.stretches, usual, scores)
-        if not (chosen := firing | np.isin(steps.segments, steps.segments[stirred])).any():
+            usual = (usual + observed.stretches.means(normal.offset_channels)).clip(0, 1)
+        may_fire = self._may_fire(steps.segments, observed.stretches, usual, scores)
+        if not (chosen := firing | np.isin(steps.segments, steps.segments[may_fire])).any():
             return None
-        segments, stretches = steps.segments[chosen], evidence.stretches.take(chosen)
+        segments, stretches = steps.segments[chosen], observed.stretches.take(chosen)
         usual, scores, counts = usual[chosen], scores[:, chosen], stretches.counts
         moved = np.stack([stretches.means(_channels(part)) for part in self._parts(segments)])
         band, deviation, margin = self._margins(segments, stretches, usual, moved, scores)
@@ -114,25 +120,25 @@ class ShiftRule(AlarmRule):
         coverage = _coverage(normal, segments[:, None], counts, stretches.panes)
         beyond[1:] *= (coverage >= _BRIEF)[..., None]
         strength = beyond / margin
-        suspect = np.nonzero((strength > 1).any(axis=(0, 3)))
+        suspect = _Pairs(*np.nonzero((strength > 1).any(axis=(0, 3))))
         bias = np.zeros(counts.shape)
         bias[suspect] = _bias(normal, segments, stretches, suspect)
         signed = np.sign(moved) * ((beyond - bias[..., None]) / margin).clip(0)
         up, down = signed.max(axis=(0, 2)) > 1, signed.min(axis=(0, 2)) < -1
-        clear = (strength.max(axis=(0, 2)) < _CLEAR_WITHIN) & _telling(normal, segments, stretches)
+        clear = (strength.max(axis=(0, 2)) < _CLEAR_WITHIN) & _may_clear(
+            normal, segments, stretches
+        )
         verdicts = np.full((len(steps), normal.classes), HOLD)
         verdicts[chosen] = np.select([up & ~down, down & ~up, clear], [1, -1, CLEAR], HOLD)
         places = np.cumsum(chosen) - 1
 
-        def figures(step: int, alarm: int) -> Figures:
+        def figures(step: int, alarm: int) -> AlarmFigures:
             """Over the stretch that fired, or else the window."""
             at, side = places[step], verdicts[step, alarm]
             strongest = (side * signed[:, at, :, alarm]).argmax() if side else -1
             reading, stretch = divmod(strongest % (len(moved) * counts.shape[1]), counts.shape[1])
-            baseline, where = (
-                float(usual[at, stretch % usual.shape[1], alarm]),
-                (reading, at, stretch, alarm),
-            )
+            baseline = float(usual[at, stretch % usual.shape[1], alarm])
+            where = reading, at, stretch, alarm
             estimate = float(np.clip(baseline + moved[where], 0, 1))
             half = _95_PERCENT * float(deviation[where])
             return baseline, estimate, max(estimate - half, 0.0), min(estimate + half, 1.0)
@@ -162,7 +168,7 @@ class ShiftRule(AlarmRule):
     def bias(self, segments: Ints, latest: Stretches) -> Floats:
         """The room (segments,) that is being left for changed features, on top of `detectable`."""
         bias = np.zeros(latest.counts.shape)
-        enough = np.nonzero(latest.counts >= self._settings.min_events)
+        enough = _Pairs(*np.nonzero(latest.counts >= self._settings.min_events))
         bias[enough] = _bias(self._normal, segments, latest, enough)
         return np.asarray(bias.max(axis=1))
 
@@ -174,27 +180,27 @@ class ShiftRule(AlarmRule):
         """
         normal = self._normal
         excess = normal.excess_at(segments, normal.window_events[segments], normal.plain)
-        fewest = np.array([[_LOOKS / 2], [min(2 / self._settings.window_panes, 1)]])
-        looks = (2 * _LOOKS / (1 + excess.min(axis=1))).clip(fewest, _LOOKS)
-        return _score((1 - _MISFIT_BUDGET) * chances / (2 * normal.classes * looks))
+        fewest = np.array([[_TESTS_PER_STEP / 2], [min(2 / self._settings.window_panes, 1)]])
+        tests = (2 * _TESTS_PER_STEP / (1 + excess.min(axis=1))).clip(fewest, _TESTS_PER_STEP)
+        return _score((1 - _MISFIT_BUDGET) * chances / (2 * normal.classes * tests))
 
     def _parts(self, segments: Ints) -> list[slice]:
         normal = self._normal
         steadied = normal.steadying[np.unique(segments)].any()
         return [normal.plain, normal.steady] if steadied else [normal.plain]
 
-    def _stirred(
+    def _may_fire(
         self, segments: Ints, stretches: Stretches, usual: Floats, scores: Floats
     ) -> Bools:
         """A cheap test that every step that can fire passes: most steps end here."""
         variance = self._normal.directions.readout.event_variance(usual)
         floor = (_CLEAR_WITHIN + 1) / 2 * scores[1, :, None, None] * np.sqrt(variance)
         root = np.sqrt(stretches.counts * (stretches.counts >= self._settings.min_events))
-        band, stirred = self._settings.tolerance.width(usual), np.zeros(len(segments), bool)
+        band, may_fire = self._settings.tolerance.width(usual), np.zeros(len(segments), bool)
         for part in self._parts(segments):
             beyond = (np.abs(stretches.means(_channels(part))) - band) * root[..., None]
-            stirred |= (beyond > floor).reshape(len(segments), -1).any(axis=1)
-        return stirred
+            may_fire |= (beyond > floor).reshape(len(segments), -1).any(axis=1)
+        return may_fire
 
     def _margins(
         self, segments: Ints, stretches: Stretches, usual: Floats, moved: Floats, scores: Floats
@@ -202,14 +208,16 @@ class ShiftRule(AlarmRule):
         """For moves (readings, steps, H, K): the tolerance, their deviation, and chance's reach."""
         normal, directions = self._normal, self._normal.directions
         counts = np.maximum(stretches.counts, 1)[..., None]
-        band, inverse = self._settings.tolerance.width(usual), normal.inverse[segments, None, :-1]
-        own, pull, slack = 1 / counts, counts * inverse, np.zeros(1)
+        band, inverse = (
+            self._settings.tolerance.width(usual),
+            normal.inverse_events[segments, None, CLASSES],
+        )
+        own, weight, slack = 1 / counts, counts * inverse, np.zeros(1)
         if normal.season:
-            seasonal = stretches.means(slice(normal.steady.stop + 1, None))
-            pull, slack = seasonal[..., :1], seasonal[..., -normal.classes :]
-            own = own * (1 + pull)
+            weight, slack = map(stretches.means, (normal.error_channel, normal.slack_channels))
+            own = own * (1 + weight)
         # If nothing has changed, these events and the baseline's together give the mix best.
-        mix = (usual + moved[0] * pull / (1 + pull)).clip(0, 1)
+        mix = (usual + moved[0] * weight / (1 + weight)).clip(0, 1)
         # The share may lie anywhere in the band.
         variance = directions.readout.event_variance(mix) + band * np.abs(1 - 2 * mix) + 1e-12
         parts, events = self._parts(segments), 1 / np.maximum(inverse.max(axis=2), 1e-15)
@@ -218,9 +226,9 @@ class ShiftRule(AlarmRule):
         sampling = variance * ((1 + excess) * own + (1 + settled) * inverse * (not normal.season))
         deviation = np.sqrt(sampling + normal.doubt[segments, None])
         # Cornish and Fisher's term for a long tail. The baseline's own skew works the other way.
-        lean = np.sign(moved) * (1 / counts - inverse) * sampling / deviation**2
+        tail_scale = np.sign(moved) * (1 / counts - inverse) * sampling / deviation**2
         bursts = np.stack([normal.excess[segments, :1, part] for part in parts])
-        tail = (lean * (directions.skew(mix) + _BURST_SKEW * bursts * (1 - 2 * mix))).clip(0)
+        tail = (tail_scale * (directions.skew(mix) + _BURST_SKEW * bursts * (1 - 2 * mix))).clip(0)
         score = scores[: len(moved), :, None, None]
         return band + slack, deviation, score * deviation + (score**2 - 1) / 6 * tail
 
@@ -234,16 +242,16 @@ class MisfitRule(AlarmRule):
         super().__init__(normal)
         self.subjects = [(None, None)]
 
-    def judge(self, evidence: Evidence, firing: Bools) -> Verdicts | None:
-        normal, steps, stretches = self._normal, evidence.steps, evidence.stretches
+    def judge(self, observed: Observations, firing: Bools) -> Verdicts | None:
+        normal, steps, stretches = self._normal, observed.steps, observed.stretches
         # There are many residuals, and their delay matters less, so few lengths are tested.
         lengths = stretches.counts.shape[1]
         tested = np.zeros(stretches.counts.shape, bool)
         tested[:, [*range(0, lengths, 5), lengths - 1]] = True
         tested[:, :-1] &= stretches.counts[:, :-1] < stretches.counts[:, -1:]
         tested &= stretches.counts >= self._settings.min_events
-        pairs, residuals = np.nonzero(tested), len(normal.directions.reach)
-        scores = _score(_MISFIT_BUDGET * evidence.chances / (2 * residuals))[pairs[0]]
+        pairs, residuals = _Pairs(*np.nonzero(tested)), len(normal.directions.reach)
+        scores = _score(_MISFIT_BUDGET * observed.chances / (2 * residuals))[pairs.steps]
         sizes = np.abs(stretches.means(_channels(normal.residuals), pairs))
         # No residual's range is narrower than this, so most stretches need not be judged.
         calmest = np.sqrt(normal.directions.class_variance.min(axis=0))
@@ -251,19 +259,19 @@ class MisfitRule(AlarmRule):
         kept = (sizes - _NEGLIGIBLE > least).any(axis=1)
         if not (kept.any() or firing.any()):
             return None
-        pairs, scores = (pairs[0][kept], pairs[1][kept]), scores[kept]
+        pairs, scores = _Pairs(pairs.steps[kept], pairs.lengths[kept]), scores[kept]
         limits = _range(normal, steps.segments, stretches, pairs, scores)
         # Features that already differ from the reference's must move by as much again.
-        limits += np.abs(normal.level[steps.segments[pairs[0]], normal.residuals])
+        limits += np.abs(normal.level[steps.segments[pairs.steps], normal.residuals])
         strength = np.zeros(tested.shape)
         strength[pairs] = ((sizes[kept] - _NEGLIGIBLE) / limits).max(axis=1, initial=0)
         worst = strength.max(axis=1, keepdims=True)
-        fire = (worst > 1) & normal.watched[steps.segments, -1:]
-        clear = (worst < _CLEAR_MISFIT) & _telling(normal, steps.segments, stretches)
+        fire = (worst > 1) & normal.watched[steps.segments, MISFIT, None]
+        clear = (worst < _CLEAR_MISFIT) & _may_clear(normal, steps.segments, stretches)
 
-        def figures(step: int, _: int) -> Figures:
+        def figures(step: int, _: int) -> AlarmFigures:
             """A change in one field among many hardly shows in the window's misfit."""
-            now = evidence.solve(steps.rows[step : step + 1]).misfit[0]
+            now = observed.solve(steps.rows[step : step + 1]).misfit[0]
             usual = normal.misfit[steps.segments[step]]
             return float(usual), float(max(now, fire[step, 0] * usual * (1 + worst[step, 0] ** 2)))
 
@@ -283,12 +291,12 @@ class LimitRule(AlarmRule):
         self._shares = np.array([limit.share for limit in limits])
         self._sides = np.array([1 if limit.above else -1 for limit in limits])
 
-    def judge(self, evidence: Evidence, firing: Bools) -> Verdicts | None:
-        normal, steps = self._normal, evidence.steps
-        if not (known := evidence.window_counts[steps.rows] >= self._settings.min_events).any():
+    def judge(self, observed: Observations, firing: Bools) -> Verdicts | None:
+        normal, steps = self._normal, observed.steps
+        if not (known := observed.window_counts[steps.rows] >= self._settings.min_events).any():
             return None
         rows = steps.rows[known]
-        counts, solved = evidence.window_counts[rows], evidence.solve(rows)
+        counts, solved = observed.window_counts[rows], observed.solve(rows)
         ratios, lower, upper = (
             part[:, self._classes] for part in (solved.ratios, solved.lower, solved.upper)
         )
@@ -296,8 +304,8 @@ class LimitRule(AlarmRule):
         noise = (solved.ratios @ normal.directions.readout.class_variance)[:, self._classes]
         excess = normal.excess_at(steps.segments[known], np.ones(len(counts)), normal.plain)
         variance = (noise + self._shares * (1 - self._shares)) * (1 + excess[:, self._classes])
-        looks = len(self._shares) * min(1, 2 * _LOOKS / self._settings.window_panes)
-        more = _score(evidence.chances[known] / looks) ** 2 - _95_PERCENT**2
+        tests = len(self._shares) * min(1, 2 * _TESTS_PER_STEP / self._settings.window_panes)
+        more = _score(observed.chances[known] / tests) ** 2 - _95_PERCENT**2
         reach = np.where(self._sides > 0, ratios - lower, upper - ratios)
         past = self._sides * (ratios - self._shares)
         fire = past > np.sqrt(reach**2 + variance * (more / counts)[:, None])
@@ -307,7 +315,7 @@ class LimitRule(AlarmRule):
         verdicts[known] = np.select([fire, clear], [1, CLEAR], HOLD)
         places = np.cumsum(known) - 1
 
-        def figures(step: int, alarm: int) -> Figures:
+        def figures(step: int, alarm: int) -> AlarmFigures:
             at = places[step], alarm
             return tuple(map(float, (self._shares[alarm], ratios[at], lower[at], upper[at])))
 
@@ -333,35 +341,27 @@ def _excess(
     normal: Normal, segments: Ints, stretches: Stretches, statistics: slice, which: Any = None
 ) -> Floats:
     """The excess of every stretch, or of the pairs (steps, stretches) in `which`."""
-    segments, which = (segments[:, None], ...) if which is None else (segments[which[0]], which)
+    segments, which = (segments[:, None], ...) if which is None else (segments[which.steps], which)
     counts = stretches.counts[which]
     brevity = np.maximum(_BRIEF / _coverage(normal, segments, counts, stretches.panes[which]), 1)
     return np.asarray(normal.excess_at(segments, counts, statistics) * brevity[..., None])
 
 
-def _telling(normal: Normal, segments: Ints, stretches: Stretches) -> Bools:
+def _may_clear(normal: Normal, segments: Ints, stretches: Stretches) -> Bools:
     """Whether an alarm may clear: traffic that has thinned out is no evidence that all is well."""
     counts, panes = stretches.counts[:, -1], stretches.panes[:, -1]
-    plenty = normal.settings.min_events**2 * (
-        1 + normal.excess[segments, 0, normal.plain].max(axis=1)
-    )
-    enough = np.maximum(
-        np.minimum(_BRIEF * normal.window_events[segments], plenty), normal.settings.min_events
-    )
-    return np.asarray((counts >= enough) & (_coverage(normal, segments, counts, panes) >= 0.5))[
-        :, None
-    ]
+    fewest = normal.settings.min_events
+    plenty = fewest**2 * (1 + normal.excess[segments, 0, normal.plain].max(axis=1))
+    enough = np.maximum(np.minimum(_BRIEF * normal.window_events[segments], plenty), fewest)
+    covered = _coverage(normal, segments, counts, panes) >= 0.5
+    return np.asarray((counts >= enough) & covered)[:, None]
 
 
 def _range(
-    normal: Normal,
-    segments: Ints,
-    stretches: Stretches,
-    pairs: tuple[Ints, ...],
-    scores: Floats,
+    normal: Normal, segments: Ints, stretches: Stretches, pairs: _Pairs, scores: Floats
 ) -> Floats:
     """How far the residuals (pairs, R) of these stretches may lie with the features unchanged."""
-    directions, owners = normal.directions, segments[pairs[0]]
+    directions, owners = normal.directions, segments[pairs.steps]
     counts, scores = np.maximum(stretches.counts[pairs], 1)[:, None], scores[:, None]
     moved = stretches.means(_channels(normal.plain), pairs)
     mix = (normal.shares[owners] + moved).clip(1e-9, 1)
@@ -369,7 +369,7 @@ def _range(
     variance *= 1 + _RESIDUAL_TAILS**2 * _excess(
         normal, segments, stretches, normal.residuals, pairs
     )
-    chance = scores * np.sqrt(variance * (1 / counts + normal.inverse[owners, -1:]))
+    chance = scores * np.sqrt(variance * (1 / counts + normal.inverse_events[owners, MISFIT, None]))
     odd_events = (scores**2 - 1) / 6 * directions.reach / counts
     # Each class has a steady residual of its own, so a new mix has a new one.
     leak = OUTLIER * (directions.leak + np.abs(normal.level[owners, normal.residuals]))
@@ -378,9 +378,9 @@ def _range(
     )
 
 
-def _bias(normal: Normal, segments: Ints, stretches: Stretches, pairs: tuple[Ints, ...]) -> Floats:
+def _bias(normal: Normal, segments: Ints, stretches: Stretches, pairs: _Pairs) -> Floats:
     """How far changed features may have moved the shares, from the first suspicion of a change."""
     sizes = np.abs(stretches.means(_channels(normal.residuals), pairs))
     usual = _range(normal, segments, stretches, pairs, np.full(len(sizes), OUTLIER))
     bias = ((sizes - usual) * normal.directions.stake).max(axis=1, initial=0)
-    return np.asarray(bias * normal.watched[segments[pairs[0]], -1])
+    return np.asarray(bias * normal.watched[segments[pairs.steps], MISFIT])

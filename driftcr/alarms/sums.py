@@ -162,7 +162,7 @@ class PrefixSums(BySegment):
         after = running(values, firsts) + self.totals[segments]
         before, known = after - values, self.steps[segments]
         numbers = running(np.ones(len(segments), np.int64), firsts) - 1 + known
-        found = self._stretches(segments, numbers, panes, after, (before, panes))
+        found = self._stretches(segments, numbers, panes, after, before)
         self.totals[segments[lasts]] = after[lasts]
         self.steps[segments[lasts]] = numbers[lasts] + 1
         spacing = 1 << np.arange(self._levels)
@@ -175,21 +175,21 @@ class PrefixSums(BySegment):
     def latest(self, segments: Ints, pane: int) -> Stretches:
         """The stretches that end with each segment's last step, and lie within the window."""
         panes, totals = np.full(len(segments), pane), self.totals[segments]
-        return self._stretches(segments, self.steps[segments] - 1, panes, totals, (totals, panes))
+        return self._stretches(segments, self.steps[segments] - 1, panes, totals, totals)
 
-    def silence(self, segments: Ints, channels: Ints) -> None:
+    def zero_channels(self, segments: Ints, channels: Ints) -> None:
         """Make it as if these channels had been zero all along."""
         self.totals[segments[:, None], channels] = 0
         self.marks[segments[:, None], :, channels] = 0
 
     def _stretches(
-        self, segments: Ints, numbers: Ints, panes: Ints, after: Floats, new: tuple[Floats, Ints]
+        self, segments: Ints, numbers: Ints, panes: Ints, after: Floats, new: Floats
     ) -> Stretches:
-        """`new` are the totals before these steps, and their panes, which no mark holds yet."""
+        """`new` are the totals before these steps, which no mark holds yet."""
         firsts, count = run_starts(segments), len(segments)
         present, place = segments[firsts], np.cumsum(firsts) - 1
-        before = np.concatenate([new[0], self.marks[present].reshape(-1, after.shape[1])])
-        first_panes = np.concatenate([new[1], self.marked_panes[present].ravel()])
+        before = np.concatenate([new, self.marks[present].reshape(-1, after.shape[1])])
+        first_panes = np.concatenate([panes, self.marked_panes[present].ravel()])
         marks = (numbers[:, None] >> self._level) - self._back
         begins, own = marks << self._level, np.arange(count)[:, None]
         stored = (place[:, None] * self._levels + self._level) * self._ring + marks % self._ring
@@ -204,7 +204,7 @@ class PrefixSums(BySegment):
         return Stretches(counts, panes[:, None] - first_panes[starts] + 1, starts, before, after)
 
 
-class History(BySegment):
+class BlockHistory(BySegment):
     """The last `memory` panes in at most BLOCKS blocks, which double in length as it fills."""
 
     born = Stored("born", dtype=np.int64)

@@ -130,15 +130,15 @@ class Examples:
 
 def _scores(alarm: Alarm, tracker: Tracker, features: Floats) -> Floats:
     reference, count = tracker.reference, len(features)
-    solver, blocks = reference.solver, reference.embedding.blocks
+    solver = reference.solver
     usual = tracker.baseline_in(alarm.segment, tracker.settings.pane_ending(alarm.time))
     # A class that is new, or was just rebaselined, has no baseline.
     shares = dict(zip(reference.classes, solver.shares, strict=True)) | (usual or {})
     mix = np.array([*shares.values()]) / sum(shares.values())
     if alarm.class_name is None:
-        fields = features[:, blocks["probes"].start : blocks["missing"].stop]
-        gaps = fields - mix @ solver.checks.means[:, -solver.watched :]
-        variance = mix @ solver.checks.variances[:, -solver.watched :] + 1 / count
+        fields = features[:, reference.embedding.watched]
+        gaps = fields - mix @ solver.checks.means[:, solver.watched]
+        variance = mix @ solver.checks.variances[:, solver.watched] + 1 / count
         return np.asarray(gaps @ (gaps.mean(axis=0) / variance))
     readings = solver.readout(mix).shares(np.ones(count), features)
     column = reference.classes.index(alarm.class_name)

@@ -132,8 +132,8 @@ def _newest(
         # On real streams a pane or two can differ and still say little. Then the window stands.
         if all(shares.lower[c] <= share <= shares.upper[c] for c, share in window.ratios.items()):
             shares, cut = window, 0
-    watched = slice(reference.embedding.blocks["probes"].start, reference.embedding.checked.stop)
-    noise = mix @ solver.checks.variances[:, -solver.watched :] + 1 / counts.mean()
+    watched = reference.embedding.watched
+    noise = mix @ solver.checks.variances[:, solver.watched] + 1 / counts.mean()
     field_cut = last_cut(counts, sums[:, watched] / counts[:, None], noise, settings.min_events)
     return Newest(
         shares.ratios,

@@ -11,7 +11,7 @@ import numpy as np
 
 from driftcr.data.fields import Field, uncompressed
 from driftcr.data.types import Floats, Ints
-from driftcr.model.embedding import _SOFTNESS as SOFTNESS
+from driftcr.model.embedding import SOFTNESS
 from driftcr.model.reference import Reference
 
 # A change is reported if it is this many standard errors, and a tenth of the field's largest.

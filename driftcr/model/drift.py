@@ -67,12 +67,12 @@ class Backtest:
         return np.asarray(np.square(self.estimate - self.truth).mean(axis=0))
 
 
-class Strayed(NamedTuple):
-    """Windows' drift (G,), the part that is beyond chance, and the share (G, 1) of strangers."""
+class WindowDrift(NamedTuple):
+    """Windows' drift (G,), its part beyond chance, and the share (G, 1) of no known class."""
 
     drift: Floats
     sure_drift: Floats
-    strangers: Floats
+    sure_unknown: Floats
 
 
 @dataclass(frozen=True)
@@ -95,26 +95,26 @@ class DriftModel:
         return _SLIGHT_DRIFT / (_SLIGHT_DRIFT + self.usual)
 
     def estimate(
-        self, read: MixReading, by_chance: Shares, strayed: Strayed, *, shrink: bool
+        self, read: MixReading, by_chance: Shares, seen: WindowDrift, *, shrink: bool
     ) -> Shares:
         # Where fields always drift, unfamiliar events are no sign of a new class.
-        drift, strangers = strayed.drift, strayed.strangers * self.steadiness
+        drift, sure_unknown = seen.drift, seen.sure_unknown * self.steadiness
         errors, move = self._error_variance(read, drift), read.free - self.shares
         ratios, gain, variance = read.shares, np.ones_like(errors), errors
         if shrink:
             gain, variance = _split(move, self._move_variance(read, drift), errors, read.sampling)
-            shrunk = self.shares + gain * (1 - strangers) * move
+            shrunk = self.shares + gain * (1 - sure_unknown) * move
             spare = 1 - shrunk.sum(axis=1, keepdims=True)
             shrunk += spare * variance / variance.sum(axis=1, keepdims=True)
             ratios = most_likely_shares(shrunk, read.covariance)
         # Nothing says how a first drift of steady traffic will act, so all of it may be error.
         if_steady = gain * (drift[:, None] * read.per_event + read.wander)
         lasting = _MODEL_WEIGHT * variance + self.steadiness * if_steady
-        drifting = self.usual + strayed.sure_drift[:, None]
+        drifting = self.usual + seen.sure_drift[:, None]
         lasting += drifting / (drifting + _SLIGHT_DRIFT) * self._if_drifting(ratios, variance)
         gap = _TOWARDS_READING * (read.shares - ratios)
         below, above = (
-            np.sqrt(gain * side**2 + Z_95**2 * lasting) + np.maximum(towards, 0) + strangers
+            np.sqrt(gain * side**2 + Z_95**2 * lasting) + np.maximum(towards, 0) + sure_unknown
             for side, towards in ((by_chance.below, -gap), (by_chance.above, gap))
         )
         return Shares(ratios, below, above)

@@ -18,7 +18,8 @@ from driftcr.model.classifier import Learned
 from driftcr.model.fourier import FourierFeatures, ProjectedFourier
 
 _MAX_PROBES_PER_FIELD = 6
-_SOFTNESS = 0.4
+# A probe is tanh(SOFTNESS * z) of a scaled number z: nearly linear over the usual values.
+SOFTNESS = 0.4
 # A number is sparse if most of its values are its centre. Scaled to unit spread, the others then
 # lie where the probe has levelled off, and could grow tenfold unseen.
 _SPARSE_SHARE, _LEAST_DEPARTURES = 0.25, 10
@@ -98,7 +99,7 @@ class Probes:
         if len(self.sparse):
             sparse = columns[self.sparse]
             levels[end:] = (sparse - self.centres[:, None]) * self.gains[:, None] * (sparse != 0)
-        levels *= _SOFTNESS
+        levels *= SOFTNESS
         np.square(np.tanh(levels, out=levels), out=out[len(self.owners) :])
 
 
@@ -132,6 +133,11 @@ class Embedding:
     def checked(self) -> slice:
         """The blocks that the misfit is measured in."""
         return slice(self.blocks["wide"].start, self.blocks["missing"].stop)
+
+    @property
+    def watched(self) -> slice:
+        """The blocks whose features belong to single fields."""
+        return slice(self.blocks["probes"].start, self.blocks["missing"].stop)
 
     @cached_property
     def width(self) -> int:

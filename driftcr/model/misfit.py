@@ -57,7 +57,7 @@ class Misfit(NamedTuple):
         return self.misfit > np.maximum(self.chance, _LEAST_MISFIT)
 
     @property
-    def strangers(self) -> Floats:
+    def sure_unknown(self) -> Floats:
         """The share (G, 1) that is surely of no known class. It may have been counted in any."""
         return (self.least_unknown * self.proven)[:, None]
 
@@ -69,7 +69,7 @@ class Misfit(NamedTuple):
         field = np.maximum(
             self.mimicry * read.per_event, _ERROR_PER_DEVIATION * self.worst_field[:, None]
         )
-        return np.asarray(np.maximum(overall, field) + self.strangers)
+        return np.asarray(np.maximum(overall, field) + self.sure_unknown)
 
 
 @dataclass(frozen=True)

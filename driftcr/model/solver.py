@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from driftcr.data.types import Bools, Floats, Ints
-from driftcr.model.drift import Backtest, DriftModel, Strayed
+from driftcr.data.types import Bools, Floats, Ints, State
+from driftcr.model.drift import Backtest, DriftModel, WindowDrift
 from driftcr.model.embedding import Embedding
 from driftcr.model.estimate import Estimate
 from driftcr.model.figures import FigureModel, Figures, Hindsight
-from driftcr.model.misfit import Checks
-from driftcr.model.mix import ClassMoments, bounds, share_intervals
+from driftcr.model.misfit import Checks, Misfit
+from driftcr.model.mix import ClassMoments, MixReading, Shares, bounds, share_intervals
 from driftcr.model.performance import Range
 from driftcr.model.readout import Readout
 from driftcr.model.tolerance import Tolerance
@@ -44,6 +44,16 @@ class Solutions:
     attributed: Floats | None = None
     figure_model: FigureModel | None = None
     hindsight: Hindsight | None = None
+
+    @classmethod
+    def join(cls, parts: list["Solutions"]) -> "Solutions":
+        """The windows of one or more parts, one after another."""
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        names = (name for name, value in vars(first).items() if isinstance(value, np.ndarray))
+        columns: State = {n: np.concatenate([getattr(part, n) for part in parts]) for n in names}
+        return replace(first, **columns)
 
     @cached_property
     def figures(self) -> Figures | None:
@@ -122,8 +132,7 @@ class Solver:
         step = max(1, _BATCH_NUMBERS // (2 * self.moments.means.size + sums.shape[1]))
         batches = (slice(i, i + step) for i in range(0, max(len(counts), 1), step))
         parts = [self._solve(counts[at], sums[at], left_out[at], tolerance) for at in batches]
-        columns = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        solved = Solutions(self.classes, self.fields, counts, left_out, *columns)
+        solved = Solutions.join(parts)
         if self.figure_model is None:
             return solved
         attributed = sums[:, self.embedding.blocks["attribution"]] / counts[:, None]
@@ -168,11 +177,6 @@ class Solver:
             self.shares, self.moves, self.moments.drift, self.explained, self.backtest
         )
 
-    @property
-    def residual_variance(self) -> Floats:
-        """The variance (K, R) of one event's residuals, by its class."""
-        return self.checks.residual_variance
-
     def missing_ratios(self, count: int, sums: Floats) -> dict[str, float]:
         missing = sums[self.embedding.blocks["missing"]] / count
         return dict(zip(self.fields, missing.tolist(), strict=True))
@@ -183,7 +187,7 @@ class Solver:
         read = self.moments.read(counts, means)
         found = share_intervals(read, self.moments.cautious_rows)
         if model := self._drift_model:
-            usual = Strayed(np.full(len(counts), model.usual), np.zeros(1), np.zeros(1))
+            usual = WindowDrift(np.full(len(counts), model.usual), np.zeros(1), np.zeros(1))
             found = model.estimate(read, found, usual, shrink=self.moments.weighted)
         lower, upper = bounds(*found, self.alike)
         return (upper - lower) / 2
@@ -194,9 +198,9 @@ class Solver:
         return np.maximum.reduceat(watched[:, order], starts, axis=1)
 
     @property
-    def watched(self) -> int:
-        """How many of the last features belong to single fields."""
-        return self.embedding.probes.width + len(self.fields)
+    def watched(self) -> slice:
+        """The checked features that belong to single fields: the probes and the missing flags."""
+        return slice(self.embedding.wide.width, None)
 
     @cached_property
     def _dense(self) -> Bools:
@@ -215,35 +219,40 @@ class Solver:
 
     def _solve(
         self, counts: Floats, sums: Floats, rejected: Floats, tolerance: Tolerance
-    ) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats, Floats, Bools, Floats, Floats]:
-        """The columns of `Solutions`, from `ratios` on."""
+    ) -> Solutions:
         tuned, checked = self._means(counts, sums)
         read = self.moments.read(counts, tuned)
         misfit = self.checks.examine(checked, read.shares, counts, self._dense)
-        ratios, below, above = by_chance = share_intervals(read, self.moments.cautious_rows)
-        if model := self._drift_model:
-            strayed = Strayed(misfit.drift, misfit.sure_drift, misfit.strangers)
-            # The paper's methods keep the paper's estimate.
-            ratios, below, above = model.estimate(
-                read, by_chance, strayed, shrink=self.moments.weighted
-            )
-        else:
-            # Events that have strayed some number of standard errors where the misfit sees it are
-            # taken to have strayed as many where it cannot: along a change of mix.
-            widening = np.sqrt(np.maximum(misfit.misfit, 1))[:, None]
-            below, above = (side * widening + misfit.strangers for side in (below, above))
-        lower, upper = bounds(ratios, below, above, self.alike)
+        shares = self._shares(read, misfit)
+        lower, upper = bounds(*shares, self.alike)
         doubt = misfit.harm(read, self.moments.drift) + (rejected / (counts + rejected))[:, None]
         allowed = np.minimum(tolerance.width(np.maximum(upper, self.shares)), _MOST_DOUBT)
-        return (
-            ratios,
-            np.minimum(lower, ratios),
-            np.maximum(upper, ratios),
-            read.shares,
-            self.posterior(tuned),
-            misfit.misfit,
-            misfit.unknown,
-            np.asarray((doubt <= allowed).all(axis=1)),
-            self.by_field(misfit.shifts),
-            np.maximum(misfit.drift, self.moments.drift),
+        return Solutions(
+            self.classes,
+            self.fields,
+            events=counts,
+            rejected=rejected,
+            ratios=shares.ratios,
+            lower=np.minimum(lower, shares.ratios),
+            upper=np.maximum(upper, shares.ratios),
+            mix=read.shares,
+            posterior=self.posterior(tuned),
+            misfit=misfit.misfit,
+            unknown=misfit.unknown,
+            trusted=np.asarray((doubt <= allowed).all(axis=1)),
+            field_shift=self.by_field(misfit.shifts),
+            drift=np.maximum(misfit.drift, self.moments.drift),
         )
+
+    def _shares(self, read: MixReading, misfit: Misfit) -> Shares:
+        """The estimate, and its reach by chance and by drift."""
+        by_chance = share_intervals(read, self.moments.cautious_rows)
+        if model := self._drift_model:
+            seen = WindowDrift(misfit.drift, misfit.sure_drift, misfit.sure_unknown)
+            # The paper's methods keep the paper's estimate.
+            return model.estimate(read, by_chance, seen, shrink=self.moments.weighted)
+        # Events that have strayed some number of standard errors where the misfit sees it are
+        # taken to have strayed as many where it cannot: along a change of mix.
+        widening = np.sqrt(np.maximum(misfit.misfit, 1))[:, None]
+        ratios, *sides = by_chance
+        return Shares(ratios, *(side * widening + misfit.sure_unknown for side in sides))

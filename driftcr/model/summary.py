@@ -123,7 +123,7 @@ def drift_warnings(solver: Solver) -> list[str]:
     """Name the fields that drift within an ordered reference, the worst first."""
     checks = solver.checks
     relative = np.sqrt(checks.wander / (solver.shares @ checks.variances))
-    drifts = solver.by_field(relative[None, -solver.watched :])[0]
+    drifts = solver.by_field(relative[None, solver.watched])[0]
     names = [solver.fields[at] for at in np.argsort(-drifts, kind="stable") if drifts[at] > _DRIFT]
     if not names:
         return []

@@ -56,7 +56,7 @@ def scenes(snapshot: Snapshot, history: History, now_s: float | None) -> dict[st
     """Every segment by its name in an address, those that have expired included."""
     past = history.past()
     names = {*past.series, *(episode.began.segment for episode in past.ended)}
-    views = {name: SegmentView(name, 0, None, None, True, {}, None, {}) for name in sorted(names)}
+    views = {name: SegmentView(name) for name in sorted(names)}
     views |= {view.name: view for view in snapshot.stream.segments}
     return {spelled(name): Scene(snapshot, past, view, now_s) for name, view in views.items()}
 

@@ -24,7 +24,8 @@ def alarms_from_format_1(detector: State, summary: State) -> State:
         "pane_events": bursts["rates"][:, 1],
         "relearns": old["relearns"],
         "armed_pane": old["armed_pane"],
-        "traffic": np.zeros((len(armed), 2)),
+        "events": np.zeros(len(armed)),
+        "window_sizes": np.zeros(len(armed)),
         "season": _season(detector["seasons"], old) if "seasons" in detector else None,
     }
     warm_ups = {

@@ -11,6 +11,8 @@ from driftcr.stream.panes import PaneSums, add_groups, group, run_starts
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import OVERFLOW, WHOLE_STREAM
 
+WHOLE_INDEX = 0
+
 # Indexes are stored as "slots", their name in format 1.
 _STORED_COLUMNS = ("panes", "ages", "slots", "counts", "sums")
 _RUNS_PER_PRODUCT = 8
@@ -20,7 +22,7 @@ _RUNS_PER_PRODUCT = 8
 class Closed:
     """Closed panes: a row for each pane and segment with events, in that order.
 
-    `indexes` holds each segment's index: its place in every array of state. 0 is the whole stream.
+    `indexes` holds each segment's index: its place in every array of state.
     """
 
     panes: Ints
@@ -58,7 +60,7 @@ class Segments:
     """
 
     def __init__(self, settings: Settings) -> None:
-        self.indexes = {WHOLE_STREAM: 0}
+        self.indexes = {WHOLE_STREAM: WHOLE_INDEX}
         # By index; None where an index is free.
         self.names: list[str | None] = [WHOLE_STREAM]
         self.age = 0

@@ -364,9 +364,7 @@ class Tracker:
         rejected = self._rejected(counts[order], panes, list(names))
         solved = self._solve(counts[order], sums[order], panes, list(names), rejected, learner)
         views = [
-            SegmentView(
-                name, int(counts[at]), estimate, None, True, {}, None, {}, sums=sums[at].copy()
-            )
+            SegmentView(name, int(counts[at]), estimate, sums=sums[at].copy())
             for name, at, estimate in zip(names, order, solved, strict=True)
         ]
         self._views[include_open] = tuple(self._alarms.describe(views, order, pane))

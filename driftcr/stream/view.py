@@ -59,14 +59,14 @@ class SegmentView:
     """One segment now. What is not defined is None, or has no entry."""
 
     name: str
-    window_events: int
-    estimate: Estimate | None
-    baseline: Mapping[str, float] | None
-    warming_up: bool
-    shift_alarms: Mapping[str, bool]
-    misfit_alarm: bool | None
+    window_events: int = 0
+    estimate: Estimate | None = None
+    baseline: Mapping[str, float] | None = None
+    warming_up: bool = True
+    shift_alarms: Mapping[str, bool] = field(default_factory=dict)
+    misfit_alarm: bool | None = None
     # The smallest move of each class that this traffic shows within one window.
-    detectable: Mapping[str, float]
+    detectable: Mapping[str, float] = field(default_factory=dict)
     # The same in a window as full as this traffic's usually are, whatever the hour.
     usually_detectable: Mapping[str, float] = field(default_factory=dict)
     # By the limit's text.

@@ -20,7 +20,7 @@ from driftcr.stream.durations import (
     parse_duration,
 )
 from driftcr.stream.panes import sum_rows
-from driftcr.stream.segments import Closed, Segments
+from driftcr.stream.segments import WHOLE_INDEX, Closed, Segments
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import Alarm, SegmentView
 from driftcr.stream.window import Windows
@@ -232,7 +232,7 @@ class Tuner:
         settings = Settings.resolve(timed=traffic.timed, **options)
         rows, names, counts, sums = self._closed(settings)
         sizes = np.bincount(rows.indexes, counts) / np.bincount(rows.indexes)
-        whole = rows.indexes == 0
+        whole = rows.indexes == WHOLE_INDEX
         rows, counts, sums = rows.take(whole), counts[whole], sums[whole]
         segments = len(names) - 1
         # With segments, the whole stream has half of the budget.
@@ -241,11 +241,13 @@ class Tuner:
         )
         engine = AlarmEngine(traffic.reference, running)
         alarms = [a for a in engine.step(rows, names[:1], counts, sums) if a.kind != "limit"]
-        blank = SegmentView("", int(counts[-1]), None, None, True, {}, None, {})
-        (view,) = engine.describe([blank], [0], int(rows.panes[-1]))
+        blank = SegmentView("", int(counts[-1]))
+        (view,) = engine.describe([blank], [WHOLE_INDEX], int(rows.panes[-1]))
         on = _in_alarm(alarms, settings, rows.panes)
         armed = (
-            rows.panes > engine.armed_pane[0] if not view.warming_up else np.zeros(len(on), bool)
+            rows.panes > engine.armed_pane[WHOLE_INDEX]
+            if not view.warming_up
+            else np.zeros(len(on), bool)
         )
         stretches = ((rows.panes + 1) * settings.pane - 1) // self.stretch
         paged, watched = (np.isin(self._numbers, stretches[which]) for which in (on, armed))
