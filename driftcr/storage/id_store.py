@@ -73,8 +73,6 @@ class IdStore:
     def add_events(self, events: EventReadings) -> None:
         if not len(events.keys):
             return
-        if not len(events.keys):
-            return
         rows = np.empty(len(events.keys), self._events.dtype)
         rows["time"], rows["reading"] = events.times, events.readings
         rows["segment"] = np.array([self._code(name) for name in events.names])[events.segments]
