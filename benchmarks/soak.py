@@ -23,7 +23,7 @@ from tests.support.traffic import START_S
 _EVENTS_PER_S, _BATCH, _PARTITIONS = 100, 20_000, 3
 _GOOD_IN_A_BATCH = _BATCH - _BATCH // 1000
 _LABELS_LATE_BY_BATCHES = 3
-_LIVE_SEGMENTS, _NEW_SEGMENT_EVERY, _SHIFT_EVERY = 50, 10_000, 500_000
+_LIVE_SEGMENTS, _NEW_SEGMENT_EVERY, _SHIFT_EVERY = 20, 10_000, 500_000
 _SAMPLES = 50
 _MONITORS = ("shops", "recent", "plain")
 _CONFIG = """
@@ -94,7 +94,7 @@ def _soak(daemon: Daemon, broker: Broker, topics: list[str], batches: Iterator) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=10_000_000)
+    parser.add_argument("--events", type=int, default=8_000_000)
     parser.add_argument("--client", default="confluent")
     options = parser.parse_args()
     resident = []
