@@ -103,7 +103,8 @@ class Recorder:
         for alarm in view.firing if segment.misfit_alarm else ():
             if (alarm.segment, alarm.kind) == (segment.name, "misfit") and segment.estimate:
                 sample = Sample(segment.estimate, segment.baseline)
-                if fields := moved_fields(tracker.reference, sample, 3, newest.sketch):
+                fields = moved_fields(tracker.reference, tracker.settings, sample, 3, newest.sketch)
+                if fields:
                     self.history.record_fields(alarm, fields)
 
 

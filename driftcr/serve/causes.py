@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftcr.data.table import fold
 from driftcr.data.types import Floats, Ints, State
 from driftcr.model.changes import Change, field_changes
 from driftcr.model.reference import Reference
 from driftcr.serve.series import Points, Sample
+from driftcr.stream.settings import Settings
 from driftcr.stream.view import WHOLE_STREAM
 
 # Sampling alone seldom takes a field's score above this.
@@ -64,11 +66,19 @@ class Contribution(NamedTuple):
 
 
 def moved_fields(
-    reference: Reference, sample: Sample, most: int, sketch: tuple[int, Floats] | None = None
+    reference: Reference,
+    settings: Settings,
+    sample: Sample,
+    most: int,
+    sketch: tuple[int, Floats] | None = None,
 ) -> list[MovedField]:
     """The fields that moved most. Their changes are read from `sketch`, or else the window."""
     estimate = sample.estimate
     scores = [(n, float(s)) for n, s in estimate.field_shift.items() if np.isfinite(s)]
+    if estimate.segment != WHOLE_STREAM and settings.segment_field:
+        # A segment always has one value of these, so they are never the news.
+        own = set(map(fold, settings.segment_field.split("/")))
+        scores = [pair for pair in scores if fold(pair[0]) not in own]
     scores.sort(key=lambda pair: -pair[1])
     if sketch is None and sample.sums is not None:
         sketch = estimate.events, sample.sums

@@ -93,10 +93,11 @@ class History:
             old = series.pop(name, np.zeros(0, point_type(len(past.classes))))
             series[name] = extended(old, own, past.classes, settings.window)
         firing, ended = _after(past.firing, alarms, now_s)
-        firing = {key: _with_peak(s, by_segment, reference) for key, s in firing.items()}
+        firing = {key: _with_peak(s, by_segment, reference, settings) for key, s in firing.items()}
         past = replace(past, series=series, firing=firing)
         ended = [
-            _with_contributions(_with_peak(s, by_segment, reference), past, settings) for s in ended
+            _with_contributions(_with_peak(s, by_segment, reference, settings), past, settings)
+            for s in ended
         ]
         if ended:
             past = self._with_ended(past, ended)
@@ -232,7 +233,7 @@ def _after(
 
 
 def _with_peak(
-    episode: Episode, samples: Mapping[str, list[Sample]], reference: Reference
+    episode: Episode, samples: Mapping[str, list[Sample]], reference: Reference, settings: Settings
 ) -> Episode:
     name, own = episode.began.class_name, samples.get(episode.began.segment, [])
     start, end = (bisect_left(own, at, key=lambda s: tick(s.estimate.time)) for at in episode.span)
@@ -245,7 +246,7 @@ def _with_peak(
     worst = max(own[start:end], key=lambda sample: episode.direction * value(sample))
     if not episode.passed_by(value(worst)):
         return episode
-    fields = moved_fields(reference, worst, 3) if name is None else []
+    fields = moved_fields(reference, settings, worst, 3) if name is None else []
     kept = tuple(fields[:1] + [field for field in fields[1:] if field.changes])
     return replace(episode, peak=value(worst), peak_at=tick(worst.estimate.time), fields=kept)
 

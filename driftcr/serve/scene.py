@@ -184,7 +184,8 @@ class Scene:
     def _fields(self, sketch: tuple[int, Floats] | None) -> list[MovedField]:
         assert self.view.estimate is not None
         sample = Sample(self.view.estimate, self.view.baseline, self.view.sums)
-        return moved_fields(self.snapshot.reference, sample, _MOST_FIELDS, sketch)
+        snapshot = self.snapshot
+        return moved_fields(snapshot.reference, snapshot.settings, sample, _MOST_FIELDS, sketch)
 
 
 def prominence(share: Share) -> tuple[bool, float, float, float]:

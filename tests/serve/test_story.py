@@ -181,6 +181,17 @@ def test_a_broken_field_is_told_in_its_units_during_and_after(watch):
     )
 
 
+@pytest.mark.parametrize("watch", [TIMED | {"segment": "channel"}], indirect=True)
+def test_a_segments_own_field_is_never_the_cause(watch):
+    watch.write(120, change=lambda event: {"amount": 10 * event["amount"]})
+    blamed = {
+        episode.began.segment: [field.name for field in episode.fields]
+        for episode in watch.daemon.history.past().firing.values()
+    }
+    assert blamed["a"][0] == "amount"
+    assert "channel" not in blamed["a"]
+
+
 @pytest.mark.parametrize("watch", [{"pane": 200, "window": 4000, "warm_up": 8000}], indirect=True)
 def test_a_row_clock_also_gives_the_time_of_day(watch):
     watch.write(60, 0.5)
