@@ -8,7 +8,7 @@ from driftcr.daemon.clock import Clock
 from driftcr.daemon.rejects import RejectTally
 from driftcr.data.rows import Reject
 from driftcr.data.types import State
-from driftcr.io.payloads.general import DecoderUnavailableError
+from driftcr.io.payloads.parser import DecoderUnavailableError
 from driftcr.io.source import Chunk, Source, SourceStatus, joined
 
 log = logging.getLogger(__name__)

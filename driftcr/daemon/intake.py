@@ -15,7 +15,7 @@ from driftcr.io.decode import Decoder
 from driftcr.io.source import Chunk
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
-from driftcr.stream.watermark import Reading
+from driftcr.stream.watermark import SourceProgress
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Intake(Protocol):
     def take(self, chunk: Chunk, tracker: Tracker, now_us: int | None) -> Sequence[Reject]:
         """Add the chunk's good records; `DecoderUnavailableError` means none was added."""
 
-    def reading(self, activity: Activity, now_us: int | None) -> Reading | None:
+    def progress(self, activity: Activity, now_us: int | None) -> SourceProgress | None:
         """How the events' partitions stand, for the watermark."""
 
     def to_hold_back(self, tracker: Tracker) -> Collection[int]:
@@ -100,7 +100,7 @@ class EventIntake:
         partition = chunk.partition if chunk.partitions is None else chunk.partitions
         tracker.add(events, partition=partition, now_us=now_us)
 
-    def reading(self, activity: Activity, now_us: int | None) -> Reading | None:
+    def progress(self, activity: Activity, now_us: int | None) -> SourceProgress | None:
         if now_us is None or not self._settings.timed:
             return None
         status = activity.status
@@ -108,7 +108,7 @@ class EventIntake:
         level = status.partitions if self._on_arrival_time else status.caught_up
         caught_up = dict.fromkeys(level, now_us - round(status.confirmed_age_s * 1e6))
         unreadable = status.unreadable if status.up else status.partitions
-        return Reading(now_us, status.partitions, caught_up, unreadable, status.ended)
+        return SourceProgress(now_us, status.partitions, caught_up, unreadable, status.ended)
 
     def to_hold_back(self, tracker: Tracker) -> Collection[int]:
         return tracker.ahead()

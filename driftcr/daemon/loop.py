@@ -70,8 +70,8 @@ class Loop:
             return []
         if heard and not live and self.tracker.open_rows < _GATHER_ROWS:
             return []
-        reading = self._intake.reading(self.events.activity, self._now_us())
-        updates = self.tracker.advance(reading, estimates=estimates, briefly=live)
+        progress = self._intake.progress(self.events.activity, self._now_us())
+        updates = self.tracker.advance(progress, estimates=estimates, briefly=live)
         self.events.source.hold_back(self._intake.to_hold_back(self.tracker))
         return updates
 

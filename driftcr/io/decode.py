@@ -59,7 +59,7 @@ class Decoder:
             roles=[(field.name, _role(field)) for field in schema.fields],
             positions=[schema.inputs, [name for name in schema.inputs if name in used]],
         )
-        self._sightings = _Sightings(schema, named, self._records, options)
+        self._doubts = _Doubts(schema, named, self._records, options)
 
     def read(self, chunk: Chunk) -> Iterator[Events]:
         """The chunk's events, in pieces of bounded size. Positions are those of their records.
@@ -72,7 +72,7 @@ class Decoder:
                 events = self._reader.read(batch.table)
             except InputError as error:
                 raise InputError(f"{chunk.file}: {error}" if chunk.file else error) from None
-            self._sightings.add(batch, events)
+            self._doubts.add(batch, events)
             kept, rejects = batch.origins[events.kept], self._placed(events.rejects, batch)
             yield replace(events, kept=kept, rejects=rejects, skipped=batch.skipped)
 
@@ -84,22 +84,22 @@ class Decoder:
 
     @property
     def skipped(self) -> int:
-        return self._sightings.skipped
+        return self._doubts.skipped
 
     def never_seen(self) -> str | None:
         """A message, if no event so far has had a named time, segment or label field."""
-        return self._sightings.unseen_option()
+        return self._doubts.unseen_option()
 
     def doubts(self) -> list[str]:
         """Warnings about the events so far, such as a field of the reference that none has."""
-        return self._sightings.doubts(time_format_given=self._reader.time_format is not None)
+        return self._doubts.doubts(time_format_given=self._reader.time_format is not None)
 
     def _placed(self, rejects: Sequence[Reject], batch: Batch) -> list[Reject]:
         """At their records' positions. The first that has no fields says where they are."""
         placed = [r._replace(position=int(batch.origins[r.position])) for r in rejects]
         for at, reject in enumerate(placed):
             if reject.reason == "no_fields" or len(batch.table) == 1:
-                if advice := self._sightings.advice([reject.position]):
+                if advice := self._doubts.advice([reject.position]):
                     placed[at] = reject._replace(detail=f"{reject.detail}; {advice}")
                 break
         return placed
@@ -109,7 +109,7 @@ def _role(field: Field) -> Role:
     return {"number": NUMBER, "vector": field.size, "category": AS_IT_CAME}[field.kind]
 
 
-class _Sightings:
+class _Doubts:
     """Notices what is wrong with a whole stream, though each of its events can be read.
 
     `named` gives the role, such as "time", of each field that the user named.
@@ -123,7 +123,7 @@ class _Sightings:
         self._events = self.skipped = 0
         self._always_missing = np.ones(len(schema.fields), bool)
         # Categories in which no event has had a value that the labelled rows had.
-        self._strange = [field for field in schema.fields if field.kind == "category"]
+        self._unmatched = [field for field in schema.fields if field.kind == "category"]
         # What the first readable events had, once there have been any, and where more may be.
         self._names: Sequence[str] | None = None
         self._advice: str | None = None
@@ -140,8 +140,10 @@ class _Sightings:
         extras = self._schema.extras
         self._unread = {n: role for n, role in self._unread.items() if not extras.has(role, rows)}
         self.skipped += batch.skipped
-        self._strange = [
-            f for f in self._strange if not rows.values[:, f.start : f.start + len(f.levels)].any()
+        self._unmatched = [
+            f
+            for f in self._unmatched
+            if not rows.values[:, f.start : f.start + len(f.levels)].any()
         ]
         if not (self._unseen or self._always_missing.any() or self._records.unseen):
             return
@@ -166,7 +168,7 @@ class _Sightings:
         doubts += [
             f"No event has a value of {quote(field.name)} that the labelled rows had, such as "
             f"{listed(field.levels, 3)}. Is it written in another way?"
-            for field in self._strange
+            for field in self._unmatched
             if self._events >= _ENOUGH_EVENTS and field.levels and field.name not in lacking
         ]
         doubts += [
@@ -202,8 +204,8 @@ class _Sightings:
 
     def _about_lacking(self, lacking: Sequence[str]) -> str:
         known = set(map(fold, self._schema.inputs))
-        strangers = [name for name in self._names or () if fold(name) not in known]
-        hint = f" The events have {listed(strangers)}, which it does not know." if strangers else ""
+        unknown = [name for name in self._names or () if fold(name) not in known]
+        hint = f" The events have {listed(unknown)}, which it does not know." if unknown else ""
         hint = f" It seems that {self._advice}" if self._advice else hint
         return (
             f"No event has a value for {listed(lacking)}, which the reference uses. That is read "

@@ -21,18 +21,15 @@ from driftcr.data.types import Ints
 from driftcr.data.values import is_absent, is_null, kind_of
 from driftcr.errors import quote
 from driftcr.io.layers import Layers, Level, as_payload, places_of
-from driftcr.io.payloads.general import parse_one
 from driftcr.io.payloads.json_events import (
-    Content,
+    EnvelopeRows,
     JsonEvents,
     Opened,
     Role,
     TooManyEventsError,
-    parse_all,
-    parse_json,
-    parse_value,
-    unframe,
 )
+from driftcr.io.payloads.json_values import parse_all, parse_json, parse_value, unframe
+from driftcr.io.payloads.parser import parse_one
 
 _TOMBSTONE = Reject(0, "tombstone", "the record has no value")
 _TOO_MANY = Reject(0, "too_large", f"its batch is over the limit of {MAX_BATCH_EVENTS:,} events")
@@ -159,15 +156,15 @@ def _is_array(record: bytes | None) -> bool:
     return unframe(record or b"").lstrip()[:1] == b"["
 
 
-def _opened(outer: Table, content: Content, where: str) -> tuple[Table, Ints | None]:
+def _opened(outer: Table, content: EnvelopeRows, where: str) -> tuple[Table, Ints | None]:
     """As `_items` and then `_table` would give, where the parser has already done the work."""
-    table, counts, hollow = content
+    table, counts, stand_ins = content
     rows = None if set(counts) == {1} else np.repeat(np.arange(len(counts)), counts)
     faults = {reject.position: reject for reject in outer.rejects}
     empty = _nothing_at(where)
     table.rejects = [
         faults.get(at if rows is None else int(rows[at]), empty)._replace(position=at)
-        for at in hollow
+        for at in stand_ins
     ]
     return table, rows
 

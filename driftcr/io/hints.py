@@ -8,8 +8,8 @@ from typing import Any
 from driftcr.data.rows import Reject
 from driftcr.data.table import fold
 from driftcr.errors import printable
-from driftcr.io.payloads.general import parse_one
-from driftcr.io.payloads.json_events import parse_value
+from driftcr.io.payloads.json_values import parse_value
+from driftcr.io.payloads.parser import parse_one
 
 _MAX_OBJECTS = 1_000
 _MAX_STEPS = 8

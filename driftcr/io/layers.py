@@ -12,8 +12,8 @@ from driftcr.data.limits import MAX_FIELDS
 from driftcr.data.table import Table, events_table, fold, take_cells
 from driftcr.data.types import Bools, Ints
 from driftcr.data.values import ABSENT
-from driftcr.io.payloads.general import parse_one
-from driftcr.io.payloads.json_events import parse_json
+from driftcr.io.payloads.json_values import parse_json
+from driftcr.io.payloads.parser import parse_one
 from driftcr.io.source import Chunk
 
 

@@ -18,17 +18,9 @@ from driftcr.io import hints
 from driftcr.io.credentials import RegistryLogin
 from driftcr.io.envelopes import Envelopes
 from driftcr.io.layers import Layers, kafka_part
-from driftcr.io.payloads.general import SKIP, Parser, parse_one, user_parser
-from driftcr.io.payloads.json_events import (
-    AS_IT_CAME,
-    JsonEvents,
-    Role,
-    TooManyEventsError,
-    parse_all,
-    parse_value,
-    unframe,
-    unframed,
-)
+from driftcr.io.payloads.json_events import AS_IT_CAME, JsonEvents, Role, TooManyEventsError
+from driftcr.io.payloads.json_values import parse_all, parse_value, unframe, unframed
+from driftcr.io.payloads.parser import SKIP, Parser, parse_one, user_parser
 from driftcr.io.source import Chunk
 from driftcr.io.text import decode_text
 

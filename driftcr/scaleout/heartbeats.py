@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from driftcr.data.types import State
 from driftcr.scaleout.sketch_record import Header
-from driftcr.stream.watermark import Reading
+from driftcr.stream.watermark import SourceProgress
 
 # Long enough for Kafka to notice a dead worker and hand its partitions on.
 _SILENT_AFTER_US = 60_000_000
@@ -34,7 +34,7 @@ class Heartbeats:
         self._current: dict[int, Heartbeat] = {}
         self._last: dict[int, Heartbeat] = {}
         self._read_at_us: dict[int, int] = {}
-        # The workers' time, and the partitions that were out of reach since the last `reading`.
+        # The workers' time, and the partitions that were out of reach since the last `progress`.
         self.now_us = 0
         self._unreadable: set[int] = set()
         self._overdue: dict[int, bool] = {}
@@ -77,11 +77,11 @@ class Heartbeats:
     def behind(self) -> bool:
         return any(beat.behind for beat in self._beats().values())
 
-    def reading(self) -> Reading:
+    def progress(self) -> SourceProgress:
         """The events' topic as the workers saw it. A dead worker's partitions stay as they were."""
         beats, unreadable, self._unreadable = self._beats(), self._unreadable, set()
         caught_up = {p: b.caught_up_us for p, b in beats.items() if b.caught_up_us is not None}
-        return Reading(self.now_us, self.partitions, caught_up, unreadable)
+        return SourceProgress(self.now_us, self.partitions, caught_up, unreadable)
 
     def silent(self, caught_up: Collection[int], now_us: int) -> list[int]:
         """Partitions with no news, though the sink is read to its end where news would be."""

@@ -10,7 +10,7 @@ from driftcr.data.rows import Reject
 from driftcr.data.table import Table
 from driftcr.data.types import State
 from driftcr.errors import quote
-from driftcr.io.payloads.general import DecoderUnavailableError
+from driftcr.io.payloads.parser import DecoderUnavailableError
 from driftcr.io.source import Chunk
 from driftcr.model.reference import Reference
 from driftcr.scaleout.heartbeats import Heartbeats
@@ -20,7 +20,7 @@ from driftcr.storage.container import DamagedError, NewerFormatError
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
-from driftcr.stream.watermark import Reading
+from driftcr.stream.watermark import SourceProgress
 
 log = logging.getLogger(__name__)
 
@@ -62,13 +62,13 @@ class SketchIntake:
                 tracker.add_sums(sums, times_us, rejected, header.partition, written_us)
         return rejects
 
-    def reading(self, activity: Activity, now_us: int | None) -> Reading:
+    def progress(self, activity: Activity, now_us: int | None) -> SourceProgress:
         assert now_us is not None
         self._activity = activity
         self._silent = self._heartbeats.silent(activity.status.caught_up, now_us)
         if self._silent:
             log.warning("%s", self._problem())
-        return self._heartbeats.reading()
+        return self._heartbeats.progress()
 
     def to_hold_back(self, tracker: Tracker) -> Collection[int]:
         held = self._heartbeats.can_pause(tracker.ahead())

@@ -13,10 +13,10 @@ from driftcr.data.types import Ints, State
 from driftcr.errors import quote
 from driftcr.model.reference import Reference
 from driftcr.storage.container import DamagedError, Format, pack, unpack, version_of
+from driftcr.stream.clocks import spread_sample
 from driftcr.stream.durations import format_duration
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.settings import Settings
-from driftcr.stream.watermark import spread_sample
 
 SKETCH_FORMAT = Format("sketch record", b"SKCH", version=2)
 # Kafka's default limit is just over 1,000,000 bytes; the rest is room for the header.

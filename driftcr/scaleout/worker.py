@@ -9,7 +9,7 @@ from driftcr.daemon.clock import Clock, stuck_problem
 from driftcr.io.decode import REJECT_REASONS
 from driftcr.io.kafka.cursor import INCIDENTS
 from driftcr.io.kafka.group import Claim, Group
-from driftcr.io.payloads.general import DecoderUnavailableError
+from driftcr.io.payloads.parser import DecoderUnavailableError
 from driftcr.scaleout.shard import Job, Shard
 from driftcr.scaleout.status import WorkerStatus
 

@@ -3,8 +3,8 @@
 from driftcr.data.types import State
 from driftcr.storage.alarms_format_1 import alarms_from_format_1
 from driftcr.storage.container import Format, unpack, version_of
+from driftcr.stream.clocks import NEVER
 from driftcr.stream.panes import PaneSums
-from driftcr.stream.watermark import NEVER
 
 CHECKPOINT_FORMAT = Format("checkpoint", b"CKPT", version=2)
 

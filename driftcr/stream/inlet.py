@@ -8,10 +8,11 @@ import numpy as np
 from driftcr.data.rows import Events, Reject
 from driftcr.data.types import Bools, Ints, State
 from driftcr.errors import InputError
+from driftcr.stream.clocks import NEVER, reach
 from driftcr.stream.left_out import LeftOut
 from driftcr.stream.panes import OpenPanes, PaneSums, Summer, run_starts, sum_rows
 from driftcr.stream.settings import Settings
-from driftcr.stream.watermark import NEVER, Reading, Watermark, reach
+from driftcr.stream.watermark import SourceProgress, Watermark
 
 # Partitions may drift apart until this many rows of sums are open.
 _ROOMY_ROWS = 4096
@@ -108,13 +109,15 @@ class Inlet:
         self._leave_out(np.maximum(reached, marks)[counts > 0], counts[counts > 0])
         self._count(part if kept.all() else part.take(kept))
 
-    def close(self, reading: Reading | None, most_rows: int | None = None) -> PaneSums | None:
+    def close(
+        self, progress: SourceProgress | None, most_rows: int | None = None
+    ) -> PaneSums | None:
         """The panes that the watermark has passed, or None if it has passed no more.
 
-        If `most_rows` cuts them short, the next call goes on with them, and ignores its reading.
+        If `most_rows` cuts them short, the next call goes on with them, and ignores `progress`.
         """
         if self._settings.timed and not self.closing:
-            self.watermark.advance(reading, crowded=len(self._open) >= _ROOMY_ROWS)
+            self.watermark.advance(progress, crowded=len(self._open) >= _ROOMY_ROWS)
             self._drop_far_future()
         time, self.closing = self.watermark.time if self._settings.timed else self.next_row, False
         if time == NEVER or (boundary := time // self._settings.pane) <= self.closed:

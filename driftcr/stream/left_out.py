@@ -6,9 +6,9 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from driftcr.data.types import Floats, Ints, State
+from driftcr.stream.clocks import NEVER
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import WHOLE_STREAM
-from driftcr.stream.watermark import NEVER
 
 
 class LeftOut:

@@ -164,7 +164,7 @@ class OpenPanes:
     """The sums of the panes that can still receive events.
 
     Which segments are followed is decided when a pane closes, so that the order of arrival does
-    not matter. Until then a pane keeps ample names apart, and pools its smallest strangers.
+    not matter. Until then a pane keeps ample names apart, and pools the smallest new ones.
     """
 
     def __init__(self, width: int, max_segments: int) -> None:
@@ -241,7 +241,7 @@ class OpenPanes:
         )
 
     def _pooled(self, panes: Ints, counts: Ints, followed: Bools) -> Bools:
-        """Which of these rows, in order of pane, are strangers beyond their pane's room."""
+        """Which of these rows, in order of pane, are not followed, and beyond their pane's room."""
         order = np.lexsort((-counts, ~followed, panes))
         ranks = np.empty(len(panes), np.int64)
         ranks[order] = np.arange(len(panes)) - np.searchsorted(panes, panes)

@@ -16,12 +16,13 @@ from driftcr.labels.readings import EventReadings, Labels
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.stream import resume
+from driftcr.stream.clocks import NEVER
 from driftcr.stream.inlet import Inlet
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.segments import Segments, by_index
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import OVERFLOW, WHOLE_STREAM, Alarm, SegmentView, StreamView, Update
-from driftcr.stream.watermark import NEVER, Reading
+from driftcr.stream.watermark import SourceProgress
 from driftcr.stream.window import Windows
 
 # Closed rows at a time, which bounds the memory for a backlog.
@@ -123,16 +124,20 @@ class Tracker:
         self._inlet.watermark.partitions = partitions
 
     def advance(
-        self, reading: Reading | None = None, *, estimates: bool = True, briefly: bool = False
+        self,
+        progress: SourceProgress | None = None,
+        *,
+        estimates: bool = True,
+        briefly: bool = False,
     ) -> list[Update]:
-        """Close the panes that the watermark has passed. A file needs no `reading`.
+        """Close the panes that the watermark has passed. A file needs no `progress`.
 
         With `briefly` it may stop part-way. Then `closing` is true until more calls have finished.
         """
-        if reading is not None and self._inlet.watermark.misled(reading.now_us):
+        if progress is not None and self._inlet.watermark.misled(progress.now_us):
             self._start_again()
         most_rows = _BRIEF_WORK // len(self.reference.classes) ** 2 if briefly else None
-        return self._close(self._inlet.close(reading, most_rows), estimates)
+        return self._close(self._inlet.close(progress, most_rows), estimates)
 
     @property
     def closing(self) -> bool:
@@ -184,7 +189,7 @@ class Tracker:
     def view(self, *, include_open: bool = False) -> StreamView:
         """The present. With `include_open`, estimates also cover the panes not yet closed."""
         if include_open not in self._views:
-            self._look(include_open)
+            self._build_views(include_open)
         labels = None
         if self.learner:
             labels = self.learner.view(self._segments.indexes, self._last_pane, self.now)
@@ -281,7 +286,7 @@ class Tracker:
                 updates += self._alarms.drop([index for index, _ in gone], int(part.panes[start]))
             until_age = min(until_age, int(ages[min(start + _RUN_ROWS, len(part)) - 1]))
             run = slice(start, int(np.searchsorted(ages, until_age, side="right")))
-            updates += self._run(part.take(run), ages[run], estimates)
+            updates += self._close_run(part.take(run), ages[run], estimates)
             start = run.stop
         self._pass_silence(self._last_pane)
         self._windows.slide_to(self._last_pane)
@@ -291,7 +296,7 @@ class Tracker:
         if self._segments.last_pane is not None:
             self._alarms.pass_silence(self._segments.age, self._segments.last_pane, until)
 
-    def _run(self, part: PaneSums, ages: Ints, estimates: bool) -> list[Update]:
+    def _close_run(self, part: PaneSums, ages: Ints, estimates: bool) -> list[Update]:
         """Take in panes during which no segment expires."""
         rows, names = self._segments.place(part, ages), self._segments.names
         counts, sums = self._windows.push(rows)
@@ -343,14 +348,14 @@ class Tracker:
                 found[row] = solved.estimate(at, ends[panes[row]], names[row])
         return found
 
-    def _look(self, include_open: bool) -> None:
+    def _build_views(self, include_open: bool) -> None:
         indexes, pane = dict(self._segments.indexes), self._last_pane
         counts, sums, learner = self._windows.counts, self._windows.sums, self.learner
         if include_open and len(part := self._inlet.peek()):
             pane = max(int(part.panes.max()), NEVER if self._inlet.closed == NEVER else pane)
-            strangers = sorted(set(part.segments).difference(indexes))
+            new_names = sorted(set(part.segments).difference(indexes))
             room = max(self._segments.room, 0)
-            for at, name in enumerate(strangers[:room] + [OVERFLOW] * (len(strangers) > room)):
+            for at, name in enumerate(new_names[:room] + [OVERFLOW] * (len(new_names) > room)):
                 indexes.setdefault(name, len(self._segments.names) + at)
             found = [indexes.get(name, indexes.get(OVERFLOW, 0)) for name in part.segments]
             rows = by_index(part, np.zeros_like(part.panes), np.array(found, np.int64))

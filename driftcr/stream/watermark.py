@@ -18,8 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftcr.data.types import Ints, State
-from driftcr.stream.durations import DAY_US, MINUTE_US, SECOND_US
-from driftcr.stream.majority import (
+from driftcr.stream.clocks import (
     ARRIVALS_PER_BATCH,
     NEVER,
     RETRY_US,
@@ -29,13 +28,12 @@ from driftcr.stream.majority import (
     reach,
     spread_sample,
 )
+from driftcr.stream.durations import DAY_US, MINUTE_US, SECOND_US
 from driftcr.stream.settings import Settings
-
-__all__ = ["NEVER", "Reading", "Watermark", "reach", "spread_sample"]
 
 
 @dataclass(frozen=True)
-class Reading:
+class SourceProgress:
     """What a live source knows of its partitions. Those not named otherwise have unread records."""
 
     now_us: int
@@ -110,15 +108,15 @@ class Watermark:
         ceiling = max(ceiling, clock.time + WRONG_BY_US + grace)
         return Observed(np.maximum(own, self.time), reached, ceiling)
 
-    def advance(self, reading: Reading | None, *, crowded: bool = False) -> int:
-        """Without a reading, the input is a file. `crowded` says that open panes fill memory."""
-        if reading is None:
+    def advance(self, progress: SourceProgress | None, *, crowded: bool = False) -> int:
+        """Without `progress`, the input is a file. `crowded` says that open panes fill memory."""
+        if progress is None:
             grace = self._settings.grace
             self._bounds = {name: clock.time - grace for name, clock in self._clocks.items()}
         else:
-            self._note(reading)
-            present = self._note_passing(reading.now_us)
-            self._bounds = self._find_bounds(reading, present, crowded)
+            self._note(progress)
+            present = self._note_passing(progress.now_us)
+            self._bounds = self._find_bounds(progress, present, crowded)
         self.time = max(self.time, min(self._bounds.values(), default=NEVER))
         behind = bisect_right(self._passed, self.time, key=attrgetter("time"))
         del self._passed[: max(behind - 1, 0)]
@@ -191,16 +189,16 @@ class Watermark:
             agreeing = times[times <= now_us + offset + grace + 2 * SECOND_US]
             self._newest = int(agreeing.max(initial=self._newest))
 
-    def _note(self, reading: Reading) -> None:
-        now_us, self.partitions = reading.now_us, reading.partitions
-        if reading.ended:
+    def _note(self, progress: SourceProgress) -> None:
+        now_us, self.partitions = progress.now_us, progress.partitions
+        if progress.ended:
             self._held_until = {}
         elif self._arrivals.steady and not self._bounds:
             # An outage may have ended just before this start.
             self._held_until = dict.fromkeys(self.partitions, now_us + RETRY_US)
         # Producers could not write either, and what they kept is about to come. After a moment's
         # trouble the grace covers that, so a shaky connection does not hold panes for good.
-        for partition in reading.unreadable:
+        for partition in progress.unreadable:
             # In a backlog a partition is never level, and its last records show that it was well.
             level_at = self._level_at.setdefault(partition, now_us)
             outage = now_us - max(level_at, self._heard_at.get(partition, NEVER))
@@ -209,12 +207,12 @@ class Watermark:
             hold = max(2 * outage - self._settings.grace, 2 * RETRY_US * begun)
             hold = min(hold, max(self._patience, RETRY_US))
             self._held_until[partition] = max(self._held_until.get(partition, NEVER), now_us + hold)
-        if reading.unreadable:
+        if progress.unreadable:
             self._outage_until = max(self._held_until.values())
         if self._outage_until > now_us and not self._steady(now_us):
             self._arrivals = Arrivals(self._settings)
-        self._level_at.update(reading.caught_up)
-        for partition, time in reading.caught_up.items():
+        self._level_at.update(progress.caught_up)
+        for partition, time in progress.caught_up.items():
             self._heard_at.setdefault(partition, time)
             if time >= self._held_until.get(partition, NEVER):
                 self._caught_up_at[partition] = time
@@ -247,9 +245,9 @@ class Watermark:
         time, _ = clocks[int(np.searchsorted(events, events[-1] / 2))]
         return time
 
-    def _find_bounds(self, reading: Reading, present: int, crowded: bool) -> dict[int, int]:
+    def _find_bounds(self, progress: SourceProgress, present: int, crowded: bool) -> dict[int, int]:
         """For each partition, the time before which it will bring no more events."""
-        grace, now_us, steady = self._settings.grace, reading.now_us, self._steady(reading.now_us)
+        grace, now_us, steady = self._settings.grace, progress.now_us, self._steady(progress.now_us)
         shared = {
             time: self._shared_bound(time, present, steady)
             for time in {NEVER, *self._caught_up_at.values()}
@@ -258,7 +256,7 @@ class Watermark:
         for partition in self.partitions:
             caught_up_at = self._caught_up_at.get(partition, NEVER)
             bounds[partition] = shared[caught_up_at]
-            caught_up = partition in reading.caught_up
+            caught_up = partition in progress.caught_up
             if self._held_until.get(partition, NEVER) > now_us:
                 continue
             own = self._clocks[partition].time if partition in self._clocks else NEVER

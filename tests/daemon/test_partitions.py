@@ -9,7 +9,7 @@ from driftcr.io.decode import Decoder
 from driftcr.io.source import Chunk, joined
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
-from driftcr.stream.watermark import Reading
+from driftcr.stream.watermark import SourceProgress
 from tests.support.streams import assert_same, estimates
 from tests.support.traffic import START_S, as_payloads, with_shift
 
@@ -40,7 +40,7 @@ def read(reference, settings, arrange):
         for chunk in arrange(chunks):
             rejects.add(chunk, intake.take(chunk, tracker, now_us))
         level = dict.fromkeys(range(PARTITIONS), now_us)
-        updates += tracker.advance(Reading(now_us, range(PARTITIONS), level))
+        updates += tracker.advance(SourceProgress(now_us, range(PARTITIONS), level))
     return updates + tracker.flush(), tracker.dropped, rejects
 
 

@@ -15,7 +15,7 @@ from driftcr.daemon.loop import Loop
 from driftcr.daemon.service import Daemon
 from driftcr.errors import DriftcrError
 from driftcr.io.decode import Decoder
-from driftcr.io.payloads.general import DecoderUnavailableError
+from driftcr.io.payloads.parser import DecoderUnavailableError
 from driftcr.io.sinks import FileSink
 from driftcr.io.source import Chunk, SourceStatus
 from driftcr.storage.state_folder import StateFolder

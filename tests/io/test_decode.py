@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from driftcr.data.limits import MAX_EVENT_BYTES, MAX_NESTING, MAX_SEGMENT_CHARS
 from driftcr.errors import InputError
 from driftcr.io.decode import REJECT_REASONS, Decoder
-from driftcr.io.payloads.general import parse_each
-from driftcr.io.payloads.json_events import parse_json
+from driftcr.io.payloads.json_values import parse_all
 from driftcr.io.records import RecordOptions
 from tests.support.reading import event, nested_schema, reasons
 
@@ -48,7 +47,7 @@ def check_batches(batches, named):
     """Nothing raises, every record is accounted for, and the quick path reads as the plain one."""
     decoder, plain = Decoder(SCHEMA, **named), Decoder(SCHEMA, **named)
     for records in batches:
-        events, expected = decoder.decode(records), plain.decode(parse_each(records, parse_json))
+        events, expected = decoder.decode(records), plain.decode(parse_all(records))
         assert np.isfinite(events.rows.values).all()
         assert sorted([*events.kept, *dict(reasons(events))]) == list(range(len(records)))
         assert {reject.reason for reject in events.rejects} <= set(REJECT_REASONS)

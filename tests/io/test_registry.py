@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from driftcr.errors import InputError
 from driftcr.io.credentials import basic_login
 from driftcr.io.decode import Decoder
-from driftcr.io.payloads.general import BadPayloadError, DecoderUnavailableError
+from driftcr.io.payloads.parser import BadPayloadError, DecoderUnavailableError
 from driftcr.io.payloads.protobuf import protobuf_reader
 from driftcr.io.payloads.registry import Registry, RegistryLogin
 from driftcr.io.records import RecordOptions

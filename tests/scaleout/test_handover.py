@@ -7,7 +7,7 @@ from driftcr.io.decode import Decoder
 from driftcr.scaleout.shard import PartitionSums
 from driftcr.stream.settings import Settings
 from driftcr.stream.tracker import Tracker
-from driftcr.stream.watermark import Reading
+from driftcr.stream.watermark import SourceProgress
 from tests.support.traffic import START_S, as_payloads, traffic
 
 SETTINGS = Settings.resolve(time="at", pane="10s", window="30m", grace="30s")
@@ -42,7 +42,7 @@ def test_the_same_events_are_counted(payments_reference, seconds, dropped, batch
         direct.advance()
         worker.add(decoded)
         merged.add_sums(*worker.drain(), 0, 0, now_us)
-        merged.advance(Reading(now_us))
+        merged.advance(SourceProgress(now_us))
     direct.flush()
     merged.flush()
     assert merged.dropped == direct.dropped == {"late": 0, "future": 0} | dropped

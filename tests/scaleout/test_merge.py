@@ -8,7 +8,7 @@ import pytest
 from msgspec import structs
 
 from driftcr.daemon.feed import Activity
-from driftcr.io.payloads.general import DecoderUnavailableError
+from driftcr.io.payloads.parser import DecoderUnavailableError
 from driftcr.io.source import Chunk, SourceStatus
 from driftcr.scaleout.merge import SketchIntake
 from driftcr.scaleout.sketch_record import SKETCH_FORMAT, Recipe, encode
@@ -44,9 +44,9 @@ class Merger:
         activity, lag = Activity(), lag or {0: 0, 1: 0}
         caught_up = frozenset(p for p in lag if not lag[p])
         activity.observe(SourceStatus(True, (0, 1), caught_up, lag=lag), (), 0)
-        reading = self.intake.reading(activity, (10**6 + later_s) * SECOND)
-        self.tracker.advance(reading)
-        return reading
+        progress = self.intake.progress(activity, (10**6 + later_s) * SECOND)
+        self.tracker.advance(progress)
+        return progress
 
     def restart(self):
         state = json.loads(json.dumps(self.intake.to_state()))

@@ -9,7 +9,7 @@ from driftcr.daemon.clock import Clock
 from driftcr.io.decode import Decoder
 from driftcr.io.kafka.group import Group
 from driftcr.io.kafka.options import KafkaOptions
-from driftcr.io.payloads.general import DecoderUnavailableError
+from driftcr.io.payloads.parser import DecoderUnavailableError
 from driftcr.scaleout.shard import Job
 from driftcr.scaleout.worker import Worker
 from driftcr.stream.settings import Settings

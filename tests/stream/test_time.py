@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from driftcr.stream.panes import sum_rows
-from driftcr.stream.watermark import Reading
+from driftcr.stream.watermark import SourceProgress
 from tests.support.streams import START, assert_same, estimates, events, rows, stored_size, tracker
 
 YEAR = 365 * 86_400
@@ -16,7 +16,7 @@ def run(reference, X, seconds, batch=None, now_us=None, **options):
     for start in range(0, len(X), batch or len(X)):
         part = slice(start, start + (batch or len(X)))
         subject.add(events(reference, X[part], seconds[part]), now_us=now_us)
-        updates += subject.advance(now_us and Reading(now_us))
+        updates += subject.advance(now_us and SourceProgress(now_us))
     return subject, updates + subject.flush()
 
 
@@ -27,7 +27,7 @@ def at(seconds):
 def level(seconds, partitions=(0,), but=(), unreadable=()):
     """A source whose partitions are read to their ends, but for some."""
     caught_up = {p: at(seconds) for p in partitions if p not in (*but, *unreadable)}
-    return Reading(at(seconds), partitions, caught_up, unreadable)
+    return SourceProgress(at(seconds), partitions, caught_up, unreadable)
 
 
 def live(subject, rng, seconds, ahead=0, **source):
@@ -171,7 +171,7 @@ def test_a_backlog_out_of_step_gives_what_live_reading_does(reference, rng, summ
                 subject.add_sums(sums, part.times_us, 0, partition, at(YEAR))
             else:
                 subject.add(part, partition=partition, now_us=at(YEAR))
-            updates += subject.advance(Reading(at(YEAR), range(3)))
+            updates += subject.advance(SourceProgress(at(YEAR), range(3)))
         assert subject.view().events == 3000
         return updates + subject.flush()
 
@@ -254,7 +254,7 @@ def test_a_partition_far_ahead_is_named_for_pausing(reference, rng):
     subject.add(events(reference, rows(rng, 100), np.arange(100)), partition=1, now_us=now)
     for start, expected in ((0, []), (3000, [0])):
         subject.add(events(reference, rows(rng, 3000), 10 * (start + np.arange(3000))), now_us=now)
-        subject.advance(Reading(now, (0, 1)))
+        subject.advance(SourceProgress(now, (0, 1)))
         assert subject.ahead() == expected
     for later in (0, 21):
         subject.advance(level(YEAR + later, (0, 1), but=[0]), estimates=False)

@@ -7,8 +7,9 @@ import numpy as np
 
 from driftcr.scaleout.merge import Heartbeats
 from driftcr.scaleout.sketch_record import SAMPLED_TIMES
+from driftcr.stream.clocks import spread_sample
 from driftcr.stream.settings import Settings
-from driftcr.stream.watermark import Reading, Watermark, spread_sample
+from driftcr.stream.watermark import SourceProgress, Watermark
 from tests.support.sketches import header
 
 SECOND, START_S, SECONDS = 1_000_000, 1_767_225_600, 600
@@ -170,8 +171,8 @@ class _Cluster:
                 level.pop(p, None)
                 if not noticed:
                     level[p] = (START_S + freeze.start) * SECOND
-            reading = Reading(now, self.partitions, level, frozen if noticed else ())
-            self.watermark.advance(self._deliver(batches, reading))
+            progress = SourceProgress(now, self.partitions, level, frozen if noticed else ())
+            self.watermark.advance(self._deliver(batches, progress))
             if not behind.difference(frozen):
                 return
 
@@ -180,8 +181,8 @@ class _Cluster:
         self.offsets[partition] = min(self.ends[second, partition], start + FETCH_EVENTS)
         return self.logs[partition][start : self.offsets[partition]]
 
-    def _deliver(self, batches, reading):
-        now, pane = reading.now_us, self.settings.pane
+    def _deliver(self, batches, progress):
+        now, pane = progress.now_us, self.settings.pane
         for partition, batch in batches.items():
             times = self.times[batch]
             sample = spread_sample(times, SAMPLED_TIMES) if self.merged else times
@@ -190,13 +191,13 @@ class _Cluster:
             self.counted[batch] = (times // pane >= marks // pane) & (times <= ceiling)
             self.outcome.lost += int((self.punctual[batch] & ~self.counted[batch]).sum())
         if not self.merged:
-            return reading
+            return progress
         for p in self.partitions:
-            age = now - reading.caught_up[p] if p in reading.caught_up else None
-            news = {"caught_up_age_us": age, "unreadable": p in reading.unreadable}
+            age = now - progress.caught_up[p] if p in progress.caught_up else None
+            news = {"caught_up_age_us": age, "unreadable": p in progress.unreadable}
             beat = header(partitions=len(self.partitions), partition=p, **news)
             self.heartbeats.add(beat, p, now, now)
-        return self.heartbeats.reading()
+        return self.heartbeats.progress()
 
     def _measure(self):
         """By the first event that is in no result yet, which a silence does not inflate."""

@@ -16,8 +16,8 @@ from driftcr.io.files.csv_layout import find_layout
 from driftcr.io.files.csv_rows import CsvRows
 from driftcr.io.files.splitters import JsonObjects, Lines, Splitter, whole_lines
 from driftcr.io.files.streams import BLOCK_BYTES, RawFile, TextStream
-from driftcr.io.payloads.general import parse_one
-from driftcr.io.payloads.json_events import parse_json, unframe
+from driftcr.io.payloads.json_values import parse_json, unframe
+from driftcr.io.payloads.parser import parse_one
 from driftcr.io.source import Chunk
 from driftcr.io.text import encoding_of
 

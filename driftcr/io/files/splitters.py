@@ -9,8 +9,7 @@ import numpy as np
 from driftcr.data.limits import MAX_EVENT_BYTES
 from driftcr.data.table import Table
 from driftcr.errors import InputError
-from driftcr.io.payloads.general import brackets
-from driftcr.io.payloads.json_events import unframe
+from driftcr.io.payloads.json_values import brackets, unframe
 
 _BETWEEN_OBJECTS = b"[], \t\r\n\x1e"
 _BLANK = b" \t\r\n\0\x1a"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from driftcr.errors import InputError, quote
-from driftcr.io.payloads.general import BadPayloadError, Parser, tolerant
+from driftcr.io.payloads.parser import BadPayloadError, Parser, tolerant
 from driftcr.io.text import decode_text
 
 try:

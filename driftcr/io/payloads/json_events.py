@@ -1,6 +1,8 @@
-"""JSON events. Each is parsed by itself, so a bad one cannot harm its neighbours."""
+"""The fast way to read JSON events: by the shape that the stream has shown so far.
 
-import json
+Each is still parsed by itself, so a bad one cannot harm its neighbours.
+"""
+
 import math
 import re
 from collections import defaultdict
@@ -21,20 +23,16 @@ from driftcr.data.rows import Reject
 from driftcr.data.table import Table, fold, splits
 from driftcr.data.types import Floats
 from driftcr.data.values import ABSENT
-from driftcr.io.payloads.general import (
+from driftcr.io.payloads.json_values import (
     SHORTEST_TOO_DEEP,
-    BadPayloadError,
+    UNPARSED,
+    nan_to_null,
     nested_too_deep,
-    parse_each,
-    parse_one,
+    parse_all,
+    parse_json,
 )
-from driftcr.io.text import decode_text
+from driftcr.io.payloads.parser import parse_one
 
-_UNPARSED = (msgspec.MsgspecError, ValueError, TypeError, RecursionError)
-_ANY_JSON = msgspec.json.Decoder()
-_PYTHON_JSON = json.JSONDecoder(
-    parse_int=lambda text: int(text) if len(text) < 400 else float(text)
-)
 # Events are decoded a run at a time, few enough for their objects to stay in the cache.
 _RUN_BYTES = 1 << 16
 _MIN_RUN = 16
@@ -48,84 +46,15 @@ _UNREAD: Role = -2
 Wanted: TypeAlias = Sequence[Sequence[tuple[str, Role]]]
 # What msgspec takes as the name of a Struct's field.
 _STRUCT_KEY = re.compile(r'[^"\\\x00-\x1f\ud800-\udfff]{0,200}')
-# A zero and a schema's id, and then an object or array. UTF-16 would go on with another zero.
-_FRAME = re.compile(rb"\x00.{4}(?=\s*[{\[][^\x00])", re.DOTALL)
-_FRAME_BYTES = 5
 _MAX_UNREAD_KEYS = 500
 _LARGEST_INTEGER = 10**300
-
-
-def parse_all(records: Sequence[bytes | None]) -> Table:
-    return parse_each(records, parse_json)
-
-
-def parse_json(payload: bytes) -> dict[str, Any]:
-    """One event."""
-    event = parse_value(payload)
-    if not isinstance(event, dict):
-        batch = "; if it is a batch of events, add --unwrap '.'" if isinstance(event, list) else ""
-        raise BadPayloadError("malformed", f"it is JSON, but not an object{batch}")
-    return event
-
-
-def parse_value(payload: bytes) -> Any:
-    """JSON as Python and Windows write it too: bare NaN, a BOM, other encodings, encoded twice."""
-    if nested_too_deep(payload):
-        raise BadPayloadError("too_deep", f"it is nested over the limit of {MAX_NESTING} levels")
-    try:
-        value = _ANY_JSON.decode(payload)
-    except _UNPARSED:
-        value = _parse_leniently(payload)
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        return parse_value(value.encode(errors="backslashreplace"))
-    return value
-
-
-def unframe(payload: bytes) -> bytes:
-    """Without a schema registry's header, if JSON follows one: JSON needs no schema."""
-    return payload[_FRAME_BYTES:] if _FRAME.match(payload) else payload
-
-
-def unframed(records: Sequence[Any]) -> Sequence[Any]:
-    """Only where the stream has such headers, so that other streams pay nothing."""
-    if not any(isinstance(record, bytes) and _FRAME.match(record) for record in records[:2]):
-        return records
-    return [unframe(record) if isinstance(record, bytes) else record for record in records]
-
-
-def _nan_to_null(payload: bytes) -> bytes:
-    # No string may hold a raw newline, so a "NaN" inside one fails to parse rather than changes.
-    return payload.replace(b"NaN", b"null\n")
-
-
-def _parse_leniently(payload: bytes) -> Any:
-    if _FRAME.match(payload):
-        return parse_value(unframe(payload))
-    if b"NaN" in payload:
-        with suppress(*_UNPARSED):
-            return _ANY_JSON.decode(_nan_to_null(payload))
-    try:
-        encoding = json.detect_encoding(payload)
-        return _PYTHON_JSON.decode(decode_text(payload, None if encoding == "utf-8" else encoding))
-    except (ValueError, RecursionError) as error:
-        if payload[:1] == b"\0" and len(payload) >= 5:
-            raise BadPayloadError(
-                "malformed",
-                "it starts with a schema registry's magic byte, and no JSON follows; "
-                "for Avro or Protobuf, give --schema-registry URL",
-            ) from None
-        where = (
-            f" (at character {error.pos + 1})" if isinstance(error, json.JSONDecodeError) else ""
-        )
-        raise BadPayloadError("malformed", f"it is not valid JSON{where}") from None
 
 
 class JsonEvents:
     """Gives the same values as `parse_all` for the wanted names, but faster.
 
-    It decodes by the shape that the stream has shown so far. An event that does not fit is parsed
-    the general way, and the shape learns from it. Envelopes at `steps` are read in the same pass,
-    for as long as they are objects or arrays of objects.
+    An event that does not fit the shape is parsed the general way, and the shape learns from it.
+    Envelopes at `steps` are read in the same pass, while they are objects or arrays of objects.
     """
 
     def __init__(self, wanted: Wanted, steps: Sequence[str] = ()) -> None:
@@ -134,32 +63,32 @@ class JsonEvents:
 
     def __call__(self, records: Sequence[bytes | None]) -> Table:
         for _ in range(_ATTEMPTS):
-            strangers: list[Mapping[str, Any]] = []
+            unfitting: list[Mapping[str, Any]] = []
             try:
-                return self._decode(records, strangers)
+                return self._decode(records, unfitting)
             except _NoPlaceError:
                 continue
             finally:
-                self._shape.learn(strangers)
+                self._shape.learn(unfitting)
                 if self._decoder.type is not self._shape.struct:
                     self._decoder = msgspec.json.Decoder(self._shape.struct)
         return parse_all(records)
 
-    def _decode(self, records: Sequence[bytes | None], strangers: list[Mapping[str, Any]]) -> Table:
-        """Adds to `strangers` the events that had to be parsed the general way."""
+    def _decode(self, records: Sequence[bytes | None], unfitting: list[Mapping[str, Any]]) -> Table:
+        """Adds to `unfitting` the events that had to be parsed the general way."""
         payloads, longest = _without_excess(records, batches=bool(self._shape.steps))
-        gatherer, rejects = Gatherer(self._shape, max(len(records), MAX_BATCH_EVENTS)), []
+        builder, rejects = _ColumnBuilder(self._shape, max(len(records), MAX_BATCH_EVENTS)), []
         step = max(_MIN_RUN, _RUN_BYTES // max(longest, 1))
         for start in range(0, len(records), step):
             structs, odd = self._decode_run(payloads[start : start + step])
             outcomes = {at: parse_one(start + at, records[start + at], parse_json) for at in odd}
             events = {at: e for at, e in outcomes.items() if isinstance(e, dict)}
             rejects += [outcome for outcome in outcomes.values() if isinstance(outcome, Reject)]
-            strangers += events.values()
+            unfitting += events.values()
             for at, event in events.items():
                 structs[at] = self._shape.struct_of(event)
-            gatherer.add(structs)
-        return gatherer.table(rejects)
+            builder.add(structs)
+        return builder.table(rejects)
 
     def _decode_run(self, payloads: Sequence[bytes]) -> tuple[list[Any], list[int]]:
         """A Struct for each payload, and the places of those that are only stand-ins."""
@@ -171,11 +100,11 @@ class JsonEvents:
             try:
                 # What was decoded before an error stays in the list, so we go on from there.
                 structs.extend(map(self._decoder.decode, remaining))
-            except _UNPARSED:
+            except UNPARSED:
                 at = len(structs)
                 if not nan_seen and b"NaN" in payloads[at]:
                     # A producer that writes one bare NaN writes more.
-                    remaining, nan_seen = map(_nan_to_null, payloads[at:]), True
+                    remaining, nan_seen = map(nan_to_null, payloads[at:]), True
                 else:
                     odd.append(at)
                     structs.append(self._shape.struct())
@@ -204,16 +133,16 @@ class TooManyEventsError(Exception):
     """These records hold too many events to be opened together."""
 
 
-class Content(NamedTuple):
-    """What some envelopes hold. `counts` gives each one's rows, and `hollow` the stand-in rows."""
+class EnvelopeRows(NamedTuple):
+    """What some envelopes hold. `counts` gives each one's rows, and `stand_ins` the empty ones'."""
 
     table: Table
     counts: Sequence[int]
-    hollow: Sequence[int]
+    stand_ins: Sequence[int]
 
 
 class Opened(Table):
-    content: Content | None = None
+    content: EnvelopeRows | None = None
 
 
 class _NoPlaceError(Exception):
@@ -335,7 +264,7 @@ def _is_number(value: Any) -> bool:
     return type(value) is float or (type(value) is int and abs(value) < _LARGEST_INTEGER)
 
 
-class Gatherer:
+class _ColumnBuilder:
     """Collects Structs of one shape into columns.
 
     Numbers go into bytes at once, so that their Python objects are freed while still in the cache.
@@ -344,9 +273,9 @@ class Gatherer:
     def __init__(self, shape: Shape, most: int) -> None:
         self._struct, self._most = shape.struct, most
         self._content_key: str | None = None
-        # The parts of a Content, if this gathers one.
+        # The parts of an EnvelopeRows, if this gathers one.
         self._counts: list[int] = []
-        self._hollow: list[int] = []
+        self._stand_ins: list[int] = []
         self._numbers = {
             key: at for at, key in enumerate(shape.roles) if shape.roles[key] == NUMBER
         }
@@ -356,10 +285,10 @@ class Gatherer:
         self._count = 0
         self._cells: dict[str, list[Any]] = {}
         self._vectors: dict[str, tuple[Packer, list[bytes]]] = {}
-        self._objects: dict[str, Gatherer] = {}
+        self._objects: dict[str, _ColumnBuilder] = {}
         for key, role in shape.roles.items():
             if isinstance(role, Shape):
-                self._objects[key] = Gatherer(role, most)
+                self._objects[key] = _ColumnBuilder(role, most)
                 self._content_key = key if role.is_content else self._content_key
             elif role > 0:
                 self._vectors[key] = (Packer(f"{role}d"), [])
@@ -392,7 +321,7 @@ class Gatherer:
         for content in contents:
             self._counts.append(len(content) if type(content) is list else 1)
             if content is None:
-                self._hollow.append(self._count + len(events))
+                self._stand_ins.append(self._count + len(events))
             events += content if type(content) is list else [content or self._struct()]
         if self._count + len(events) > self._most:
             raise TooManyEventsError
@@ -407,8 +336,8 @@ class Gatherer:
         objects = {key: inner.table() for key, inner in self._objects.items()}
         table = Opened(columns, self._count, from_events=True, rejects=rejects, objects=objects)
         if (key := self._content_key) is not None:
-            table.content = Content(
-                objects[key], self._objects[key]._counts, self._objects[key]._hollow
+            table.content = EnvelopeRows(
+                objects[key], self._objects[key]._counts, self._objects[key]._stand_ins
             )
         return table
 

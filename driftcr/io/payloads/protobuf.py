@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from driftcr.errors import InputError, printable, quote
-from driftcr.io.payloads.general import BadPayloadError, DecoderUnavailableError, tolerant
+from driftcr.io.payloads.parser import BadPayloadError, DecoderUnavailableError, tolerant
 
 try:
     import grpc_tools

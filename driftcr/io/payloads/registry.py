@@ -11,8 +11,8 @@ from urllib.parse import quote, unquote, urlsplit
 
 from driftcr.errors import InputError
 from driftcr.io.credentials import RegistryLogin, basic_login, read_token, tls_context
-from driftcr.io.payloads.general import BadPayloadError, DecoderUnavailableError
-from driftcr.io.payloads.json_events import parse_value
+from driftcr.io.payloads.json_values import parse_value
+from driftcr.io.payloads.parser import BadPayloadError, DecoderUnavailableError
 from driftcr.io.source import Headers
 from driftcr.io.web import NoAnswerError, ask_json
 

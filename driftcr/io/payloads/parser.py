@@ -1,24 +1,19 @@
-"""Payloads read one at a time, by any parser."""
+"""What a parser of payloads is, how it fails, and how a user's is loaded."""
 
 import importlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import reduce
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from driftcr.data.limits import MAX_EVENT_BYTES, MAX_NESTING
+from driftcr.data.limits import MAX_EVENT_BYTES
 from driftcr.data.rows import Reject
-from driftcr.data.table import Table, events_table
-from driftcr.data.types import Ints
 from driftcr.errors import DriftcrError, InputError, quote
 
 # Gives an event, a list of them, or SKIP.
 Parser: TypeAlias = Callable[[bytes], Any]
 SKIP = Reject(0, "skipped", "the decoder passed over it")
-SHORTEST_TOO_DEEP = 2 * MAX_NESTING
 
 
 class BadPayloadError(Exception):
@@ -27,12 +22,6 @@ class BadPayloadError(Exception):
 
 class DecoderUnavailableError(DriftcrError):
     """The schema registry cannot be used just now. Decode the same records again later."""
-
-
-def parse_each(records: Sequence[bytes | None], parse: Parser) -> Table:
-    outcomes = [parse_one(at, record, parse) for at, record in enumerate(records)]
-    events: list[Any] = [{} if isinstance(outcome, Reject) else outcome for outcome in outcomes]
-    return events_table(events, [outcome for outcome in outcomes if isinstance(outcome, Reject)])
 
 
 def parse_one(position: int, record: bytes | None, parse: Parser) -> Any:
@@ -91,25 +80,3 @@ def user_parser(path: str) -> Parser:
         return dict(event)
 
     return parse
-
-
-def brackets(data: bytes, opening: bytes, closing: bytes) -> tuple[Ints, Ints]:
-    """Where these brackets stand outside strings, and the depth just after each.
-
-    >>> [part.tolist() for part in brackets(b'{"}": {}}', b"{", b"}")]
-    [[0, 6, 7, 8], [1, 2, 1, 0]]
-    """
-    codes = np.frombuffer(data.replace(b"\\\\", b"__").replace(b'\\"', b"__"), np.uint8)
-    steps = np.zeros(256, np.int8)
-    steps[list(opening)], steps[list(closing)] = 1, -1
-    in_string = np.logical_xor.accumulate(codes == ord('"'))
-    places = np.flatnonzero(steps.astype(bool)[codes] & ~in_string)
-    return places, np.cumsum(steps[codes[places]], dtype=np.int64)
-
-
-def nested_too_deep(payload: bytes) -> bool:
-    if len(payload) <= SHORTEST_TOO_DEEP:
-        return False
-    # Deleting a rare byte is several times quicker than counting it.
-    opened = len(payload) - len(payload.replace(b"[", b"").replace(b"{", b""))
-    return opened > MAX_NESTING and brackets(payload, b"[{", b"]}")[1].max(initial=0) > MAX_NESTING
