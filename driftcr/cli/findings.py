@@ -28,7 +28,10 @@ def warn_of_gaps(snapshot: Snapshot) -> None:
     if whole.deaf:
         warn(f"{DEAF}. {WHY_DEAF}")
     if whole.warming_up:
-        warm_up = snapshot.settings.describe()["warm_up"]
+        settings = snapshot.settings
+        warm_up = (
+            settings.describe()["warm_up"] if settings.timed else f"{settings.warm_up:,} events"
+        )
         warn(
             f"The file ended during the warm-up ({warm_up}), so no alarm could fire. Replay more "
             "events, shorten --warm-up, or let `driftcr tune` choose."
@@ -200,4 +203,4 @@ def _say_detectable(segments: Sequence[SegmentView]) -> None:
         )
         if segment.misfit_alarm and now > 1.25 * usually:
             say(f"In its misfit, {segment.name} shows no change under {points(now)} points.")
-    say("To see smaller changes, lengthen --window or lower --tolerance, or try `driftcr tune`.")
+    say("To see smaller changes, lengthen --window or lower --tolerance.")

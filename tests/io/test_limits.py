@@ -10,12 +10,15 @@ import re
 import subprocess
 import sys
 import zipfile
+from contextlib import closing
 
 import fastavro
 import openpyxl
+import pandas as pd
 import pytest
 
 from driftcr.data.limits import MAX_EVENT_BYTES, MAX_FIELDS, MAX_NESTING, MAX_WIDTH
+from driftcr.io.file_source import FileSource
 from driftcr.io.files.streams import zstd
 from driftcr.storage.container import pack
 from driftcr.storage.reference_file import REFERENCE_FORMAT, write_reference
@@ -140,3 +143,11 @@ def test_envelopes_past_a_limit_cost_only_themselves(tmp_path, reference_file):
     assert json.loads(result.stdout or "{}").get("events") == 2, result.stderr
     assert "2 left out as too_large" in result.stderr
     assert f"{MAX_NESTING} levels" in result.stderr
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather"])
+def test_rows_with_large_values_come_a_few_at_a_time(tmp_path, kind):
+    frame = pd.DataFrame({"x": range(40), "image": [f"{i}" + " " * 2**20 for i in range(40)]})
+    getattr(frame, f"to_{kind}")(tmp_path / "rows")
+    with closing(FileSource(str(tmp_path / "rows"))) as source:
+        assert [len(chunk.places) for chunk in source.chunks()] == [16, 16, 8]

@@ -8,7 +8,7 @@ from driftcr.errors import InputError, printable
 from driftcr.io.files.streams import RawFile
 from driftcr.io.source import Chunk
 
-_BATCH_CELLS = 200_000
+_BATCH_CELLS, _BATCH_BYTES = 200_000, 16 << 20
 _FEWEST_ROWS, _MOST_ROWS = 256, 4096
 
 
@@ -77,7 +77,10 @@ class BinaryReader:
                 self._raw.handle, buffer_size=1 << 16, pre_buffer=False
             )
             self._rows = file.metadata.num_rows
-            yield from file.iter_batches(_batch_rows(file.metadata.num_columns), use_threads=False)
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            row_bytes = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0)
+            size = _batch_rows(file.metadata.num_columns, row_bytes)
+            yield from file.iter_batches(size, use_threads=False)
             return
         if format == "ORC":
             # pyarrow's reader can abort the whole process on a damaged file.
@@ -85,7 +88,7 @@ class BinaryReader:
         file = pyarrow.ipc.open_file(self._raw.handle)
         parts = map(file.get_batch, range(file.num_record_batches))
         for part in parts:
-            size = _batch_rows(part.num_columns)
+            size = _batch_rows(part.num_columns, part.nbytes // max(len(part), 1))
             yield from (part[at : at + size] for at in range(0, len(part), size))
 
     def _avro(self) -> Iterator[list[Any]]:
@@ -94,5 +97,7 @@ class BinaryReader:
         return batches(self._raw)
 
 
-def _batch_rows(columns: int) -> int:
-    return min(_MOST_ROWS, max(_FEWEST_ROWS, _BATCH_CELLS // max(1, columns)))
+def _batch_rows(columns: int, row_bytes: int) -> int:
+    """Few rows of images or long texts, since each cell becomes an object of Python's."""
+    by_cells = max(_FEWEST_ROWS, _BATCH_CELLS // max(1, columns))
+    return min(_MOST_ROWS, by_cells, _BATCH_BYTES // max(1, row_bytes) + 1)

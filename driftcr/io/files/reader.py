@@ -96,7 +96,10 @@ class TextReader:
         if self._guessed is None:
             return notices
         guess = f"{self._raw.name!r} is not UTF-8, so it is read as {self._guessed}."
-        return [f"{guess} If its names look wrong, give --encoding.", *notices]
+        return [
+            f"{guess} If its names look wrong, give --encoding, or save all of it as UTF-8.",
+            *notices,
+        ]
 
     @property
     def stops_in_an_event(self) -> bool:
