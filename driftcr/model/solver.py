@@ -12,9 +12,8 @@ from driftcr.model.embedding import Embedding
 from driftcr.model.estimate import Estimate
 from driftcr.model.figures import FigureModel, Figures, Hindsight
 from driftcr.model.misfit import Checks, Misfit
-from driftcr.model.mix import ClassMoments, MixReading, Shares, bounds, share_intervals
+from driftcr.model.mix import ClassMoments, MixReading, Readout, Shares, bounds, share_intervals
 from driftcr.model.performance import Range
-from driftcr.model.readout import Readout
 from driftcr.model.tolerance import Tolerance
 
 _BATCH_NUMBERS = 400_000
