@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftcr.data.types import Floats, Ints, State
+from driftcr.labels.evidence import ERRORS_95
 from driftcr.labels.truth import Shift, Truth
 from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import Alarm
-
-_SCORE = 1.96
 
 
 @dataclass
@@ -104,7 +103,7 @@ class AlarmAudit:
         direction = math.copysign(1, firing.alarm.estimate - firing.alarm.baseline)
         for length in (settings.window_panes, max(settings.window_panes // 4, 1), 1):
             (shares,), (count,) = truth.shares(end, length)
-            chance = _SCORE * math.sqrt(usual[k] * (1 - usual[k]) / max(count, 1))
+            chance = ERRORS_95 * math.sqrt(usual[k] * (1 - usual[k]) / max(count, 1))
             least = max(settings.tolerance.width(usual)[k], chance)
             if count >= settings.min_events and (shares[k] - usual[k]) * direction > least:
                 return True

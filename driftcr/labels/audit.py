@@ -10,6 +10,7 @@ from driftcr.data.rows import Events, Rows
 from driftcr.data.types import Floats, Ints, State
 from driftcr.data.values import match_classes
 from driftcr.labels.alarm_audit import AlarmAudit
+from driftcr.labels.evidence import ERRORS_95
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.stream.inlet import Inlet
@@ -19,7 +20,6 @@ from driftcr.stream.settings import Settings
 from driftcr.stream.view import WHOLE_STREAM, Alarm, Update
 from driftcr.stream.window import Windows
 
-_SCORE = 1.96
 _ROUNDING = 1e-9
 _UNLABELLED, _UNKNOWN = -1, -2
 
@@ -49,7 +49,7 @@ class _ErrorSums:
         shares = labels / labels.sum()
         errors = ratios - shares
         # Labels for only some of the events leave the truth itself uncertain.
-        doubt = _SCORE * np.sqrt(shares * (1 - shares) * max(1 / labels.sum() - 1 / events, 0))
+        doubt = ERRORS_95 * np.sqrt(shares * (1 - shares) * max(1 / labels.sum() - 1 / events, 0))
         reach = np.hypot(np.where(errors < 0, upper, lower) - ratios, doubt)
         self.windows += 1
         self.absolute += np.abs(errors)

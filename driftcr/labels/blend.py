@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftcr.data.types import Floats, Ints
-from driftcr.labels.evidence import Evidence
+from driftcr.labels.evidence import ERRORS_95, Evidence
 from driftcr.model.simplex import minimise_shares
 
 # Half-lives and lengths count labelled periods, and grow in step with a longer lag than this.
@@ -38,7 +38,6 @@ _MOST_CLASSES_FOR_MEANS = 32
 _SMALL_SHARE = 0.002
 # With a half-life of one row, the weights of this many stay far inside the range of a float.
 _DECAY_BLOCK = 512
-_SCORE = 1.96
 
 
 @dataclass(frozen=True)
@@ -162,10 +161,10 @@ class _PastErrors:
 
         `unaided` is the half-width without labels. It is kept, within the range that errors allow.
         """
-        bound = np.minimum(self._relative * (spread + self._spread), self._plain + _SCORE * news)
+        bound = np.minimum(self._relative * (spread + self._spread), self._plain + ERRORS_95 * news)
         reach = np.clip(unaided, *(self._own[:, None] * bound))
         thinner = np.maximum(1 / events - 1 / self._events, 0)[:, None]
-        reach = np.sqrt(reach**2 + _SCORE**2 * thinner * self._event_variance)
+        reach = np.sqrt(reach**2 + ERRORS_95**2 * thinner * self._event_variance)
         return np.asarray(np.maximum(reach, unaided) if self._too_few else reach)
 
 

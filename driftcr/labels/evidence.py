@@ -7,6 +7,9 @@ import numpy as np
 
 from driftcr.data.types import Bools, Floats, Ints
 
+# Standard errors in half of a 95% interval.
+ERRORS_95 = 1.96
+
 
 @dataclass(frozen=True)
 class Evidence:

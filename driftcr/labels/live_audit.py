@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from driftcr.errors import listed
-from driftcr.labels.evidence import Evidence
+from driftcr.labels.evidence import ERRORS_95, Evidence
 from driftcr.stream.settings import Settings
 
 BIASED = (
@@ -19,7 +19,6 @@ BIASED = (
 # Few enough to notice a change soon, and enough that a coverage of a half is no accident.
 RECENT_PERIODS = 20
 _CHARTED_PERIODS = 500
-_SCORE = 1.96
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ def audit_segment(
     shares, lower, upper = evidence.reported[recent].transpose(1, 0, 2)
     side = np.where(truth > shares, upper, lower) - shares
     # Labels for only some of the events leave the truth itself uncertain.
-    reach = np.sqrt(side**2 + _SCORE**2 * evidence.noise[recent]) + 1e-6
+    reach = np.sqrt(side**2 + ERRORS_95**2 * evidence.noise[recent]) + 1e-6
     ends = (evidence.periods[-_CHARTED_PERIODS:] + 1) * settings.window_panes - 1
     return SegmentAudit(
         *counts,
