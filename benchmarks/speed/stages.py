@@ -10,6 +10,7 @@ from sklearn.kernel_approximation import RBFSampler
 
 from benchmarks.speed.workload import Workload, best_of, cpu_s, print_table
 from driftcr.io.decode import Decoder
+from driftcr.model.embedding import Embedding
 from driftcr.model.tolerance import Tolerance
 
 _BATCH = 2000
@@ -25,7 +26,9 @@ def stages(workload: Workload, rounds: int) -> None:
     panes, pane_count = np.arange(_BATCH) // _PANE, _BATCH // _PANE
     sums = embedding.sum_groups(batches[0], panes, pane_count)
     counts, band = np.full(pane_count, _PANE), Tolerance.parse(None)
-    sampler = RBFSampler(n_components=embedding.feature_count, random_state=0).fit(workload.values)
+    sampler = RBFSampler(n_components=_feature_count(embedding), random_state=0).fit(
+        workload.values
+    )
 
     def each_batch(work: Callable[[int], object]) -> Callable[[], float]:
         def run() -> None:
@@ -38,7 +41,7 @@ def stages(workload: Workload, rounds: int) -> None:
         for payload in payloads[start : start + _BATCH]:
             json.loads(payload)
 
-    sampler_name = f"RBFSampler, {embedding.feature_count} features"
+    sampler_name = f"RBFSampler, {_feature_count(embedding)} features"
     trials = {
         "json.loads": each_batch(parse),
         "decode": each_batch(lambda i: decoder.decode(payloads[i : i + _BATCH])),
@@ -87,3 +90,12 @@ def _frouros_trial(values: np.ndarray) -> Callable[[], float] | None:
 
     run()
     return lambda: 1e6 * cpu_s(run) / _SLOW_PEER_EVENTS
+
+
+def _feature_count(embedding: Embedding) -> int:
+    """The nonlinear features that `auto` works out for each event, hidden ones included."""
+    tuned = sum(
+        len(view.bias) * view.width + sum(scorer.units for scorer in view.scorers.values())
+        for view in embedding.tuned.views
+    )
+    return tuned + embedding.wide.width + embedding.probes.width

@@ -180,31 +180,18 @@ def build_kafka_options(config: Config, fields: Sequence[str] = ()) -> KafkaOpti
     """Keys and headers are fetched if an option or one of `fields` names them."""
     named = [config.time or "", *segment_fields(config.segment), *(c.field for c in config.where)]
     parts = set(map(kafka_part, [*named, config.id or "", *fields]))
+    # Each option kafka_NAME is the field NAME.
+    given = {k.removeprefix("kafka_"): v for k, v in vars(config).items() if k.startswith("kafka_")}
+    given["group"] = config.kafka_group or f"driftcr-{config.name}"
+    given["oauth_extensions"] = {k: str(v) for k, v in (given["oauth_extensions"] or {}).items()}
+    given["settings"] = config.kafka_settings or {}
     return KafkaOptions(
         keys="key" in parts,
         # A record may name its schema in a header.
         headers="headers" in parts or config.schema_registry is not None,
         start=config.start,
-        client=config.kafka_client,
-        group=config.kafka_group or f"driftcr-{config.name}",
         on_lost_offsets=config.on_lost_offsets,
         on_recreated_topic=config.on_recreated_topic,
         on_missing_topic=config.on_missing_topic,
-        tls=config.kafka_tls,
-        tls_ca=config.kafka_tls_ca,
-        tls_cert=config.kafka_tls_cert,
-        tls_key=config.kafka_tls_key,
-        tls_key_password=config.kafka_tls_key_password,
-        tls_key_password_file=config.kafka_tls_key_password_file,
-        sasl_mechanism=config.kafka_sasl_mechanism,
-        sasl_username=config.kafka_sasl_username,
-        sasl_password=config.kafka_sasl_password,
-        sasl_password_file=config.kafka_sasl_password_file,
-        oauth_token_file=config.kafka_oauth_token_file,
-        oauth_token_url=config.kafka_oauth_token_url,
-        oauth_ca=config.kafka_oauth_ca,
-        oauth_scope=config.kafka_oauth_scope,
-        oauth_extensions={k: str(v) for k, v in (config.kafka_oauth_extensions or {}).items()},
-        aws_region=config.kafka_aws_region,
-        settings=config.kafka_settings or {},
+        **given,
     )

@@ -201,10 +201,6 @@ class Posteriors:
     def width(self) -> int:
         return len(self.tilts) * len(self.bias[0])
 
-    @property
-    def feature_count(self) -> int:
-        return len(self.bias) * self.width + sum(each.units for each in self.scorers.values())
-
     def logits(self, inputs: Floats32) -> Floats32:
         """(folds, classes, events)."""
         logits = np.repeat(self.bias[..., None], inputs.shape[1], axis=2)
@@ -233,10 +229,6 @@ class Learned:
     @property
     def width(self) -> int:
         return sum(view.width for view in self.views)
-
-    @property
-    def feature_count(self) -> int:
-        return sum(view.feature_count for view in self.views)
 
     def features(self, columns: Floats32) -> Floats32:
         inputs = with_ones(columns)

@@ -144,11 +144,6 @@ class Embedding:
         """The numbers in a sketch."""
         return max(int(block.stop) for block in self.blocks.values())
 
-    @property
-    def feature_count(self) -> int:
-        """The nonlinear features worked out for each event, hidden ones included."""
-        return self.tuned.feature_count + self.wide.width + self.probes.width
-
     def sum_groups(self, rows: Rows, groups: Ints, count: int) -> Floats:
         """The sum (count, width) of the features of each group's rows."""
         sums = np.zeros((count, self.width))

@@ -56,10 +56,6 @@ class ProjectedFourier:
     def width(self) -> int:
         return len(self.directions)
 
-    @property
-    def feature_count(self) -> int:
-        return self.waves.width
-
     def features(self, columns: Floats32) -> Floats32:
         return self.directions @ self.waves.features(columns)
 
