@@ -163,6 +163,11 @@ class ShiftRule(AlarmRule):
                 segments, window, usual[:, None], side * size, scores
             )
             size = np.minimum(band + margin + _NINE_IN_TEN * deviation, 1)
+        if (swings := self._normal.reference.solver.moves) is not None:
+            # Where classes have drifted, residuals follow the mix and steadying cancels real moves
+            # too. So a reading that holds stiller than the true mix did is not that much sharper.
+            floor = (scores[1, :, None, None] + _NINE_IN_TEN) * np.sqrt(swings)
+            size[1:] = np.maximum(size[1:], floor)
         return np.asarray(size.min(axis=0)[:, 0])
 
     def bias(self, segments: Ints, latest: Stretches) -> Floats:

@@ -19,7 +19,8 @@ _DEAF_FROM = 0.5
 DEAF = "Shifts would go unnoticed in this traffic"
 WHY_DEAF = (
     "The mix or the features swing so much, or the window holds so few events, that no alarm can "
-    "keep to the false-alarm budget. `driftcr tune` finds options that suit this traffic."
+    "keep to the false-alarm budget. `driftcr tune` finds options that suit this traffic. After "
+    "a change of reference, it may pass with the next warm-up."
 )
 
 

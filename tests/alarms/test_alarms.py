@@ -283,6 +283,23 @@ def test_a_thin_warm_up_does_not_dull_the_alarm_for_good(reference, rng):
     assert sizes[0] < 1.15 * sizes[1]
 
 
+def test_the_smallest_change_is_caught_where_a_class_has_drifted_and_the_mix_swings():
+    rng = np.random.default_rng(0)
+
+    def swinging(windows, more=0.0, drift=3):
+        c = np.repeat(rng.normal(0.3, 0.06, windows), 1000) + more
+        X, y = draw(rng, len(c), np.stack([0.8 - c, np.full(len(c), 0.2), c], axis=1))
+        X[y == "c", 3] += drift
+        return X, y
+
+    ordered = driftcr.fit(*swinging(12, drift=0), ordered=True, method="median")
+    subject = tracker(ordered, window=1000, warm_up=30_000, baseline="recent")
+    assert feed(subject, swinging(40)[0]) == []
+    size = subject.view().segments[0].usually_detectable["c"]
+    assert size < 0.3
+    assert "c" in {alarm.class_name for alarm in fired(feed(subject, swinging(2, size)[0]))}
+
+
 def test_a_harmless_field_does_not_deafen_the_shift_alarm(reference, rng):
     subject, harmless = tracker(reference, window=2000, warm_up=6000), np.array([0, 0, 0, 0.5])
     feed(subject, rows(rng, 8000))
