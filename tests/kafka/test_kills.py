@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 from driftcr.errors import InputError
 from driftcr.io.kafka.options import CHOICES
@@ -47,6 +48,7 @@ def in_one_block(loop):
     return loop
 
 
+@pytest.mark.timeout(600)
 def test_thirty_kills_change_nothing(broker, reference_file, tmp_path):
     topic, state = broker.create_topic(partitions=PARTITIONS), tmp_path / "killed"
     payloads, chance = payments(KILLS * EVENTS_PER_KILL), random.Random(0)

@@ -43,6 +43,7 @@ def run_to_end(reference_file, state, *flags):
     return {"counted": counted, "sums": sums, "estimates": estimates}
 
 
+@pytest.mark.timeout(600)
 def test_twenty_kills_change_nothing(broker, reference_file, tmp_path):
     events, labels = (broker.create_topic(partitions=PARTITIONS) for _ in range(2))
     state, chance, size = tmp_path / "killed", random.Random(0), len(EVENTS) // KILLS

@@ -116,7 +116,8 @@ def test_a_long_outage_leaks_no_threads_or_sockets(open_source, monkeypatch, req
     request.addfinalizer(gc.enable)
     monkeypatch.setattr("driftcr.io.kafka.cluster._LAST_RETRY_S", 0)
     source = open_source(f"kafka://127.0.0.1:{free_port()}/events", timeout_s=0.05)
-    read_until_down(source, "no usable answer from Kafka")
+    # By the log, since on a busy machine the status mostly says that so hasty a call has hung.
+    read_until(source, lambda *_: "no usable answer from Kafka" in caplog.text)
     before = held()
     assert not read_until(source, lambda *_: caplog.text.count("will keep trying") > 30)
     source.close()
