@@ -221,3 +221,17 @@ def test_settings_reach_the_client(broker, open_source):
 def test_a_bad_setting_is_named(broker, open_source, settings):
     with pytest.raises(InputError, match=r"fetch.min.byt"):
         read(open_source(broker.url("events"), settings=settings), 1)
+
+
+def test_a_source_that_has_ended_is_caught_up_however_old_its_news(
+    broker, open_source, monkeypatch
+):
+    """Otherwise a slow run's last checkpoint would leave ten more minutes of panes open."""
+    topic = broker.create_topic(partitions=2)
+    broker.produce(topic, numbered(0, 4), partition=[0, 1] * 2)
+    ended, live = (open_source(broker.url(topic), to_end=to_end) for to_end in (True, False))
+    read_until(ended, lambda _, status: status.ended)
+    read(live, 4)
+    monkeypatch.setattr("driftcr.io.kafka.source._PROBE_SLACK_S", -1000)
+    assert (ended.status().caught_up, ended.status().unreadable) == ({0, 1}, set())
+    assert (live.status().caught_up, live.status().unreadable) == (set(), {0, 1})

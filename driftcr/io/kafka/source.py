@@ -93,7 +93,8 @@ class KafkaSource:
         offsets = view.cursor.offsets
         ends = {p: view.ends[p] for p in view.partitions if p in view.ends and p in offsets}
         lately_s = now_s - self._timing.probe_every_s - _PROBE_SLACK_S
-        readable = {p for p, end in ends.items() if end.asked_s >= lately_s}
+        # A source that has ended needs no news of the ends, however slow its last turn was.
+        readable = {p for p, end in ends.items() if view.ended or end.asked_s >= lately_s}
         # Records behind an open transaction are still to come, so that partition is not idle.
         caught_up = frozenset(
             p for p in readable if offsets[p] >= max(ends[p].offset, view.high_watermarks.get(p, 0))
