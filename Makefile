@@ -9,8 +9,10 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.installed
 	@$(BIN)/driftcr demo
 
+# The first two run side by side, since installs, mypy and the demo each leave a core idle.
 # Three workers for two cores, since the tests of faults mostly wait.
-test: lint test-lowest
+test:
+	$(MAKE) -j 2 lint test-lowest
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 # The demo and the quick tests, on the lowest versions that pyproject.toml allows.
