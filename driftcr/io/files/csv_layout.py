@@ -167,7 +167,7 @@ def _filled_rows(texts: Sequence[str], delimiter: str, final: bool) -> list[Row]
     ]
 
 
-class _Fit(NamedTuple):
+class _DelimiterFit(NamedTuple):
     """How well a delimiter suits some rows. The better fit is the greater."""
 
     splits_most: bool
@@ -175,12 +175,12 @@ class _Fit(NamedTuple):
     rows_of_one_width: int
 
 
-def _fit(rows: Sequence[Row]) -> _Fit:
+def _fit(rows: Sequence[Row]) -> _DelimiterFit:
     widths = Counter(len(row.cells) for row in rows if row.cells and len(row.cells) > 1)
     if not widths or (widths.total() < len(rows) / 2 and len(rows[-1].cells or ()) < 2):
-        return _Fit(False, False, 0)
+        return _DelimiterFit(False, False, 0)
     _, header = _find_header(rows)
-    return _Fit(True, len(header) > 1 and not _is_data(header), max(widths.values()))
+    return _DelimiterFit(True, len(header) > 1 and not _is_data(header), max(widths.values()))
 
 
 def _find_header(rows: Sequence[Row]) -> tuple[int, list[str]]:
