@@ -2,28 +2,61 @@
 
 import gzip
 import json
+import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import driftcr
+from driftcr.io.decode import Decoder
+from driftcr.scaleout.sketch_ids import PartitionIds
+from driftcr.scaleout.sketch_record import Header, Recipe, encode
+from driftcr.stream.panes import sum_rows
+from driftcr.stream.settings import Settings
 from tests.support.daemon import run_driftcr
 from tests.support.traffic import START_S, as_lines
 
 OPTIONS = ["--time", "at", "--segment", "region", "--pane", "10s", "--window", "40s"]
 OPTIONS += ["--grace", "15s", "--season", "80s", "--warm-up", "160s", "--false-alarm-every", "1d"]
+# A second monitor has what the first cannot, or had not in version 1.
+LEARNING = ["--time", "at", "--segment", "region", "--pane", "10s", "--window", "20s"]
+LEARNING += ["--baseline", "recent", "--warm-up", "60s", "--limit", "fraud>0.3", "--examples", "2"]
+LEARNING += ["--labels", "labels.jsonl", "--id", "id", "--label", "truth", "--grace", "5s"]
 # The checkpoint is taken after this many events, with an alarm firing and panes open.
 SAVED_AT = 2150
+# And this many labels, so that the other events wait for theirs.
+LABELLED_AT = 1500
+SKETCHED = 200
 
 
-def run_over(folder, reference, lines):
+def run_over(folder, reference, lines, options=OPTIONS):
     """Run the daemon to the end of a file of these lines, and describe its checkpoint."""
     (folder / "events.jsonl").write_text("".join(lines))
-    options = ["--source", "events.jsonl", "--state", "state", "--listen", "127.0.0.1:0"]
-    log = run_driftcr("run", reference, *options, *OPTIONS, "--exit-at-end", cwd=folder).stderr
+    places = ["--source", "events.jsonl", "--state", "state", "--listen", "127.0.0.1:0"]
+    log = run_driftcr("run", reference, *places, *options, "--exit-at-end", cwd=folder).stderr
     return json.loads(run_driftcr("inspect", folder / "state", "--json").stdout), log
+
+
+def learn_over(folder, reference, lines, labelled):
+    """As `run_over`, with the labels of the first events."""
+    (folder / "labels.jsonl").write_text("".join(lines[:labelled]))
+    return run_over(folder, reference, lines, LEARNING)
+
+
+def sketch_of(reference, lines):
+    """What a worker writes for the first events: a header, sums and times."""
+    decoder = Decoder(reference.schema, time="at", segment="region", id="id")
+    events = decoder.decode([line.encode() for line in lines[:SKETCHED]])
+    events = replace(events, rows=reference.embedding.with_tuned(events.rows))
+    settings, ids = Settings.resolve(time="at", segment="region"), PartitionIds(reference)
+    ids.add(events)
+    place = "events", None, 1, 0, 0, SKETCHED
+    header = Header(Recipe.of(reference, settings), *place, 10**7, 0, extras=ids.drain()[0])
+    sums = sum_rows(reference.embedding, settings, events.rows, events.times_us, events.segments)
+    return header, sums, events.times_us
 
 
 def _draw(rng, count, mix):
@@ -36,27 +69,42 @@ def _draw(rng, count, mix):
         }
         for k in classes
     ]
-    return events, np.array(["fine", "fraud", "refund"])[classes]
+    names = np.array(["fine", "fraud", "refund"])
+    for event in events:
+        event |= {"guess": names[np.argmax(event["user"]["vector"])].item()}
+        event |= {"price": round(rng.lognormal(3), 2)}
+    return events, names[classes]
 
 
 def write_samples(folder):
     folder.mkdir()
     rng = np.random.default_rng(0)
     labelled = _draw(rng, 600, [0.4, 0.3, 0.3])
-    events = _draw(rng, 1800, [0.8, 0.1, 0.1])[0] + _draw(rng, 700, [0.3, 0.6, 0.1])[0]
-    for i, event in enumerate(events):
+    calm, shifted = _draw(rng, 1800, [0.8, 0.1, 0.1]), _draw(rng, 700, [0.3, 0.6, 0.1])
+    events = calm[0] + shifted[0]
+    for i, (event, truth) in enumerate(zip(events, [*calm[1], *shifted[1]], strict=True)):
         event |= {"at": START_S + i / 10, "region": "eu" if i % 2 else "us"}
+        event |= {"id": f"e{i}", "truth": str(truth)}
     lines = as_lines(events).splitlines(keepends=True)
     (folder / "events.jsonl.gz").write_bytes(gzip.compress("".join(lines).encode(), mtime=0))
     expected = {}
     for method in ("auto", "mkl"):
-        reference = driftcr.fit(*labelled, method=method, ordered=method == "auto")
+        reference = driftcr.fit(
+            *labelled, method=method, ordered=method == "auto", prediction="guess", amount="price"
+        )
         reference.save(folder / f"{method}.ref")
         expected[method] = {"about": reference.describe(), **vars(reference.estimate(events))}
     with tempfile.TemporaryDirectory() as name:
         expected["saved"], _ = run_over(Path(name), folder / "auto.ref", lines[:SAVED_AT])
         (folder / "checkpoint").write_bytes(Path(name, "state/checkpoint").read_bytes())
         expected["resumed"], _ = run_over(Path(name), folder / "auto.ref", lines)
+    with tempfile.TemporaryDirectory() as name:
+        learn_over(Path(name), folder / "auto.ref", lines[:SAVED_AT], LABELLED_AT)
+        spare = shutil.ignore_patterns("lock", "checkpoint.*")
+        shutil.copytree(Path(name, "state"), folder / "learning", ignore=spare)
+        expected["learned"], _ = learn_over(Path(name), folder / "auto.ref", lines, SAVED_AT)
+    (record,) = encode(*sketch_of(driftcr.load(folder / "auto.ref"), lines))
+    (folder / "record.sketch").write_bytes(record)
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
