@@ -10,10 +10,10 @@ _SLACK = 1e-10
 _BLOCK_ROUNDS = 10
 
 
-def least_squares_shares(gram: Floats, linear: Floats) -> tuple[Floats, Floats]:
-    """The θ that sum to 1 and minimise θᵀ gram θ - 2 θᵀ linear, and their covariance.
+def minimise_shares(gram: Floats, linear: Floats) -> Floats:
+    """The shares θ that minimise θᵀ gram θ - 2 θᵀ linear.
 
-    `gram` is (..., K, K) and `linear` (..., programs, K); both results have one row a program.
+    `gram` is (..., K, K) and `linear` (..., programs, K); the result has one row a program.
     """
     classes = gram.shape[-1]
     plane = mix_changes(classes)
@@ -23,12 +23,8 @@ def least_squares_shares(gram: Floats, linear: Floats) -> tuple[Floats, Floats]:
     ridge = (1e-7 * size + 1e-10) * np.eye(classes - 1)
     covariance = plane @ np.linalg.inv(information + ridge) @ plane.T
     centres = 1 / classes + (linear - gram.mean(axis=-2, keepdims=True)) @ covariance
-    return centres, np.broadcast_to(covariance[..., None, :, :], (*centres.shape, classes))
-
-
-def minimise_shares(gram: Floats, linear: Floats) -> Floats:
-    """`least_squares_shares`, but never negative."""
-    return most_likely_shares(*least_squares_shares(gram, linear))
+    covariances = np.broadcast_to(covariance[..., None, :, :], (*centres.shape, classes))
+    return most_likely_shares(centres, covariances)
 
 
 def mix_changes(classes: int) -> Floats:

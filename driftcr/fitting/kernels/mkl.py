@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftcr.data.types import Floats
+from driftcr.data.types import Bools, Floats
 from driftcr.fitting.kernels.trials import Trials
-from driftcr.model.simplex import least_squares_shares, most_likely_shares
+from driftcr.model.simplex import minimise_shares
 
 EPSILON = 0.05
 _MAX_ROUNDS = 10
@@ -116,21 +116,30 @@ def _worst_rivals(trials: Trials, weights: Floats) -> Floats:
     edge = np.clip(truth + EPSILON * signs, 0, 1)
     possible = np.abs(edge - truth).max(axis=-1) > EPSILON - 1e-9
 
-    free, covariance = least_squares_shares(gram, cross + signs / 2)
-    shares = most_likely_shares(free, covariance)
+    shares = minimise_shares(gram, cross + signs / 2)
     # Where the best shares stop short of the edge, the best beyond it lie on it.
-    moved = np.abs(signs)
-    target = np.minimum((edge * moved).sum(axis=-1, keepdims=True), 1 - 1e-6)
-    column = np.einsum("...rjk,rk->...rj", covariance, moved)
-    gain = column / (column * moved).sum(axis=-1, keepdims=True)
-    on_edge = most_likely_shares(
-        free + gain * (target - (free * moved).sum(axis=-1, keepdims=True)) + 1e-9 * moved,
-        covariance - gain[..., :, None] * column[..., None, :],
-    )
-    shares = np.where(((shares - edge) * signs).sum(axis=-1, keepdims=True) < 0, on_edge, shares)
+    short = ((shares - edge) * signs).sum(axis=-1, keepdims=True) < 0
+    shares = np.where(short, _best_with_one_fixed(gram, cross, edge, signs != 0), shares)
     mmd = ((shares @ gram - 2 * cross) * shares).sum(axis=-1)
     violation = np.where(possible, np.abs(shares - truth).max(axis=-1) - mmd, -np.inf)
     return np.take_along_axis(shares, violation.argmax(axis=-1)[..., None, None], -2)[..., 0, :]
+
+
+def _best_with_one_fixed(gram: Floats, cross: Floats, shares: Floats, fixed: Bools) -> Floats:
+    """Each program keeps the one of `shares` that `fixed` (programs, K) marks.
+
+    The other classes divide the rest, which is the same kind of problem with a class fewer.
+    """
+    best = shares * fixed
+    rest = 1 - best.sum(axis=-1, keepdims=True)
+    programs = np.arange(len(fixed))[:, None]
+    others = np.nonzero(~fixed)[1].reshape(len(fixed), -1)
+    their_gram = rest[..., None] * gram[..., others[:, :, None], others[:, None]]
+    their_cross = (cross - best @ gram)[..., programs, others]
+    best = np.broadcast_to(best, (*their_cross.shape[:-1], best.shape[-1])).copy()
+    parts = minimise_shares(their_gram, their_cross[..., None, :])[..., 0, :]
+    best[..., programs, others] = rest * parts
+    return best
 
 
 def _descend(weights: Floats, units: Floats, cuts: Cuts, contrasts: Floats, costs: Costs) -> Floats:

@@ -14,11 +14,11 @@ KERNELS = 5
 COSTS = mkl.Costs(eigenvalue=np.array([0.5]), slack=np.array([10.0]))
 
 
-def make_trials(classes):
+def make_trials(classes, width=4):
     rng = np.random.default_rng(classes)
     labels = np.repeat(np.arange(classes), 50)
     features = [
-        0.3 * rng.normal(size=(classes, 4))[labels] + 0.3 * rng.normal(size=(len(labels), 4))
+        0.3 * (rng.normal(size=(classes, width))[labels] + rng.normal(size=(len(labels), width)))
         for _ in range(KERNELS)
     ]
     class_rows = [np.flatnonzero(labels == k) for k in range(classes)]
@@ -58,6 +58,16 @@ def test_the_whole_sub_gradient_matches_finite_differences(classes):
 
     numeric = finite_differences(lambda w: objective(w)[0], weights)
     assert objective(weights)[1][0] == pytest.approx(numeric, rel=1e-5)
+
+
+@pytest.mark.parametrize("classes", [5, 6])
+def test_the_worst_rival_is_found_under_a_kernel_that_cannot_tell_every_mix_apart(classes):
+    """With no weight it is the furthest corner, and with any it is far enough to be a rival."""
+    trials = make_trials(classes, width=2)
+    weights = np.vstack([size * np.eye(KERNELS) for size in (0, *np.logspace(-10, 6, 17))])
+    distances = mkl.most_violated(trials, weights).margins[..., 0]
+    assert distances[0] == pytest.approx(1 - trials.truth.min(axis=-1).ravel(), abs=1e-4)
+    assert distances.min() >= mkl.EPSILON - 1e-5
 
 
 @pytest.mark.parametrize("scale", [0.3, 10])
