@@ -1,5 +1,6 @@
 """When and in which order the loop's state is made to last."""
 
+import ctypes
 import logging
 from collections.abc import Iterator, Mapping
 from typing import Protocol
@@ -12,6 +13,8 @@ from driftcr.io.sinks import Sink
 log = logging.getLogger(__name__)
 
 _RESULTS_PATIENCE_S = 2.0
+# glibc keeps what a backlog or a checkpoint has freed, so the resident size would creep upwards.
+_return_freed_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda pad: 0)
 
 
 class Store(Protocol):
@@ -63,4 +66,6 @@ class Checkpoints:
             self.failing = False
             self.last_saved_s = saved_s
             loop.commit(state)
+        del state
+        _return_freed_memory(0)
         self._next_s = self._clock.steady_s() + self.every_s
