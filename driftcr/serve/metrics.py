@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from typing import Any, Generic, NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -228,12 +227,25 @@ _BUILD = Metric[None](
     lambda _: {(version("driftcr"), platform.python_version()): 1},
     by="version python",
 )
-_rendered: WeakKeyDictionary[Snapshot, list[bytes]] = WeakKeyDictionary()
+
+
+class _SegmentTexts(NamedTuple):
+    """The families that grow with the segments, and the views that they show."""
+
+    views: Sequence[SegmentView]
+    every_segment: list[bytes]
+    figures: list[bytes]
+
+
+# By monitor. Snapshots share their views until a pane closes, and this text is most of the cost.
+_rendered: dict[str, _SegmentTexts] = {}
 
 
 def render_metrics(*snapshots: Snapshot, failed: Sequence[str] = ()) -> bytes:
     """One scrape of these monitors. A family's series must stand together, under one header."""
     running = {snapshot.name: True for snapshot in snapshots} | dict.fromkeys(failed, False)
+    for gone in set(_rendered) - running.keys():
+        _rendered.pop(gone, None)
     parts = [_text(_UP.family((up, {"monitor": name}) for name, up in running.items()))]
     for first, *others in zip(*map(_families, snapshots), strict=True):
         parts += [first, *(text.split(b"\n", 2)[2] for text in others)]
@@ -258,28 +270,33 @@ def by_partition(topic: str | None, values: Mapping[int, int]) -> Values:
 
 
 def _families(snapshot: Snapshot) -> list[bytes]:
-    """The text of each family, made once however many scrapes ask for it."""
-    if (texts := _rendered.get(snapshot)) is None:
-        monitor = {"monitor": snapshot.name}
-        segments = [(s, {**monitor, "segment": s.name}) for s in snapshot.stream.segments]
-        estimates = [(s.estimate, labels) for s, labels in segments if s.estimate]
-        whole = estimates[:1] if snapshot.whole.estimate else []
+    monitor, segments = {"monitor": snapshot.name}, _segment_texts(snapshot)
+    whole = {**monitor, "segment": WHOLE_STREAM}
+    estimates = [(estimate, whole)] if (estimate := snapshot.whole.estimate) else []
+    return [
+        *segments.every_segment,
+        *(render(metric, snapshot, **whole) for metric in WHOLE_STREAM_ONLY),
+        *(_text(metric.family(estimates)) for metric in COUNTS),
+        *segments.figures,
+        *(render(metric, snapshot, **monitor) for metric in MONITOR),
+        *_label_families(snapshot, monitor),
+    ]
+
+
+def _segment_texts(snapshot: Snapshot) -> _SegmentTexts:
+    views, texts = snapshot.stream.segments, _rendered.get(snapshot.name)
+    if texts is None or texts.views is not views:
+        segments = [(view, {"monitor": snapshot.name, "segment": view.name}) for view in views]
         figured = [
-            (e, own)
-            for e, own in estimates
-            if (e.without_prediction, e.without_amount) != (None, None)
+            (e, labels)
+            for view, labels in segments
+            if (e := view.estimate) and (e.without_prediction, e.without_amount) != (None, None)
         ]
-        texts = _rendered[snapshot] = [
-            *(_text(metric.family(segments)) for metric in EVERY_SEGMENT),
-            *(
-                render(metric, snapshot, **monitor, segment=WHOLE_STREAM)
-                for metric in WHOLE_STREAM_ONLY
-            ),
-            *(_text(metric.family(whole)) for metric in COUNTS),
-            *(_text(metric.family(figured)) for metric in FIGURES),
-            *(render(metric, snapshot, **monitor) for metric in MONITOR),
-            *_label_families(snapshot, monitor),
-        ]
+        texts = _rendered[snapshot.name] = _SegmentTexts(
+            views,
+            [_text(metric.family(segments)) for metric in EVERY_SEGMENT],
+            [_text(metric.family(figured)) for metric in FIGURES],
+        )
     return texts
 
 

@@ -1,5 +1,6 @@
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -21,6 +22,18 @@ def test_a_scrape_is_the_golden_one_and_passes_promtool():
     promtool("check", "metrics", stdin=scrape)
     lines = [line for line in scrape.decode().splitlines(True) if "process_" not in line]
     assert re.sub(r'(python|version)="[^"]+"', r'\1="X"', "".join(lines)) == GOLDEN.read_text()
+
+
+def test_a_snapshot_with_the_same_segments_has_its_own_counts():
+    def values(shown):
+        found = {s.name: s.value for s in samples(shown)}
+        return found["driftcr_events_total"], found["driftcr_class_ratio"]
+
+    first = snapshot()
+    events, ratio = values(first)
+    later = replace(first, stream=replace(first.stream, events=events + 5))
+    assert values(later) == (events + 5, ratio)
+    assert values(snapshot(segment("__all__", SHIFTED)))[1] != ratio
 
 
 def test_many_monitors_make_one_valid_scrape():
