@@ -4,7 +4,6 @@ Usage: python -m benchmarks.daemon_cost OTHER_CHECKOUT
 """
 
 import contextlib
-import os
 import sys
 import tempfile
 import time
@@ -14,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.workload import best_of, build_workload, checkout_cpu_s
+from benchmarks.usage import used_cpu_s
 from driftcr.io.kafka.options import CHOICES
 from tests.support.broker import Broker
 from tests.support.daemon import Daemon
@@ -29,11 +29,6 @@ def _backlog_s(checkout: Path, reference: Path, url: str, client: str) -> float:
         return checkout_cpu_s(checkout, "run", reference, *flags, "--listen", "127.0.0.1:0")
 
 
-def _used_s(daemon: Daemon) -> float:
-    ticks = Path(f"/proc/{daemon.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-
-
 def _live_s(broker: Broker, payloads: list[bytes], references: dict[Path, Path]) -> dict:
     """All the daemons follow one topic at once."""
     topic, producer = broker.create_topic(partitions=_PARTITIONS), broker.producer()
@@ -47,12 +42,14 @@ def _live_s(broker: Broker, payloads: list[bytes], references: dict[Path, Path])
         }
         for daemon in daemons.values():
             daemon.wait_for_log("Connected to")
-        before = {key: _used_s(daemon) for key, daemon in daemons.items()}
+        before = {key: used_cpu_s(daemon.process.pid) for key, daemon in daemons.items()}
         for i in range(_LIVE_PER_S * _LIVE_S):
             producer.produce(topic, payloads[i], partition=i % _PARTITIONS)
             time.sleep(1 / _LIVE_PER_S)
         producer.flush()
-        return {key: _used_s(daemon) - before[key] for key, daemon in daemons.items()}
+        return {
+            key: used_cpu_s(daemon.process.pid) - before[key] for key, daemon in daemons.items()
+        }
 
 
 def main() -> None:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.memory import memory_mb
 from benchmarks.speed.workload import Workload, build_workload
+from benchmarks.usage import memory_mb
 from tests.support.broker import Broker
 from tests.support.daemon import Daemon
 from tests.support.prometheus import promtool

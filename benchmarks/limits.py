@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.memory import memory_mb
+from benchmarks.usage import memory_mb
 from driftcr.fitting.training import read_training
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource

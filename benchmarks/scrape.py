@@ -8,6 +8,7 @@ import gzip
 import json
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 from urllib.request import Request, urlopen
@@ -17,7 +18,8 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from prometheus_client.samples import Sample
 
 import driftcr
-from tests.support.daemon import Daemon
+from benchmarks.usage import used_cpu_s
+from tests.support.daemon import Daemon, wait_for
 
 SEGMENTS = 1000
 EVENTS = 300_000
@@ -46,19 +48,18 @@ def start_daemon(folder: Path, classes: int) -> Daemon:
     return Daemon(folder / "ref", "--source", folder / "events.jsonl", *options.split())
 
 
-def scrape_seconds(daemon: Daemon) -> tuple[float, float]:
-    """The median wall time of a scrape, and the daemon's CPU time for each."""
+def scrape_seconds(daemon: Daemon) -> float:
     request = Request(f"{daemon.url}/metrics", headers={"Accept-Encoding": "gzip"})
-    walls, cpus = [], []
-    for _ in range(SCRAPES):
-        began = time.perf_counter()
-        with urlopen(request) as response:
-            body = response.read()
-        walls.append(time.perf_counter() - began)
-        cpus.append(
-            float(gzip.decompress(body).split(b"\nprocess_cpu_seconds_total")[1].split()[1])
-        )
-    return median(walls), (cpus[-1] - cpus[0]) / (SCRAPES - 1)
+    began = time.perf_counter()
+    with urlopen(request) as response:
+        response.read()
+    return time.perf_counter() - began
+
+
+def is_idle(daemon: Daemon) -> bool:
+    before_s = used_cpu_s(daemon.process.pid)
+    time.sleep(3)
+    return used_cpu_s(daemon.process.pid) - before_s < 0.3
 
 
 def peer_seconds(samples: list[Sample]) -> float:
@@ -74,16 +75,19 @@ def peer_seconds(samples: list[Sample]) -> float:
 
 
 def main() -> None:
-    print("| Classes | Series | Wall time | CPU time | CPU over prometheus-client's |")
+    print("| Classes | Series | New results | The same again | The first over the peer |")
     print("|---|---|---|---|---|")
     for classes in 2, 10, 26:
         with tempfile.TemporaryDirectory() as folder, start_daemon(Path(folder), classes) as daemon:
-            while f'_events_total{{monitor="default"}} {EVENTS}' not in daemon.get("/metrics")[1]:
-                time.sleep(1)
-            wall_s, cpu_s = scrape_seconds(daemon)
+            # Not by scraping, which would fill the cache.
+            daemon.wait_for_log("Reading")
+            wait_for(partial(is_idle, daemon), 300, "the file to be read")
+            first_s = scrape_seconds(daemon)
+            again_s = median(scrape_seconds(daemon) for _ in range(SCRAPES))
+            assert daemon.value("driftcr_events_total") == EVENTS
             samples = daemon.metrics()
-        times = f"{wall_s * 1e3:.0f} ms | {cpu_s * 1e3:.0f} ms"
-        print(f"| {classes} | {len(samples):,} | {times} | {cpu_s / peer_seconds(samples):.2f} |")
+        times = f"{first_s * 1e3:.0f} ms | {again_s * 1e3:.0f} ms"
+        print(f"| {classes} | {len(samples):,} | {times} | {first_s / peer_seconds(samples):.2f} |")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.memory import memory_mb
+from benchmarks.usage import memory_mb
 from driftcr.data.types import Ints
 from driftcr.labels.readings import EventReadings
 from driftcr.storage.id_store import IdStore
