@@ -25,11 +25,14 @@ OPTIONS += ["--grace", "15s", "--season", "80s", "--warm-up", "160s", "--false-a
 LEARNING = ["--time", "at", "--segment", "region", "--pane", "10s", "--window", "20s"]
 LEARNING += ["--baseline", "recent", "--warm-up", "60s", "--limit", "fraud>0.3", "--examples", "2"]
 LEARNING += ["--labels", "labels.jsonl", "--id", "id", "--label", "truth", "--grace", "5s"]
+# A third leaves every option at its default, so its events must last for hours.
+DEFAULTS = ["--time", "at"]
 # The checkpoint is taken after this many events, with an alarm firing and panes open.
 SAVED_AT = 2150
 # And this many labels, so that the other events wait for theirs.
 LABELLED_AT = 1500
 SKETCHED = 200
+_SPARE = shutil.ignore_patterns("lock", "checkpoint.*")
 
 
 def run_over(folder, reference, lines, options=OPTIONS):
@@ -44,6 +47,12 @@ def learn_over(folder, reference, lines, labelled):
     """As `run_over`, with the labels of the first events."""
     (folder / "labels.jsonl").write_text("".join(lines[:labelled]))
     return run_over(folder, reference, lines, LEARNING)
+
+
+def slowed(lines):
+    """The same events, 3 s apart."""
+    events = [json.loads(line) | {"at": START_S + 3 * i} for i, line in enumerate(lines)]
+    return as_lines(events).splitlines(keepends=True)
 
 
 def sketch_of(reference, lines):
@@ -76,6 +85,23 @@ def _draw(rng, count, mix):
     return events, names[classes]
 
 
+def write_defaults(folder, lines):
+    """A state with no option set, and a request that its daemon has not yet taken."""
+    with tempfile.TemporaryDirectory() as name:
+        run_over(Path(name), folder / "auto.ref", slowed(lines)[:SAVED_AT], DEFAULTS)
+        shutil.copytree(Path(name, "state"), folder / "defaults", ignore=_SPARE)
+        run_driftcr("rebaseline", Path(name, "state"), "--segment", "eu", "--class", "fraud")
+        shutil.copy(*Path(name, "state").glob("*.request"), folder / "rebaseline-1.request")
+
+
+def write_sketches(folder, lines):
+    """What each reference's feature map makes of the events."""
+    events = list(map(json.loads, lines))
+    sketches = {file.stem: driftcr.load(file).sketch(events) for file in folder.glob("*.ref")}
+    sums = {method: sketch.sums.round(3).tolist() for method, sketch in sorted(sketches.items())}
+    (folder / "sketches.json").write_text(json.dumps(sums) + "\n")
+
+
 def write_samples(folder):
     folder.mkdir()
     rng = np.random.default_rng(0)
@@ -100,9 +126,10 @@ def write_samples(folder):
         expected["resumed"], _ = run_over(Path(name), folder / "auto.ref", lines)
     with tempfile.TemporaryDirectory() as name:
         learn_over(Path(name), folder / "auto.ref", lines[:SAVED_AT], LABELLED_AT)
-        spare = shutil.ignore_patterns("lock", "checkpoint.*")
-        shutil.copytree(Path(name, "state"), folder / "learning", ignore=spare)
+        shutil.copytree(Path(name, "state"), folder / "learning", ignore=_SPARE)
         expected["learned"], _ = learn_over(Path(name), folder / "auto.ref", lines, SAVED_AT)
+    write_defaults(folder, lines)
+    write_sketches(folder, lines)
     (record,) = encode(*sketch_of(driftcr.load(folder / "auto.ref"), lines))
     (folder / "record.sketch").write_bytes(record)
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")

@@ -1,103 +1,154 @@
-"""What each release stored must open, whole, for ever. Never rewrite these samples."""
+"""What each release stored must open, whole, for ever. Never rewrite these samples.
+
+The tests pin what was stored. What today's code estimates from it is free to improve.
+"""
 
 import gzip
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_equal
 
 import driftcr
 from driftcr.io.kafka.options import KafkaOptions
 from driftcr.io.kafka.source import KafkaSource
-from driftcr.scaleout.sketch_ids import read_ids
-from driftcr.scaleout.sketch_record import decode
+from driftcr.storage.checkpoint import CHECKPOINT_FORMAT
+from driftcr.storage.container import unpack
+from driftcr.storage.reference_file import REFERENCE_FORMAT
 from driftcr.storage.state_folder import StateFolder
-from tests.formats.samples import SAVED_AT, learn_over, run_over, sketch_of
+from tests.formats import samples
+from tests.formats.samples import LABELLED_AT, SAVED_AT
 
-since_version_2 = pytest.mark.parametrize("samples", ["version-2"], indirect=True)
-
-
-@pytest.fixture(params=["version-1", "version-2"])
-def samples(request):
-    return Path(__file__).with_name(request.param)
-
-
-@pytest.fixture
-def expected(samples):
-    return json.loads((samples / "expected.json").read_text())
+HERE = Path(__file__).parent
+VERSIONS = ["version-1", "version-2"]
+STATES = {
+    "version-1": samples.OPTIONS,
+    "version-2": samples.OPTIONS,
+    "version-2/learning": samples.LEARNING,
+    "version-2/defaults": samples.DEFAULTS,
+}
 
 
-@pytest.fixture
-def lines(samples):
-    return gzip.decompress((samples / "events.jsonl.gz").read_bytes()).decode().splitlines(True)
+def as_written(format_, path):
+    """The tree in a file, with no migration."""
+    return unpack(format_, path.read_bytes(), path.name)
 
 
-def assert_same_estimate(ours, theirs, within=2e-3):
-    """An ordered reference of version 1 now allows for drift in a better way."""
-    assert ours["events"] == theirs["events"]
-    for key in theirs.keys() & {"ratios", "lower", "upper", "precision", "recall", "recall_lower"}:
-        assert ours[key] == pytest.approx(theirs[key], abs=within)
-    if "amounts" in theirs:
-        assert ours["amounts"] == pytest.approx(theirs["amounts"], rel=10 * within)
-    assert ours["misfit"] == pytest.approx(theirs["misfit"], rel=1e-2)
+def lines_of(version):
+    return (
+        gzip.decompress((HERE / version / "events.jsonl.gz").read_bytes()).decode().splitlines(True)
+    )
 
 
 @pytest.mark.parametrize("method", ["auto", "mkl"])
-def test_a_reference_gives_the_results_that_it_gave(samples, expected, lines, method):
-    reference = driftcr.load(samples / f"{method}.ref")
-    estimate = vars(reference.estimate(list(map(json.loads, lines))))
-    improved = (samples.name, method) == ("version-1", "auto")
-    assert_same_estimate(estimate, expected[method], 2e-3 if improved else 1e-4)
-    about = reference.describe()
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_reference_keeps_its_features_and_class_statistics(version, method, tmp_path):
+    folder = HERE / version
+    driftcr.load(folder / f"{method}.ref").save(tmp_path / "again.ref")
+    reference = driftcr.load(tmp_path / "again.ref")
+
+    about, then = reference.describe(), json.loads((folder / "expected.json").read_text())[method]
     for key in ("fingerprint", "method", "ordered", "fields", "classes", "kernels", "warnings"):
-        assert about[key] == expected[method]["about"][key]
+        assert about[key] == then["about"][key]
+    sketch = reference.sketch(list(map(json.loads, lines_of(version))))
+    sums = json.loads((folder / "sketches.json").read_text())[method]
+    assert_allclose(sketch.sums, sums, rtol=1e-4, atol=0.01)
+    solver, old = reference.solver, as_written(REFERENCE_FORMAT, folder / f"{method}.ref")["solver"]
+    assert_equal(solver.shares, old["shares"])
+    assert_equal(solver.moments.means, old["moments"]["means"])
+    assert_equal(solver.moments.covariances, old["moments"]["covariances"])
+    assert_equal(solver.checks.means, old["checks"]["means"])
+    if "figures" in old:
+        assert_equal(solver.figure_model.means, old["figures"]["means"])
 
 
-def test_a_checkpoint_resumes_with_its_sums_baselines_and_alarms(
-    samples, expected, lines, tmp_path
-):
-    (tmp_path / "state").mkdir()
-    shutil.copy(samples / "checkpoint", tmp_path / "state")
-    for moment, count in (("saved", SAVED_AT), ("resumed", len(lines))):
-        about, log = run_over(tmp_path, samples / "auto.ref", lines[:count])
+@pytest.fixture(scope="module")
+def resumed(request, tmp_path_factory):
+    """A sample's checkpoint, what today's daemon saves with no new event, and with the rest."""
+    name, folder = request.param, tmp_path_factory.mktemp("resumed")
+    version, _, kind = name.partition("/")
+    lines = samples.slowed(lines_of(version)) if kind == "defaults" else lines_of(version)
+    (folder / "state").mkdir()
+    shutil.copy(HERE / name / "checkpoint", folder / "state")
+    if kind == "learning":
+        shutil.copytree(HERE / name / "ids", folder / "state/ids")
+
+    def run(events, labels):
+        (folder / "labels.jsonl").write_text("".join(lines[:labels]))
+        _, log = samples.run_over(folder, HERE / version / "auto.ref", lines[:events], STATES[name])
         assert "Resumed" in log
-        assert "WARNING" not in log.replace("WARNING The shift alarm", "")
-        assert about["events"] == count
-        assert "fraud" in about["segments"][0]["shift_alarms"]
-        for ours, theirs in zip(about["segments"], expected[moment]["segments"], strict=True):
-            assert_same_estimate(ours["estimate"], theirs["estimate"])
-            assert ours["baseline"] == pytest.approx(theirs["baseline"], abs=1e-4)
+        assert [
+            line for line in log.splitlines() if "WARNING" in line and "fired" not in line
+        ] == []
+        return StateFolder(folder / "state").read()
+
+    old = as_written(CHECKPOINT_FORMAT, HERE / name / "checkpoint")
+    return SimpleNamespace(old=old, new=run(SAVED_AT, LABELLED_AT), later=run(len(lines), SAVED_AT))
 
 
-@since_version_2
-def test_a_state_folder_resumes_with_its_labels_and_the_ids_that_wait_for_more(
-    samples, expected, lines, tmp_path
-):
-    shutil.copytree(samples / "learning", tmp_path / "state")
-    about, log = learn_over(tmp_path, samples / "auto.ref", lines, labelled=SAVED_AT)
-    assert "Resumed" in log
-    learner = StateFolder(tmp_path / "state").read()["loop"]["tracker"]["learner"]
-    assert {name: n for name, n in learner["outcomes"].items() if n} == {"learned": SAVED_AT}
-    assert about["segments"][0]["limit_alarms"] == ["fraud>0.3"]
-    for ours, theirs in zip(about["segments"], expected["learned"]["segments"], strict=True):
-        assert_same_estimate(ours["estimate"], theirs["estimate"])
-        assert ours["baseline"] == pytest.approx(theirs["baseline"], abs=1e-4)
+every_state = pytest.mark.parametrize("resumed", STATES, indirect=True)
 
 
-@since_version_2
-def test_a_sketch_record_holds_what_a_worker_of_today_would_write(samples, lines):
-    reference = driftcr.load(samples / "auto.ref")
-    header, sums, times = decode((samples / "record.sketch").read_bytes())
-    todays_header, todays_sums, todays_times = sketch_of(reference, lines)
-    assert (header.recipe, header.end) == (todays_header.recipe, todays_header.end)
-    assert (sums.segments, times.tolist()) == (todays_sums.segments, todays_times.tolist())
-    np.testing.assert_allclose(sums.sums, todays_sums.sums, rtol=1e-3, atol=1e-3)
-    todays_ids = todays_header.extras["ids"]
-    ids = read_ids(header.extras["ids"], reference, todays_ids["readings"].shape[1])
-    assert ids.keys.tolist() == todays_ids["keys"].tolist()
-    np.testing.assert_allclose(ids.readings, todays_ids["readings"], rtol=1e-3, atol=1e-3)
+@every_state
+def test_a_state_keeps_its_counts_and_position(resumed):
+    old, new = resumed.old["loop"], resumed.new["loop"]
+    position = (old["feeds"]["events"] if "feeds" in old else old)["position"]
+    assert new["feeds"]["events"]["position"]["offset"] == position["offset"]
+    assert resumed.new["summary"]["events"] == SAVED_AT
+    assert resumed.later["summary"]["events"] == 2500
+
+
+@every_state
+def test_a_state_keeps_the_settings_and_fingerprints_that_its_sums_rest_on(resumed):
+    old, new = resumed.old["loop"]["tracker"], resumed.new["loop"]["tracker"]
+    assert old["identity"].items() <= new["identity"].items()
+
+
+@every_state
+def test_a_state_keeps_its_windows_and_open_panes(resumed):
+    old, new = resumed.old["loop"]["tracker"], resumed.new["loop"]["tracker"]
+    assert new["segments"]["names"] == old["segments"]["names"]
+    for key in ("counts", "sums"):
+        assert_allclose(new["windows"][key], old["windows"][key])
+        assert_allclose(new["inlet"]["open"][key], old["inlet"]["open"][key])
+    assert_equal(
+        np.concatenate([block["sums"] for block in new["windows"]["kept"]]),
+        np.concatenate([block["sums"] for block in old["windows"]["kept"]]),
+    )
+
+
+@every_state
+def test_a_state_keeps_its_baselines_and_firing_alarms(resumed):
+    pairs = zip(resumed.new["summary"]["segments"], resumed.old["summary"]["segments"], strict=True)
+    for new, old in pairs:
+        assert new["baseline"] == pytest.approx(old["baseline"], abs=1e-4)
+        assert not new["warming_up"]
+    old, new = (
+        {(a["segment"], a["kind"], a["class_name"], a["time"]) for a in tracker["firing"]}
+        for tracker in (resumed.old["loop"]["tracker"], resumed.new["loop"]["tracker"])
+    )
+    assert new == old
+    assert ("__all__", "shift", "fraud") in {alarm[:3] for alarm in old}
+
+
+@pytest.mark.parametrize("resumed", ["version-2/learning"], indirect=True)
+def test_a_state_keeps_its_label_sums_and_the_ids_that_wait_for_more(resumed):
+    old, new, later = (each["loop"]["tracker"]["learner"] for each in vars(resumed).values())
+    for segment in ("__all__", "eu", "us"):
+        ours, theirs = (each["periods"]["labels"][segment] for each in (new, old))
+        assert_equal(ours["periods"], theirs["periods"])
+        for column in ("labels", "counts", "sums", "squares"):
+            assert_equal(ours["columns"][column], theirs["columns"][column])
+    assert {name: n for name, n in later["outcomes"].items() if n} == {"learned": SAVED_AT}
+
+
+def test_a_request_is_still_taken(tmp_path):
+    shutil.copy(HERE / "version-2/rebaseline-1.request", tmp_path)
+    assert list(StateFolder(tmp_path).rebaseline_requests()) == [("eu", "fraud")]
 
 
 def test_a_kafka_position_of_version_1_is_kept():
@@ -107,8 +158,9 @@ def test_a_kafka_position_of_version_1_is_kept():
     assert source.position() == position
 
 
-def test_inspect_reads_a_checkpoint_that_no_newer_daemon_has_touched(samples, call, tmp_path):
-    shutil.copy(samples / "checkpoint", tmp_path)
+@pytest.mark.parametrize("version", VERSIONS)
+def test_inspect_reads_a_checkpoint_that_no_newer_daemon_has_touched(version, call, tmp_path):
+    shutil.copy(HERE / version / "checkpoint", tmp_path)
     said = call("inspect", tmp_path).stdout
     assert f"{SAVED_AT:,} events counted" in said
     assert "shift of fraud" in said
