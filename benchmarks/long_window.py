@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.workload import Workload, build_workload
+from driftcr.daemon.state_folder import StateFolder
 from driftcr.io.decode import Decoder
 from driftcr.io.source import Chunk
-from driftcr.storage.state_folder import StateFolder
+from driftcr.monitor.tracker import Tracker
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 
 _SEGMENTS, _START_US = 256, 1_767_225_600 * 10**6
 # Panes with events in each window. A week's steps are 128 panes long, so these fill every one.

@@ -11,10 +11,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.speed.workload import DRIFTCR, Workload, best_of, build_workload, process_cpu_s
+from driftcr.daemon.state_folder import StateFolder
 from driftcr.io.decode import Decoder
 from driftcr.scaleout.shard import default_flush_s
 from driftcr.scaleout.sketch_record import Header, Recipe, encode
-from driftcr.storage.state_folder import StateFolder
 from driftcr.stream.panes import sum_rows
 from driftcr.stream.settings import Settings
 from tests.support.broker import Broker

@@ -24,7 +24,8 @@ from benchmarks.trials import (
     print_row,
     shuffled_trial,
 )
-from driftcr.fitting.related import groups, smote
+from driftcr.fitting import smote
+from driftcr.fitting.related import groups
 
 # On the other public sets, as they come, no guess finds anything.
 _AS_THEY_COME = ("occupancy", "room_count", "spam_email")

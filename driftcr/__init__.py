@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from driftcr.model.estimate import Estimate
     from driftcr.model.reference import Reference
     from driftcr.model.sketch import Sketch
+    from driftcr.monitor.monitor import Monitor
     from driftcr.storage.reference_file import load
-    from driftcr.stream.monitor import Monitor
     from driftcr.stream.view import Alarm
 else:
     # Loaded on first use, so that the command can see to its signals before numpy is imported.
@@ -39,7 +39,7 @@ else:
         "DriftcrError": "driftcr.errors",
         "Estimate": "driftcr.model.estimate",
         "InputError": "driftcr.errors",
-        "Monitor": "driftcr.stream.monitor",
+        "Monitor": "driftcr.monitor.monitor",
         "Reference": "driftcr.model.reference",
         "Sketch": "driftcr.model.sketch",
         "fit": "driftcr.fitting.fit",

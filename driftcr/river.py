@@ -15,7 +15,7 @@ from driftcr.fitting.fit import fit
 from driftcr.labels.live_audit import LabelsView
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
-from driftcr.stream.monitor import Monitor
+from driftcr.monitor.monitor import Monitor
 from driftcr.stream.options import takes_options
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import WHOLE_STREAM, Alarm, AlarmKey, Update, alarm_key

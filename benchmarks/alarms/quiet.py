@@ -11,8 +11,8 @@ from benchmarks.alarms.contestants import BUDGET, PEERS, STRICT, World, fired, h
 from benchmarks.alarms.traffic import RARE, USUAL, daily_mix, draw
 from driftcr.data.events import EventReader
 from driftcr.data.frames import as_table
+from driftcr.monitor.tracker import Tracker
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 
 _RUNS = 10
 _BATCH = 200_000

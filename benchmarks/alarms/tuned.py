@@ -22,8 +22,8 @@ from benchmarks.data import STREAMS, load
 from benchmarks.trials import ordered_trial
 from driftcr.data.events import EventReader
 from driftcr.data.frames import as_table
+from driftcr.monitor.tracker import Tracker
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 
 _TIMED = (
     *("airline_tweets", "beijing_pm25", "chicago_food", "covid_israel", "hotel_cancellations"),

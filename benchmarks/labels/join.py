@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.workload import DRIFTCR, Workload, build_workload
-from driftcr.storage.state_folder import StateFolder
+from driftcr.daemon.state_folder import StateFolder
 
 _BLOCK = 100_000
 

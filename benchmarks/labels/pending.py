@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.usage import memory_mb
+from driftcr.daemon.id_store import IdStore
 from driftcr.data.types import Ints
 from driftcr.labels.readings import EventReadings
-from driftcr.storage.id_store import IdStore
 
 _BATCH, _CLASSES, _CHECKPOINT_EVERY = 2000, 3, 1_000_000
 

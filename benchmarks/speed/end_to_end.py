@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.workload import DRIFTCR, Workload, best_of, cpu_s, print_table, process_cpu_s
+from driftcr.daemon.state_folder import StateFolder
 from driftcr.io.kafka.options import KafkaOptions
 from driftcr.io.kafka.source import KafkaSource
-from driftcr.storage.state_folder import StateFolder
 from tests.support.broker import Broker
 
 _BARE = [sys.executable, Path(__file__).with_name("bare.py")]

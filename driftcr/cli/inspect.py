@@ -30,7 +30,7 @@ def inspect(config: Config, target: str) -> None:
 
 
 def _describe_state(path: Path) -> dict[str, Any]:
-    from driftcr.storage.state_folder import StateFolder
+    from driftcr.daemon.state_folder import StateFolder
 
     checkpoint = StateFolder(path).read()
     saved_at = datetime.fromtimestamp(round(checkpoint["saved_s"]), UTC)

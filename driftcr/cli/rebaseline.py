@@ -20,7 +20,7 @@ def rebaseline(state_dir: Path, segment: str | None, class_name: str | None) -> 
     Leaves a request in the state folder. A running daemon takes it within seconds, and a stopped
     one when it next starts.
     """
-    from driftcr.storage.state_folder import StateFolder
+    from driftcr.daemon.state_folder import StateFolder
 
     folder = StateFolder(state_dir)
     try:

@@ -11,9 +11,9 @@ from typing import Any
 
 from driftcr.config import parsers
 from driftcr.config.options import OPTIONS, Config, flag_name, variable_name
+from driftcr.daemon.state_folder import monitor_folder
 from driftcr.errors import InputError, quote, suggest
 from driftcr.io.text import read_small_text
-from driftcr.storage.state_folder import monitor_folder
 
 log = logging.getLogger(__name__)
 

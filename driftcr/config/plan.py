@@ -22,12 +22,12 @@ from driftcr.daemon.clock import Clock
 from driftcr.daemon.loop import Loop
 from driftcr.daemon.memory import check_memory
 from driftcr.daemon.service import Daemon
+from driftcr.daemon.state_folder import StateFolder
 from driftcr.errors import InputError, quote
 from driftcr.io.kafka.options import is_topic
 from driftcr.io.kafka.shared import SharedTopics
 from driftcr.io.sinks import FileSink, Sink
 from driftcr.storage.reference_file import load
-from driftcr.storage.state_folder import StateFolder
 
 log = logging.getLogger(__name__)
 

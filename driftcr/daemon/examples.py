@@ -14,7 +14,7 @@ from driftcr.data.values import read_name
 from driftcr.errors import InputError
 from driftcr.io.source import Chunk
 from driftcr.model.reference import Reference
-from driftcr.stream.tracker import Tracker
+from driftcr.monitor.tracker import Tracker
 from driftcr.stream.view import NO_SEGMENT, OVERFLOW, WHOLE_STREAM, Alarm
 
 # An alarm comes when its pane closes, so events wait in memory: a sample of each pane, in bounds.

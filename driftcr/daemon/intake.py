@@ -13,8 +13,8 @@ from driftcr.data.rows import Events, Reject
 from driftcr.data.types import State
 from driftcr.io.decode import Decoder
 from driftcr.io.source import Chunk
+from driftcr.monitor.tracker import Tracker
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 from driftcr.stream.watermark import SourceProgress
 
 

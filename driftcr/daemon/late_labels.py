@@ -7,6 +7,7 @@ from typing import Protocol
 
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.feed import Feed, Take
+from driftcr.daemon.id_store import IdStore
 from driftcr.data.rows import Reject
 from driftcr.data.types import State
 from driftcr.errors import InputError
@@ -16,9 +17,8 @@ from driftcr.io.source import Chunk, Source
 from driftcr.labels.learner import NO_LABEL, Learner
 from driftcr.labels.live_audit import BIASED, about_new_classes
 from driftcr.model.reference import Reference
+from driftcr.monitor.tracker import Tracker
 from driftcr.serve.snapshot import LabelHealth
-from driftcr.storage.id_store import IdStore
-from driftcr.stream.tracker import Tracker
 from driftcr.stream.view import WHOLE_STREAM
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from driftcr.data.rows import Reject
 from driftcr.data.types import State
 from driftcr.io.source import Chunk, Source
 from driftcr.model.reference import Reference
+from driftcr.monitor.tracker import Tracker
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 from driftcr.stream.view import Alarm, Update
 
 log = logging.getLogger(__name__)

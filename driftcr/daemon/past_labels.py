@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from driftcr.daemon.id_store import last_of_each
 from driftcr.daemon.rejects import RejectTally
 from driftcr.data.rows import Events
 from driftcr.errors import InputError
 from driftcr.io.decode import Decoder
 from driftcr.io.label_records import IdLabelDecoder
 from driftcr.io.source import Chunk, Source
-from driftcr.storage.id_store import last_of_each
-from driftcr.stream.tracker import Tracker
+from driftcr.monitor.tracker import Tracker
 
 _POLL_S = 1.0
 

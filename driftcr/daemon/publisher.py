@@ -10,8 +10,9 @@ from driftcr.daemon.loop import Loop
 from driftcr.data.types import State
 from driftcr.io.decode import REJECT_REASONS
 from driftcr.io.results import as_object
+from driftcr.monitor.view import StreamView
 from driftcr.serve.snapshot import Health, Snapshot
-from driftcr.stream.view import SegmentView, StreamView
+from driftcr.stream.view import SegmentView
 
 # After this much quiet, the panes that the watermark still holds open are shown too.
 _PROVISIONAL_AFTER_S = 1.0

@@ -2,24 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-import numpy as np
-
-from driftcr.data.types import Floats, Ints
 from driftcr.labels.live_audit import SegmentAudit
 from driftcr.model.estimate import Estimate
+from driftcr.monitor.newest import Newest, find_newest
+from driftcr.monitor.tracker import Run, Tracker
+from driftcr.monitor.view import StreamView
 from driftcr.serve.causes import moved_fields
-from driftcr.serve.episodes import Newest
 from driftcr.serve.history import History
-from driftcr.serve.series import Sample, tick
-from driftcr.stream.newest import last_cut
+from driftcr.serve.series import Sample
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Run, Tracker
-from driftcr.stream.view import WHOLE_STREAM, Alarm, SegmentView, StreamView, Update
+from driftcr.stream.view import WHOLE_STREAM, Alarm, SegmentView, Update
 
 # Windows overlap, so a segment's chart loses little by this, and thin traffic saves most solves.
 _SEGMENT_POINTS_PER_WINDOW = 5
-# The newest stretch is looked for among this many pieces of a window.
-_MOST_PIECES = 256
 
 Truth = Callable[[Estimate], Mapping[str, float] | None]
 
@@ -84,7 +79,7 @@ class Recorder:
                 shown = tracker.reference.fingerprint, segment.estimate.time, segment.window_events
                 if self._looked_at.get(segment.name) != shown:
                     self._looked_at[segment.name] = shown
-                    if found := _newest(tracker, segment, newest.get(segment.name), now_s):
+                    if found := find_newest(tracker, segment, newest.get(segment.name), now_s):
                         newest[segment.name] = found
                         self._note_fields(tracker, view, segment, found)
         self.history.record_newest(newest)
@@ -106,63 +101,3 @@ class Recorder:
                 fields = moved_fields(tracker.reference, tracker.settings, sample, 3, newest.sketch)
                 if fields:
                     self.history.record_fields(alarm, fields)
-
-
-def _newest(
-    tracker: Tracker, segment: SegmentView, old: Newest | None, now_s: float | None
-) -> Newest | None:
-    reference, settings, window = tracker.reference, tracker.settings, segment.estimate
-    assert window is not None
-    assert window.time is not None
-    last = settings.pane_ending(window.time)
-    panes, counts, sums = _pieces(tracker, segment, last)
-    end = settings.end_of(int(panes[-1]))
-    if old and old.fingerprint == reference.fingerprint:
-        ahead = tick(old.time) - tick(end)
-        # The old one saw panes that are still open, or the same ones before the window drained.
-        if 0 < ahead <= settings.grace + settings.pane or (ahead == 0 and panes[-1] < last):
-            return None
-    mix = np.array(list(window.ratios.values()))
-    readout, solver = reference.solver.readout(mix), reference.solver
-    readings = readout.shares(counts, sums), readout.event_variance(mix)
-    cut = last_cut(counts, *readings, settings.min_events)
-    shares = window
-    if cut:
-        part = int(counts[cut:].sum()), sums[cut:].sum(axis=0)
-        shares = tracker.solve_part(segment.name, last, *part) or window
-        # On real streams a pane or two can differ and still say little. Then the window stands.
-        if all(shares.lower[c] <= share <= shares.upper[c] for c, share in window.ratios.items()):
-            shares, cut = window, 0
-    watched = reference.embedding.watched
-    noise = mix @ solver.checks.variances[:, solver.watched] + 1 / counts.mean()
-    field_cut = last_cut(counts, sums[:, watched] / counts[:, None], noise, settings.min_events)
-    return Newest(
-        shares.ratios,
-        shares.lower,
-        shares.upper,
-        shares.events,
-        int(panes[-1] - panes[cut] + 1) * settings.pane if cut else None,
-        end,
-        now_s,
-        shares.trusted and window.trusted,
-        (int(counts[field_cut:].sum()), sums[field_cut:].sum(axis=0)),
-        reference.fingerprint,
-    )
-
-
-def _pieces(tracker: Tracker, segment: SegmentView, last: int) -> tuple[Ints, Ints, Floats]:
-    """The closed panes of a view's window, and then its open ones as one."""
-    panes, counts, sums = tracker.pieces(segment.name)
-    inside = panes > last - tracker.settings.window_panes
-    panes, counts, sums = panes[inside], counts[inside], sums[inside].astype(np.float64)
-    if (rest := segment.window_events - counts.sum()) > 0:
-        assert segment.sums is not None
-        panes, counts = np.append(panes, last), np.append(counts, rest)
-        sums = np.vstack([sums, segment.sums - sums.sum(axis=0)])
-    if len(panes) > _MOST_PIECES:
-        # Longer with age, since an old cut need not be found so exactly.
-        starts = np.unique(
-            len(panes) - np.geomspace(1, len(panes), _MOST_PIECES).round().astype(int)
-        )
-        return panes[starts], np.add.reduceat(counts, starts), np.add.reduceat(sums, starts)
-    return panes, counts, sums

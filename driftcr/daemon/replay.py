@@ -8,9 +8,9 @@ from driftcr.daemon.past_labels import PastLabels
 from driftcr.daemon.recorder import Recorder
 from driftcr.data.rows import Events
 from driftcr.data.types import State
+from driftcr.evaluation.audit import Audit
 from driftcr.io.decode import Decoder
 from driftcr.io.source import Source
-from driftcr.labels.audit import Audit
 from driftcr.model.reference import Reference
 from driftcr.serve.history import History
 from driftcr.serve.snapshot import Health, Snapshot

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from itertools import repeat
 from operator import floordiv, itemgetter, sub
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from driftcr.data.columns import cells_of, series_column, to_numbers
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.data.values import is_null, read_category
 from driftcr.errors import InputError, quote
+
+# A moment on a time clock, or a number of events on a row clock.
+Time: TypeAlias = datetime | int
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH = datetime(1970, 1, 1)
@@ -54,6 +57,15 @@ _NAMED_FORMATS = [
     for clock in (" %H:%M:%S", "", " %H:%M:%S%z", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 ]
 _LONGEST = 100
+
+
+def tick(time: Time | None) -> int:
+    """Microseconds or events, as the settings count."""
+    return (time - EPOCH) // _MICROSECOND if isinstance(time, datetime) else time or 0
+
+
+def time_at(ticks: int, *, timed: bool) -> Time:
+    return EPOCH + timedelta(microseconds=int(ticks)) if timed else int(ticks)
 
 
 def check_time_format(time_format: str | None) -> None:

@@ -35,9 +35,10 @@ from driftcr.fitting.fit import fit
 from driftcr.io.decode import Decoder
 from driftcr.io.label_records import IdLabelDecoder
 from driftcr.io.records import RecordOptions
+from driftcr.monitor.view import StreamView
 from driftcr.serve.http import Server
 from driftcr.stream.settings import Settings
-from driftcr.stream.view import SegmentView, StreamView
+from driftcr.stream.view import SegmentView
 
 _WATCHED = "anomaly"
 # Without a terminal to redraw, a line is printed this often.

@@ -48,7 +48,7 @@ def fit(
     """
     from driftcr.fitting.build import TrainingRows, build_reference
     from driftcr.fitting.related.groups import find_groups, stated_groups
-    from driftcr.fitting.related.smote import without_smote_rows
+    from driftcr.fitting.smote import without_smote_rows
 
     _check_options(method, seed)
     training = read_training(

@@ -1,1 +1,1 @@
-"""Late labels, and the audit against them."""
+"""Late labels, and what they correct."""

@@ -13,13 +13,13 @@ from driftcr.errors import quote
 from driftcr.io.payloads.parser import DecoderUnavailableError
 from driftcr.io.source import Chunk
 from driftcr.model.reference import Reference
+from driftcr.monitor.tracker import Tracker
 from driftcr.scaleout.heartbeats import Heartbeats
 from driftcr.scaleout.sketch_ids import read_ids
 from driftcr.scaleout.sketch_record import Header, Recipe, SketchRecord, decode
 from driftcr.storage.container import DamagedError, NewerFormatError
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 from driftcr.stream.watermark import SourceProgress
 
 log = logging.getLogger(__name__)

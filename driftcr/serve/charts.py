@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from driftcr.data.times import tick
 from driftcr.data.types import Ints
-from driftcr.serve.episodes import Episode, Newest
-from driftcr.serve.series import LINES, Points, one_of_each, scores_in, tick
+from driftcr.monitor.newest import Newest
+from driftcr.serve.episodes import Episode
+from driftcr.serve.series import LINES, Points, one_of_each, scores_in
 
 _DECIMALS = 5
 # Plotly's dates end with the year 9999.

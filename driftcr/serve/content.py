@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from driftcr.data.times import time_at
 from driftcr.serve import wording
 from driftcr.serve.causes import FIELD_CHANCE
 from driftcr.serve.charts import chart_data, evenly, score_charts
 from driftcr.serve.episodes import Episode
 from driftcr.serve.history import DETAIL
 from driftcr.serve.scene import Scene, Share, prominence
-from driftcr.serve.series import Points, scores_in, time_at
+from driftcr.serve.series import Points, scores_in
 from driftcr.serve.status import live_status, replay_status
 from driftcr.stream.view import WHOLE_STREAM
 

@@ -1,12 +1,11 @@
-"""An alarm from its start to its end, and a segment's newest shares, with their stored forms."""
+"""An alarm from its start to its end."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
-from driftcr.data.types import Floats, State
+from driftcr.data.times import Time, tick
+from driftcr.data.types import State
+from driftcr.monitor.resume import alarm_from, alarm_state, time_from, time_state
 from driftcr.serve.causes import Contribution, MovedField
-from driftcr.serve.series import Time, tick
-from driftcr.stream.resume import alarm_from, alarm_state, time_from, time_state
 from driftcr.stream.view import Alarm
 
 
@@ -62,38 +61,3 @@ class Episode:
             tuple(map(Contribution.from_state, state["contributions"])),
             tuple(state["examples"]),
         )
-
-
-@dataclass(frozen=True)
-class Newest:
-    """The shares since the mix last changed, or of the whole window if `length` is None."""
-
-    ratios: Mapping[str, float]
-    lower: Mapping[str, float]
-    upper: Mapping[str, float]
-    events: int
-    length: int | None
-    time: Time
-    seen_s: float | None = None
-    trusted: bool = True
-    # The count and sums since a field last changed, and their reference. They are not stored.
-    sketch: tuple[int, Floats] | None = None
-    fingerprint: str | None = None
-
-    def to_state(self) -> State:
-        return {
-            "ratios": dict(self.ratios),
-            "lower": dict(self.lower),
-            "upper": dict(self.upper),
-            "events": self.events,
-            "length": self.length,
-            "time": time_state(self.time),
-            "seen_s": self.seen_s,
-            "trusted": self.trusted,
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> "Newest":
-        shares = state["ratios"], state["lower"], state["upper"]
-        when = time_from(state["time"]), state["seen_s"]
-        return cls(*shares, state["events"], state["length"], *when, state["trusted"])

@@ -7,20 +7,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from driftcr.data.times import Time, tick
 from driftcr.data.types import State
 from driftcr.model.reference import Reference
+from driftcr.monitor.newest import Newest
 from driftcr.serve.causes import MovedField, contributions, leading, moved_fields
-from driftcr.serve.episodes import Episode, Newest
+from driftcr.serve.episodes import Episode
 from driftcr.serve.series import (
     Points,
     Sample,
-    Time,
     extended,
     point_type,
     points_from,
     points_state,
     thinned,
-    tick,
     with_classes,
 )
 from driftcr.stream.settings import Settings

@@ -5,12 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from driftcr.data.times import tick, time_at
 from driftcr.data.types import Floats
 from driftcr.model.estimate import too_wide
+from driftcr.monitor.newest import Newest
 from driftcr.serve.causes import Contribution, MovedField, contributions, moved_fields
-from driftcr.serve.episodes import Episode, Newest
+from driftcr.serve.episodes import Episode
 from driftcr.serve.history import Past
-from driftcr.serve.series import Points, Sample, extended, point_type, tick, time_at
+from driftcr.serve.series import Points, Sample, extended, point_type
 from driftcr.serve.snapshot import Snapshot
 from driftcr.stream.view import WHOLE_STREAM, SegmentView, alarm_key
 

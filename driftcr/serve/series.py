@@ -1,13 +1,12 @@
 """One segment's estimates over time, in memory that grows with the logarithm of their number."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from driftcr.data.times import EPOCH
+from driftcr.data.times import tick
 from driftcr.data.types import Floats, Ints, State
 from driftcr.model.estimate import Estimate
 
@@ -18,7 +17,6 @@ SCORES = ("accuracy", "precision", "recall")
 # Past the newest `detail` points, each doubling of age keeps this many times fewer than that.
 _THINNING = 8
 
-Time: TypeAlias = datetime | int
 Points: TypeAlias = NDArray[np.void]
 
 
@@ -29,15 +27,6 @@ class Sample(NamedTuple):
     baseline: Mapping[str, float] | None
     sums: Floats | None = None
     truth: Mapping[str, float] | None = None
-
-
-def tick(time: Time | None) -> int:
-    """Microseconds or events, as the settings count."""
-    return (time - EPOCH) // timedelta(microseconds=1) if isinstance(time, datetime) else time or 0
-
-
-def time_at(ticks: int, *, timed: bool) -> Time:
-    return EPOCH + timedelta(microseconds=int(ticks)) if timed else int(ticks)
 
 
 def point_type(classes: int, *, scored: bool = False) -> np.dtype[np.void]:

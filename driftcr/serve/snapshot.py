@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from driftcr.model.reference import Reference
+from driftcr.monitor.view import StreamView
 from driftcr.stream.settings import Settings
-from driftcr.stream.view import SegmentView, StreamView
+from driftcr.stream.view import SegmentView
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,12 @@
-"""What a monitor reports: changes of alarm state, and a frozen view of the present."""
+"""What a monitor reports: changes of alarm state, and a frozen view of a segment."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from driftcr.data.types import Floats
 from driftcr.model.estimate import Estimate
-
-if TYPE_CHECKING:
-    from driftcr.labels.live_audit import LabelsView
 
 WHOLE_STREAM = "__all__"
 OVERFLOW = "__other__"
@@ -79,24 +76,3 @@ class SegmentView:
     def deaf(self) -> bool:
         """Whether even the class that is easiest to watch could move very far without an alarm."""
         return min((self.usually_detectable or self.detectable).values(), default=0) >= _DEAF_FROM
-
-
-@dataclass(frozen=True)
-class StreamView:
-    """The whole stream (first in `segments`) and every live segment."""
-
-    segments: tuple[SegmentView, ...]
-    events: int
-    # Events that were readable but not counted, by reason: "late" and "future".
-    dropped: Mapping[str, int]
-    field_missing: Mapping[str, float]
-    # None on a row clock.
-    last_event_us: int | None
-    # The alarms that are on, as they were when they began.
-    firing: tuple[Alarm, ...] = ()
-    # None for a monitor that takes no labels.
-    labels: "LabelsView | None" = None
-
-    @property
-    def whole(self) -> SegmentView:
-        return self.segments[0]

@@ -9,9 +9,9 @@ import pytest
 import driftcr
 from driftcr.config import labels, plan
 from driftcr.config.load import load_config
+from driftcr.daemon.state_folder import StateFolder
 from driftcr.io.source import Chunk, SourceStatus
 from driftcr.serve.site import Site
-from driftcr.storage.state_folder import StateFolder
 from tests.daemon.test_service import SteppedClock
 from tests.support.streams import draw
 from tests.support.traffic import START_S, as_payloads, with_shift

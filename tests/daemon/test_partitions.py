@@ -7,8 +7,8 @@ from driftcr.daemon.intake import EventIntake
 from driftcr.daemon.rejects import RejectTally
 from driftcr.io.decode import Decoder
 from driftcr.io.source import Chunk, joined
+from driftcr.monitor.tracker import Tracker
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 from driftcr.stream.watermark import SourceProgress
 from tests.support.streams import assert_same, estimates
 from tests.support.traffic import START_S, as_payloads, with_shift

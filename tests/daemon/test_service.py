@@ -13,14 +13,14 @@ from driftcr.daemon.clock import Clock
 from driftcr.daemon.intake import EventIntake
 from driftcr.daemon.loop import Loop
 from driftcr.daemon.service import Daemon
+from driftcr.daemon.state_folder import StateFolder
 from driftcr.errors import DriftcrError
 from driftcr.io.decode import Decoder
 from driftcr.io.payloads.parser import DecoderUnavailableError
 from driftcr.io.sinks import FileSink
 from driftcr.io.source import Chunk, SourceStatus
-from driftcr.storage.state_folder import StateFolder
+from driftcr.monitor.tracker import Tracker
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 from tests.support.traffic import START_S, as_payloads, traffic, with_shift
 
 ROWS = Settings.resolve(pane=100, window=1000, warm_up=2000)
@@ -147,7 +147,7 @@ def test_slow_solves_are_spread_over_turns_and_a_stop_between_them_loses_nothing
     unbroken = start("unbroken")
     unbroken.run(exit_at_end=True)
     # One pane a turn, for two classes, where a poll brings three.
-    monkeypatch.setattr("driftcr.stream.tracker._BRIEF_WORK", 4)
+    monkeypatch.setattr("driftcr.monitor.tracker._BRIEF_WORK", 4)
     daemon = start()
     turn(daemon, 2)
     assert (daemon.source.next, len(results_of(daemon))) == (333, 2)

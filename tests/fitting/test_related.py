@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from scipy.special import softmax
 
 import driftcr
-from driftcr.fitting.related import smote
+from driftcr.fitting import smote
 from driftcr.fitting.related.groups import find_groups
 from driftcr.fitting.training import read_training
 from tests.support.gaussians import covers

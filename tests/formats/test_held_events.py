@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 import driftcr
+from driftcr.monitor.tracker import Tracker
 from driftcr.storage.checkpoint import CHECKPOINT_FORMAT, read_checkpoint
 from driftcr.storage.container import pack, unpack
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 from tests.formats.samples import OPTIONS, SAVED_AT
 
 SAMPLES, DAY_US = Path(__file__).with_name("version-1"), 86_400 * 10**6

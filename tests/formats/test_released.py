@@ -14,12 +14,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 
 import driftcr
+from driftcr.daemon.state_folder import StateFolder
 from driftcr.io.kafka.options import KafkaOptions
 from driftcr.io.kafka.source import KafkaSource
 from driftcr.storage.checkpoint import CHECKPOINT_FORMAT
 from driftcr.storage.container import unpack
 from driftcr.storage.reference_file import REFERENCE_FORMAT
-from driftcr.storage.state_folder import StateFolder
 from tests.formats import samples
 from tests.formats.samples import LABELLED_AT, SAVED_AT
 

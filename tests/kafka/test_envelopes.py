@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from driftcr.storage.state_folder import StateFolder
+from driftcr.daemon.state_folder import StateFolder
 from tests.support.daemon import Daemon, run_driftcr
 from tests.support.envelopes import RECIPES, wrapped
 from tests.support.traffic import START_S, as_payloads, traffic

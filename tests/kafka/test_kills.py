@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from driftcr.daemon.state_folder import StateFolder
 from driftcr.errors import InputError
 from driftcr.io.kafka.options import CHOICES
-from driftcr.storage.state_folder import StateFolder
 from tests.support.daemon import Daemon, wait_for
 from tests.support.kafka_traffic import (
     BAD_EVERY,

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
+from driftcr.daemon.state_folder import StateFolder
 from driftcr.errors import InputError
-from driftcr.storage.state_folder import StateFolder
 from tests.support.daemon import Daemon, run_driftcr, wait_for
 from tests.support.kafka_traffic import assert_agree, spread
 from tests.support.labelled import FLAGS, TRUE_SHARE, turned_payments

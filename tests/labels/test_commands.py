@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import driftcr
-from driftcr.storage.state_folder import StateFolder
+from driftcr.daemon.state_folder import StateFolder
 from tests.support.commands import call_driftcr
 from tests.support.daemon import Daemon, run_driftcr, wait_for
 from tests.support.labelled import EVENTS_A_WINDOW, FLAGS, LOOKS_LIKE, TRUE_SHARE, turned_payments

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from driftcr.io.decode import Decoder
+from driftcr.monitor.tracker import Tracker
 from driftcr.scaleout.shard import PartitionSums
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 from driftcr.stream.watermark import SourceProgress
 from tests.support.traffic import START_S, as_payloads, traffic
 

@@ -10,11 +10,11 @@ from msgspec import structs
 from driftcr.daemon.feed import Activity
 from driftcr.io.payloads.parser import DecoderUnavailableError
 from driftcr.io.source import Chunk, SourceStatus
+from driftcr.monitor.tracker import Tracker
 from driftcr.scaleout.merge import SketchIntake
 from driftcr.scaleout.sketch_record import SKETCH_FORMAT, Recipe, encode
 from driftcr.storage.container import pack
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 from tests.support.sketches import header, sums, times
 
 SECOND = 1_000_000

@@ -13,12 +13,12 @@ from driftcr.daemon.examples import Examples
 from driftcr.daemon.intake import EventIntake
 from driftcr.daemon.loop import Loop
 from driftcr.daemon.service import Daemon
+from driftcr.daemon.state_folder import StateFolder
 from driftcr.io.decode import Decoder
 from driftcr.io.tail import follow
 from driftcr.serve.scene import Scene
 from driftcr.serve.site import Site
 from driftcr.serve.status import live_status
-from driftcr.storage.state_folder import StateFolder
 from driftcr.stream.settings import Settings
 from tests.support.incident import Shops
 from tests.support.traffic import as_lines

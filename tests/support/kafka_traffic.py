@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from driftcr.storage.state_folder import StateFolder
+from driftcr.daemon.state_folder import StateFolder
 from tests.support.daemon import run_driftcr
 from tests.support.traffic import START_S, as_payloads, with_shift
 

@@ -6,12 +6,13 @@ from types import SimpleNamespace
 
 from driftcr.labels.live_audit import LabelsView, SegmentAudit
 from driftcr.model.estimate import Estimate
+from driftcr.monitor.view import StreamView
 from driftcr.serve.history import History
 from driftcr.serve.scene import Scene
 from driftcr.serve.series import Sample
 from driftcr.serve.snapshot import Health, LabelHealth, Snapshot
 from driftcr.stream.settings import Settings
-from driftcr.stream.view import WHOLE_STREAM, Alarm, SegmentView, StreamView
+from driftcr.stream.view import WHOLE_STREAM, Alarm, SegmentView
 
 NOW = datetime(2026, 3, 1, 12, tzinfo=UTC)
 NOW_S = NOW.timestamp()

@@ -6,9 +6,9 @@ import pytest
 import driftcr
 from driftcr.data.events import EventReader
 from driftcr.data.frames import as_table
+from driftcr.monitor.tracker import Tracker
 from driftcr.storage.container import Format, pack, unpack
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 
 USUAL, SHIFTED = [0.7, 0.2, 0.1], [0.5, 0.2, 0.3]
 # Midnight, UTC.

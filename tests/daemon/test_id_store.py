@@ -3,10 +3,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from driftcr.daemon.id_store import IdStore
 from driftcr.data.ids import id_keys
 from driftcr.labels.readings import EventReadings
 from driftcr.storage import sorted_runs
-from driftcr.storage.id_store import IdStore
 from tests.support.streams import stored
 
 COUNT = 6000

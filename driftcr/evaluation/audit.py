@@ -9,7 +9,7 @@ import numpy as np
 from driftcr.data.rows import Events, Rows
 from driftcr.data.types import Floats, Ints, State
 from driftcr.data.values import match_classes
-from driftcr.labels.alarm_audit import AlarmAudit
+from driftcr.evaluation.alarm_audit import AlarmAudit
 from driftcr.labels.evidence import ERRORS_95
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference

@@ -17,9 +17,9 @@ from driftcr.data.types import Ints
 from driftcr.errors import InputError
 from driftcr.labels.live_audit import LabelsView
 from driftcr.model.reference import Reference
+from driftcr.monitor.tracker import Tracker
 from driftcr.stream.options import MonitorOptions, takes_options
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 from driftcr.stream.view import Update
 
 # Events between closings of panes, which bounds the memory for a large batch.

@@ -15,13 +15,14 @@ from driftcr.labels.learner import Learner
 from driftcr.labels.readings import EventReadings, Labels
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
-from driftcr.stream import resume
+from driftcr.monitor import resume
+from driftcr.monitor.view import StreamView
 from driftcr.stream.clocks import NEVER
 from driftcr.stream.inlet import Inlet
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.segments import Segments, by_index
 from driftcr.stream.settings import Settings
-from driftcr.stream.view import OVERFLOW, WHOLE_STREAM, Alarm, SegmentView, StreamView, Update
+from driftcr.stream.view import OVERFLOW, WHOLE_STREAM, Alarm, SegmentView, Update
 from driftcr.stream.watermark import SourceProgress
 from driftcr.stream.window import Windows
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import driftcr
+from driftcr.monitor.tracker import Tracker
 from driftcr.stream.settings import Settings
-from driftcr.stream.tracker import Tracker
 from tests.support.streams import SHIFTED, alarms, assert_same, draw, events, rows, stored, tracker
 
 CASES = {

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftcr.data.types import Floats, Ints, State
+from driftcr.evaluation.truth import Shift, Truth
 from driftcr.labels.evidence import ERRORS_95
-from driftcr.labels.truth import Shift, Truth
 from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import Alarm

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from driftcr.labels.audit import Audit
+from driftcr.evaluation.audit import Audit
 from tests.support.streams import SHIFTED, draw, estimates, events, tracker
 
 

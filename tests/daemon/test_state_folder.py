@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from driftcr.daemon.state_folder import StateFolder
 from driftcr.errors import InputError
 from driftcr.storage.container import Format, NewerFormatError, pack
-from driftcr.storage.state_folder import StateFolder
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""Panes to a belief and its alarms."""

@@ -1,0 +1,3 @@
+from tests.support.streams import reference, rng
+
+__all__ = ["reference", "rng"]
