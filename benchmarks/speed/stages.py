@@ -94,8 +94,8 @@ def _frouros_trial(values: np.ndarray) -> Callable[[], float] | None:
 
 def _feature_count(embedding: Embedding) -> int:
     """The nonlinear features that `auto` works out for each event, hidden ones included."""
-    tuned = sum(
+    discriminants = sum(
         len(view.bias) * view.width + sum(scorer.units for scorer in view.scorers.values())
-        for view in embedding.tuned.views
+        for view in embedding.discriminants.views
     )
-    return tuned + embedding.wide.width + embedding.probes.width
+    return discriminants + embedding.wide.width + embedding.probes.width

@@ -5,13 +5,13 @@ import numpy as np
 from driftcr.data.types import Floats
 from driftcr.model.reference import Reference
 
-# Residuals kept from the tuned block, and from the wide one. More add cost, and hear nothing new.
+# Residuals kept from the discriminants, and from the wide block. More add cost, and no power.
 _RESIDUALS = 24
 # Never read as if a class could not occur, or a feature could not vary.
 _FLOOR = 0.03
 # Changed features move a share by up to this many times the residual that they leave in the
 # classifier's probabilities. Chosen so that a field moved by one deviation pages as a misfit.
-_TUNED_STAKE = 10.0
+_DISCRIMINANT_STAKE = 10.0
 
 
 class Directions:
@@ -35,16 +35,16 @@ class Directions:
         def unexplained(features: Floats) -> Floats:
             return features - readout.weights.T @ (means @ features)
 
-        eye, tuned = np.eye(embedding.width), embedding.blocks["tuned"]
-        axes = unexplained(eye[:, tuned])[tuned]
+        eye, discriminants = np.eye(embedding.width), embedding.blocks["discriminants"]
+        axes = unexplained(eye[:, discriminants])[discriminants]
         covariance = np.tensordot(mix, solver.moments.covariances, 1)
         scale = np.sqrt(
-            np.trace(covariance) + mix @ ((means - mix @ means)[:, tuned] ** 2).sum(axis=1)
+            np.trace(covariance) + mix @ ((means - mix @ means)[:, discriminants] ** 2).sum(axis=1)
         )
         count = min(len(axes) - classes + 1, _RESIDUALS)
         axes = axes @ _whitening(axes, covariance, count, (_FLOOR * scale) ** 2 + 1e-12)
-        tuned_reach = scale * np.linalg.norm(axes, axis=0)
-        tuned_variance = np.einsum("ktr,tr->kr", solver.moments.covariances @ axes, axes)
+        discriminant_reach = scale * np.linalg.norm(axes, axis=0)
+        discriminant_variance = np.einsum("ktr,tr->kr", solver.moments.covariances @ axes, axes)
 
         own = np.r_[embedding.watched]
         variance = solver.checks.variances[:, own - embedding.checked.start]
@@ -54,10 +54,16 @@ class Directions:
         widest = np.argsort(-mix @ solver.checks.residual_variance, kind="stable")[:_RESIDUALS]
         wide = eye[:, embedding.checked] @ solver.checks.projection[:, widest]
 
-        residuals = np.hstack([eye[:, tuned] @ axes, unexplained(eye[:, own] / spread), wide])
+        residuals = np.hstack(
+            [eye[:, discriminants] @ axes, unexplained(eye[:, own] / spread), wide]
+        )
         self.matrix = np.hstack([readout.weights.T, residuals])
         self.offset = np.concatenate([readout.offset, -mix @ means @ residuals])
-        parts = [tuned_variance, variance / spread**2, solver.checks.residual_variance[:, widest]]
+        parts = [
+            discriminant_variance,
+            variance / spread**2,
+            solver.checks.residual_variance[:, widest],
+        ]
         self.class_variance = np.maximum(np.hstack(parts), _FLOOR)
         self.width = len(self.offset)
 
@@ -69,13 +75,15 @@ class Directions:
                 + mix @ solver.checks.variances[:, : waves.stop - waves.start]
             )
         )
-        self.reach = np.r_[tuned_reach, 1 / spread, 2 * wave * np.linalg.norm(wide, axis=0)]
-        self.leak = error + _FLOOR * np.pad(contrast, (len(tuned_reach), len(widest)))
+        self.reach = np.r_[discriminant_reach, 1 / spread, 2 * wave * np.linalg.norm(wide, axis=0)]
+        self.leak = error + _FLOOR * np.pad(contrast, (len(discriminant_reach), len(widest)))
         chance = 2 * np.sqrt(2) * error[axes.shape[1] :][: len(own)]
         owners = np.r_[np.tile(embedding.probes.owners, 2), np.arange(embedding.fields)]
         telling = np.zeros(embedding.fields)
         np.maximum.at(telling, owners, contrast - chance)
-        stakes = np.r_[_TUNED_STAKE / (tuned_reach + 1e-9), telling[owners], 0 * widest]
+        stakes = np.r_[
+            _DISCRIMINANT_STAKE / (discriminant_reach + 1e-9), telling[owners], 0 * widest
+        ]
         self.stake = stakes.clip(0, 1)
 
     def read(self, counts: Floats, sums: Floats) -> Floats:

@@ -189,7 +189,7 @@ class AlarmEngine(BySegment):
         segments = np.array(indexes)
         counts = np.array([max(view.window_events, 1.0) for view in views])
         usual, latest = self.normal.usual_shares(segments, pane), self.prefix.latest(segments, pane)
-        # Traffic ebbs and flows, so deafness is judged by the window that the usual event is in.
+        # Traffic ebbs and flows, so power is judged by the window that the usual event is in.
         events, weighted = self.events[segments], self.window_sizes[segments]
         busy = np.where(events > 0, weighted / np.maximum(events, 1), counts)
         size, panes = self._settings.min_events // 2, self._settings.window_panes

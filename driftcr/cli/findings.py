@@ -10,7 +10,7 @@ from driftcr.errors import listed, quote
 from driftcr.io.results import as_object, format_time
 from driftcr.labels.live_audit import BIASED, about_new_classes
 from driftcr.serve.snapshot import Snapshot
-from driftcr.stream.view import DEAF, WHY_DEAF, Alarm, SegmentView
+from driftcr.stream.view import UNDERPOWERED, WHY_UNDERPOWERED, Alarm, SegmentView
 
 _SEGMENTS_SHOWN = _ROWS_SHOWN = 20
 _DROPPED = {
@@ -25,8 +25,8 @@ def warn_of_gaps(snapshot: Snapshot) -> None:
     for reason, count in snapshot.stream.dropped.items():
         if count:
             warn(f"{count:,} events were left out as {reason}: they {_DROPPED[reason]}")
-    if whole.deaf:
-        warn(f"{DEAF}. {WHY_DEAF}")
+    if whole.underpowered:
+        warn(f"{UNDERPOWERED}. {WHY_UNDERPOWERED}")
     if whole.warming_up:
         settings = snapshot.settings
         warm_up = (
@@ -152,7 +152,7 @@ def _say_cases(title: str, cases: Sequence[Mapping[str, Any]], keys: Mapping[str
 
 
 def _unwatched(segments: Sequence[SegmentView]) -> list[str]:
-    return [segment.name for segment in segments if segment.warming_up or segment.deaf]
+    return [segment.name for segment in segments if segment.warming_up or segment.underpowered]
 
 
 def _say_alarms(alarms: Sequence[Alarm], segments: Sequence[SegmentView]) -> None:

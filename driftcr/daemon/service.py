@@ -19,7 +19,7 @@ from driftcr.serve.history import History
 from driftcr.serve.http import Server
 from driftcr.serve.site import Site
 from driftcr.serve.snapshot import Snapshot
-from driftcr.stream.view import DEAF, WHOLE_STREAM, WHY_DEAF, Alarm, Update
+from driftcr.stream.view import UNDERPOWERED, WHOLE_STREAM, WHY_UNDERPOWERED, Alarm, Update
 
 log = logging.getLogger(__name__)
 alarm_log = logging.getLogger(ALARM_LOGGER)
@@ -166,8 +166,8 @@ class Daemon:
         self._recorder.look(self._loop.tracker, snapshot.stream, self._clock.wall_s())
         before, self._snapshot = self._snapshot, snapshot
         log_dropped(before.stream.dropped, self._snapshot.stream.dropped)
-        if self._snapshot.whole.deaf and not before.stream.whole.deaf:
-            log.warning("%s. %s", DEAF, WHY_DEAF)
+        if self._snapshot.whole.underpowered and not before.stream.whole.underpowered:
+            log.warning("%s. %s", UNDERPOWERED, WHY_UNDERPOWERED)
         took_s = self._clock.steady_s() - began_s
         self._publish_at_s = began_s + max(_PUBLISH_EVERY_S, took_s / _PUBLISH_SHARE)
         warming_up = self._snapshot.whole.warming_up

@@ -16,8 +16,8 @@ class Rows:
 
     values: Floats32
     missing: Bools
-    # The tuned features (events, T), where they are needed twice and so are kept.
-    tuned: Floats32 | None = None
+    # The discriminants (events, T), where they are needed twice and so are kept.
+    discriminants: Floats32 | None = None
     # If the reference reads them: see `extras`.
     predictions: Ints | None = None
     amounts: Floats | None = None
@@ -26,7 +26,7 @@ class Rows:
         return len(self.values)
 
     def take(self, which: Ints | Bools | slice) -> "Rows":
-        optional: tuple[Any, ...] = self.tuned, self.predictions, self.amounts
+        optional: tuple[Any, ...] = self.discriminants, self.predictions, self.amounts
         taken: list[Any] = [None if part is None else part[which] for part in optional]
         return Rows(self.values[which], self.missing[which], *taken)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from driftcr.data.types import Bools, Floats, Floats32, Ints
-from driftcr.fitting.wander import wander_covariance
+from driftcr.fitting.temporal import temporal_covariance
 from driftcr.model.drift import Backtest
 from driftcr.model.solver import Solver
 from driftcr.model.tolerance import Tolerance
@@ -34,7 +34,10 @@ class ReferenceStretches:
     def applied_to(self, solver: Solver) -> Solver:
         """The solver, knowing how the mix and the fields varied between these stretches."""
         # By chance, a drift is a chi-square over its degrees of freedom and the rows, less 1.
-        spread = np.sqrt(2 / solver.checks.freedom(solver.shares)) / self.counts.sum(axis=1).mean()
+        spread = (
+            np.sqrt(2 / solver.checks.degrees_of_freedom(solver.shares))
+            / self.counts.sum(axis=1).mean()
+        )
         drift = float(self.drifts.mean())
         beyond_chance = drift > _DRIFT_Z * spread / np.sqrt(len(self.drifts))
         moments = replace(solver.moments, drift=drift if beyond_chance else 0.0)
@@ -52,18 +55,18 @@ def run_backtest(
     solver: Solver,
     stretches: ReferenceStretches,
     checked: Floats,
-    tuned: Floats32,
+    discriminants: Floats32,
     labels: Ints,
     stretch_of: Ints,
 ) -> Backtest | None:
-    """`checked` has each stretch's mean, and `tuned` the held-out features of the rows."""
+    """`checked` has each stretch's mean, and `discriminants` the held-out features of the rows."""
     count = len(stretches.counts)
     if count < _QUARTERS:
         return None
     events = stretches.counts.sum(axis=1)
     means = np.zeros((count, solver.embedding.width))
-    means[:, solver.embedding.blocks["tuned"]] = stretch_means(
-        tuned, labels, stretch_of, stretches.counts
+    means[:, solver.embedding.blocks["discriminants"]] = stretch_means(
+        discriminants, labels, stretch_of, stretches.counts
     )
     means[:, solver.embedding.checked] = checked
     quarters = np.arange(count) * _QUARTERS // count
@@ -72,7 +75,7 @@ def run_backtest(
         held = quarters == quarter
         seen = ~held[stretch_of]
         blind = _from_rows(
-            solver, stretches.take(~held), tuned[seen], labels[seen], stretch_of[seen]
+            solver, stretches.take(~held), discriminants[seen], labels[seen], stretch_of[seen]
         )
         read = blind.solve(events[held], means[held] * events[held, None], Tolerance())
         found[:, held] = np.broadcast_arrays(blind.shares, read.mix, read.posterior, read.ratios)
@@ -80,13 +83,17 @@ def run_backtest(
 
 
 def _from_rows(
-    solver: Solver, stretches: ReferenceStretches, tuned: Floats32, labels: Ints, stretch_of: Ints
+    solver: Solver,
+    stretches: ReferenceStretches,
+    discriminants: Floats32,
+    labels: Ints,
+    stretch_of: Ints,
 ) -> Solver:
     """The solver with the statistics of these rows. A class that has none keeps its mean."""
     means = solver.moments.means.copy()
     for label in np.unique(labels):
-        means[label] = tuned[labels == label].mean(axis=0, dtype=np.float64)
-    wander = wander_covariance(tuned - means[labels], stretch_of)
+        means[label] = discriminants[labels == label].mean(axis=0, dtype=np.float64)
+    temporal = temporal_covariance(discriminants - means[labels], stretch_of)
     rows = stretches.counts.sum(axis=0) + 0.5
-    moments = replace(solver.moments, means=means, wander=wander)
+    moments = replace(solver.moments, means=means, temporal_covariance=temporal)
     return stretches.applied_to(replace(solver, shares=rows / rows.sum(), moments=moments))

@@ -12,17 +12,17 @@ from driftcr.data.schema import Schema
 from driftcr.data.types import Floats, Floats32, Ints
 from driftcr.fitting.backtest import ReferenceStretches, run_backtest, stretch_means
 from driftcr.fitting.checks import measure_checks
-from driftcr.fitting.figures import fit_figures, memorised_warnings
+from driftcr.fitting.derived import fit_derived, memorised_warnings
 from driftcr.fitting.folds import assign_folds, assign_time_folds, checked_rows, measured_rows
 from driftcr.fitting.kernels import KernelChoice, choose_kernels
 from driftcr.fitting.learn.crossfit import fold_count, learn_block
 from driftcr.fitting.learn.task import balanced_sample
-from driftcr.fitting.moments import alike_classes, measure_moments, reading_skewness
-from driftcr.fitting.wander import time_stretches
-from driftcr.model.classifier import Learned
+from driftcr.fitting.moments import confounded_classes, measure_moments, reading_skewness
+from driftcr.fitting.temporal import time_stretches
+from driftcr.model.classifier import ClassProbabilities
 from driftcr.model.embedding import BLOCK_EVENTS, Embedding, Probes
 from driftcr.model.fourier import FourierFeatures, ProjectedFourier, median_distance
-from driftcr.model.misfit import Checks
+from driftcr.model.misfit import GoodnessOfFit
 from driftcr.model.mix import ClassMoments
 from driftcr.model.reference import Reference
 from driftcr.model.solver import Solver
@@ -74,17 +74,17 @@ def build_reference(
     with threadpool_limits(1, "blas"):
         spans = {field.name: field.columns for field in data.schema.fields}
         choice = None
-        tuned: Learned | ProjectedFourier
+        discriminants: ClassProbabilities | ProjectedFourier
         if method == "auto":
-            tuned, used, features = _learned_block(data, rng, on_progress)
+            discriminants, used, features = _learned_block(data, rng, on_progress)
         else:
             choice = choose_kernels(method, data.rows.values, data.labels, spans, rng)
-            tuned, used, features = _kernel_block(data, choice)
+            discriminants, used, features = _kernel_block(data, choice)
         labels = data.labels[used]
         worth = measured_rows(data.groups[used], labels, features)
         moments = measure_moments(features, labels, worth, data.stretch_of[used], method == "auto")
         probes = Probes.choose(data.schema.fields, data.rows.values, rng)
-        embedding = Embedding(tuned, _wide_block(data, rng), probes, len(spans))
+        embedding = Embedding(discriminants, _wide_block(data, rng), probes, len(spans))
         checks, checked = _checks(data, embedding, rng)
         solver = _solver(data, moments, checks, embedding, features, labels)
         if data.ordered:
@@ -95,9 +95,9 @@ def build_reference(
             solver = replace(stretches.applied_to(solver), backtest=backtest)
         if data.schema.extras.roles:
             rows = data.rows.take(used)
-            model = fit_figures(solver, rows, features, labels)
+            model = fit_derived(solver, rows, features, labels)
             embedding = replace(embedding, attribution=model.attribution)
-            solver = replace(solver, embedding=embedding, figure_model=model)
+            solver = replace(solver, embedding=embedding, derived_model=model)
             if (name := data.schema.extras.prediction) and rows.predictions is not None:
                 notices = notices + memorised_warnings(
                     name, solver, rows.predictions, features, labels
@@ -116,17 +116,17 @@ def build_reference(
 
 def _learned_block(
     data: TrainingRows, rng: np.random.Generator, on_progress: Callable[[float], None]
-) -> tuple[Learned, Ints, Floats32]:
+) -> tuple[ClassProbabilities, Ints, Floats32]:
     """The block, the rows that are to make the class means, and their held-out features."""
     values, count = data.rows.values, fold_count(len(data.labels))
     if data.ordered:
         folds = assign_time_folds(data.groups, data.labels, count)
     else:
         folds = assign_folds(data.groups, data.labels, count, rng)
-    tuned = learn_block(values, data.labels, folds, data.stretch_of, rng, on_progress)
-    used = data.sample(tuned.width, rng)
-    features = _in_blocks(lambda rows: tuned.held_out(values[rows].T, folds[rows]), used)
-    return tuned, used, features
+    discriminants = learn_block(values, data.labels, folds, data.stretch_of, rng, on_progress)
+    used = data.sample(discriminants.width, rng)
+    features = _in_blocks(lambda rows: discriminants.held_out(values[rows].T, folds[rows]), used)
+    return discriminants, used, features
 
 
 def _kernel_block(
@@ -141,8 +141,12 @@ def _kernel_block(
         sums += waves.features(values[rows].T) @ np.eye(len(data.classes))[data.labels[rows]]
     means = amplitudes * (sums / np.bincount(data.labels[used])).T
     directions = np.linalg.svd(means[1:] - means[0], full_matrices=False)[2] * amplitudes
-    tuned = ProjectedFourier(waves, directions.astype(np.float32))
-    return tuned, used, _in_blocks(lambda rows: tuned.features(values[rows].T), used)
+    discriminants = ProjectedFourier(waves, directions.astype(np.float32))
+    return (
+        discriminants,
+        used,
+        _in_blocks(lambda rows: discriminants.features(values[rows].T), used),
+    )
 
 
 def _wide_block(data: TrainingRows, rng: np.random.Generator) -> FourierFeatures:
@@ -155,7 +159,7 @@ def _wide_block(data: TrainingRows, rng: np.random.Generator) -> FourierFeatures
 
 def _checks(
     data: TrainingRows, embedding: Embedding, rng: np.random.Generator
-) -> tuple[Checks, Floats]:
+) -> tuple[GoodnessOfFit, Floats]:
     """With each stretch's mean of the checked features."""
     used = data.sample(embedding.width, rng)
     labels, stretch_of = data.labels[used], data.stretch_of[used]
@@ -173,7 +177,7 @@ def _checks(
 def _solver(
     data: TrainingRows,
     moments: ClassMoments,
-    checks: Checks,
+    checks: GoodnessOfFit,
     embedding: Embedding,
     features: Floats32,
     labels: Ints,
@@ -187,7 +191,7 @@ def _solver(
         shares,
         moments,
         checks,
-        alike_classes(by_label),
+        confounded_classes(by_label),
         reading_skewness(moments, shares, features, labels),
         embedding,
     )

@@ -3,8 +3,8 @@
 import numpy as np
 
 from driftcr.data.types import Bools, Floats, Floats32, Ints
-from driftcr.fitting.wander import wander_variance
-from driftcr.model.misfit import MAX_RESIDUALS, Checks
+from driftcr.fitting.temporal import temporal_variance
+from driftcr.model.misfit import MAX_RESIDUALS, GoodnessOfFit
 
 # Wider sets of features are thinned for the misfit, whose fit costs their number cubed.
 _MAX_WHITENED = 768
@@ -14,7 +14,7 @@ _LEAST_VARIANCE = 1e-3
 
 def measure_checks(
     features: Floats32, labels: Ints, rows: Floats, stretch_of: Ints, *, waves: int, whitened: Bools
-) -> Checks:
+) -> GoodnessOfFit:
     """From `features` (rows, C), which it overwrites: `waves` wide ones first.
 
     `rows` (K,) is what each class is worth in independent rows.
@@ -36,7 +36,7 @@ def measure_checks(
     flat = covariances.reshape(len(rows), -1)
     mass = np.pad(_mass(means[:, :waves]), (0, means.shape[1] - waves))
     masses = features @ mass.astype(np.float32)[:, None]
-    return Checks(
+    return GoodnessOfFit(
         rows,
         means,
         variances + _LEAST_VARIANCE + 0.3 / rows[:, None],
@@ -46,8 +46,8 @@ def measure_checks(
         np.array([tails for _, tails in spreads]),
         mass,
         np.array([np.square(masses[each]).mean(dtype=np.float64) for each in members]) + 1 / rows,
-        wander_variance(features, stretch_of),
-        wander_variance(masses, stretch_of),
+        temporal_variance(features, stretch_of),
+        temporal_variance(masses, stretch_of),
     )
 
 

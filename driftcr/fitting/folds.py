@@ -50,7 +50,7 @@ def measured_rows(groups: Ints, labels: Ints, features: Floats32) -> Floats:
 
 
 def checked_rows(groups: Ints, labels: Ints, features: Floats32) -> Floats:
-    """`measured_rows` for the misfit, with no caution: that would make it deaf.
+    """`measured_rows` for the misfit, with no caution: that would cost it its power.
 
     Groups count by their mean size. One that fills much of the rows will be there live as well.
     """

@@ -1,9 +1,9 @@
-"""Measuring, on the labelled rows, what each class looks like in the tuned block."""
+"""Measuring, on the labelled rows, what each class looks like in the discriminant block."""
 
 import numpy as np
 
 from driftcr.data.types import Bools, Floats, Floats32, Ints
-from driftcr.fitting.wander import wander_covariance
+from driftcr.fitting.temporal import temporal_covariance
 from driftcr.model.mix import FEW_ROWS, ClassMoments
 
 _APART_Z = 3.5
@@ -26,17 +26,17 @@ def measure_moments(
     covariances = covariances.reshape(*means.shape, -1)
     covariances *= (rows / np.maximum(rows - 1, 1))[:, None, None]
     if learned:
-        means, covariances = _softened(means, covariances, features, labels)
+        means, covariances = _rao_blackwellised(means, covariances, features, labels)
     for covariance, mean, count in zip(covariances, means, rows, strict=True):
         # One imagined row that looks like another class: a mistake too rare to have been seen
         # must still widen the intervals.
         covariance += (means - mean).T @ (means - mean) / (len(means) - 1) / count
     return ClassMoments(
-        rows, means, covariances, wander_covariance(deviations, stretch_of), learned
+        rows, means, covariances, temporal_covariance(deviations, stretch_of), learned
     )
 
 
-def alike_classes(moments: ClassMoments) -> Bools:
+def confounded_classes(moments: ClassMoments) -> Bools:
     """The pairs (K, K) of classes whose means are no further apart than chance puts them.
 
     Models were chosen for parting the classes, so even equal classes seem a little apart. Each
@@ -44,10 +44,12 @@ def alike_classes(moments: ClassMoments) -> Bools:
     """
     gaps = moments.means[:, None] - moments.means
     noise = np.einsum("jkt,jkt->jk", gaps @ moments.covariances, gaps) / moments.rows[:, None]
-    alike = np.square(gaps).sum(axis=2) ** 2 <= _APART_Z**2 * (noise + noise.T)
+    confounded = np.square(gaps).sum(axis=2) ** 2 <= _APART_Z**2 * (noise + noise.T)
     # A tiny class is vague by itself, and must not blur the large ones.
     sizeable = moments.rows >= FEW_ROWS
-    return np.asarray(alike & sizeable & sizeable[:, None] & ~np.eye(len(alike), dtype=bool))
+    return np.asarray(
+        confounded & sizeable & sizeable[:, None] & ~np.eye(len(confounded), dtype=bool)
+    )
 
 
 def reading_skewness(
@@ -63,7 +65,7 @@ def reading_skewness(
     return np.asarray(third / (variance**1.5 + 1e-15))
 
 
-def _softened(
+def _rao_blackwellised(
     means: Floats, covariances: Floats, features: Floats32, labels: Ints
 ) -> tuple[Floats, Floats]:
     """Blend moments by label with soft ones. `features` (rows, T) begin with even posteriors.

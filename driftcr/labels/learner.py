@@ -14,11 +14,11 @@ from driftcr.data.values import match_classes
 from driftcr.labels import selection
 from driftcr.labels.blend import HISTORY, USUAL_LAG, Blend, Unaided
 from driftcr.labels.evidence import Evidence
-from driftcr.labels.hindsight import learn_hindsight
 from driftcr.labels.live_audit import LabelsView, SegmentAudit, audit_segment
 from driftcr.labels.periods import Ended, Periods, Series
 from driftcr.labels.readings import Labels, Readings
-from driftcr.model.figures import Hindsight
+from driftcr.labels.rectifier import learn_rectifier
+from driftcr.model.derived import Rectifier
 from driftcr.model.reference import Reference
 from driftcr.model.solver import Solutions
 from driftcr.stream.panes import number_segments
@@ -58,7 +58,7 @@ class _Correction:
     selective: int
     unfinished: int
     blend: Blend | None
-    hindsight: Hindsight | None
+    rectifier: Rectifier | None
     # Made when it is first asked for.
     audit: SegmentAudit | None = None
 
@@ -150,7 +150,7 @@ class Learner:
         unaided = [solved.events, solved.posterior, solved.mix]
         unaided += [solved.ratios, solved.lower, solved.upper]
         ratios, lower, upper = solved.ratios.copy(), solved.lower.copy(), solved.upper.copy()
-        hindsight = Hindsight.none(*ratios.shape) if solved.figure_model else None
+        rectifier = Rectifier.none(*ratios.shape) if solved.derived_model else None
         for key, rows in together.items():
             if (correction := self._correction(key)) and correction.blend:
                 windows = Unaided(*(column[rows] for column in unaided))
@@ -159,9 +159,9 @@ class Learner:
                 ratios[rows], lower[rows], upper[rows] = correction.blend.correct(
                     windows, staleness
                 )
-                if hindsight and correction.hindsight:
-                    hindsight.put(rows, correction.hindsight, staleness)
-        return replace(solved, ratios=ratios, lower=lower, upper=upper, hindsight=hindsight)
+                if rectifier and correction.rectifier:
+                    rectifier.put(rows, correction.rectifier, staleness)
+        return replace(solved, ratios=ratios, lower=lower, upper=upper, rectifier=rectifier)
 
     @property
     def far_ahead(self) -> bool:
@@ -303,14 +303,14 @@ class Learner:
         evidence = evidence.take(~unfinished)
         selective = selection.selective(evidence)
         evidence = evidence.take(~selective)
-        blend = hindsight = None
+        blend = rectifier = None
         if evidence.labels.sum() >= _FEWEST_LABELS:
             lag = period - int(evidence.periods[-1])
             recent = evidence.take(slice(-HISTORY * max(lag // USUAL_LAG, 1), None))
             blend = Blend(recent, lag, self._reference.solver.shares, self.readings.class_means)
-            if model := self._reference.solver.figure_model:
-                hindsight = learn_hindsight(model, recent, self.readings.blocks["attribution"], lag)
-        return _Correction(evidence, int(selective.sum()), int(unfinished.sum()), blend, hindsight)
+            if model := self._reference.solver.derived_model:
+                rectifier = learn_rectifier(model, recent, self.readings.blocks["attribution"], lag)
+        return _Correction(evidence, int(selective.sum()), int(unfinished.sum()), blend, rectifier)
 
     def _staleness(self, period: int, correction: _Correction) -> float:
         """0 while labels come, and nearly 1 once they have been silent for many times their lag."""

@@ -55,11 +55,11 @@ class Readings:
 
     def of_sums(self, counts: Ints | Floats, sums: Floats) -> Floats:
         """The mean readings (G, R) of sketches."""
-        tuned, attributed = (
+        discriminants, attributed = (
             sums[:, self._embedding.blocks[name]] / counts[:, None]
-            for name in ("tuned", "attribution")
+            for name in ("discriminants", "attribution")
         )
-        return np.concatenate([self._solver.posterior(tuned), attributed], axis=1)
+        return np.concatenate([self._solver.posterior(discriminants), attributed], axis=1)
 
     def by_id(self, events: Events, times: Ints) -> EventReadings:
         """Of those events that have an id."""
@@ -70,9 +70,9 @@ class Readings:
         return EventReadings(events.keys[some], times[some], names, segments[some], readings)
 
     def of_rows(self, rows: Rows) -> Floats32:
-        tuned = self._embedding.with_tuned(rows).tuned
-        assert tuned is not None
-        precise = tuned.astype(np.float64)
+        discriminants = self._embedding.with_discriminants(rows).discriminants
+        assert discriminants is not None
+        precise = discriminants.astype(np.float64)
         blocks = [self._solver.posterior(precise)]
         if attribution := self._embedding.attribution:
             blocks.append(attribution.features(precise, rows))

@@ -11,7 +11,7 @@ import numpy as np
 
 from driftcr.data.types import Floats
 from driftcr.model.mix import Z_95
-from driftcr.model.performance import TINY, Parts, Range, sides
+from driftcr.model.performance import TINY, Interval, Parts, sides
 
 _SIGNS = np.array([1, -1])[:, None, None]
 
@@ -28,15 +28,15 @@ class Totals:
         self._window, self._by_class, self._rows = window, by_class, rows
         self.whole = signed(window).sum(axis=2, keepdims=True)
 
-    def portions(self, mix: Floats, lifts: Floats | float = 0) -> Floats:
-        """Each class's part (2, G, K) of gains and losses. `lifts` add to the log mean amounts."""
+    def portions(self, mix: Floats, log_ratios: Floats | float = 0) -> Floats:
+        """Each class's part (2, G, K) of gains and losses. `log_ratios` add to the log means."""
         mix, by_class = mix + TINY, signed(self._by_class)
         true_mean = by_class.sum(axis=2)[:, None]
         soft_mean = mix @ by_class / (mix @ self._by_class["chance"])
         # One more row of the usual size, so that a class with hardly any losses says nothing.
         row = (mix * true_mean).sum(axis=2, keepdims=True) / self._rows + TINY
         means = (signed(self._window) + TINY**2) / (self._window["chance"] + TINY**2)
-        weights = mix * means * (true_mean + row) / (soft_mean + row) * np.exp(lifts)
+        weights = mix * means * (true_mean + row) / (soft_mean + row) * np.exp(log_ratios)
         return np.asarray(weights / weights.sum(axis=2, keepdims=True))
 
     @property
@@ -49,17 +49,19 @@ class Totals:
         variance = mix @ self._by_class["square"] * spread / spread.sum(axis=0)
         return np.asarray(variance / spread**2 / self._rows.sum())
 
-    def figures(self, events: Floats, shares: Range, lifts: Floats, variance: Floats) -> Range:
+    def intervals(
+        self, events: Floats, shares: Interval, log_ratios: Floats, variance: Floats
+    ) -> Interval:
         """`variance` (2, G, K) is that of the log mean amounts, in endless windows.
 
-        The intervals add the doubts of the shares, of the means, and of each event's class.
+        The intervals add the variances of the shares, of the means, and of each event's class.
         """
-        portions = self.portions(shares.value, lifts)
-        reach = Z_95 * np.sqrt(variance)
+        portions = self.portions(shares.value, log_ratios)
+        margin = Z_95 * np.sqrt(variance)
         ends = (_logit(end) - _logit(shares.value) for end in (shares.lower, shares.upper))
-        by_share = [np.broadcast_to(end, reach.shape) for end in ends]
-        tilts = np.exp(np.clip([by_share, [-reach, reach]], -30, 30))
-        cases = portions * tilts / (1 - portions + portions * tilts)
+        by_share = [np.broadcast_to(end, margin.shape) for end in ends]
+        odds_ratios = np.exp(np.clip([by_share, [-margin, margin]], -30, 30))
+        cases = portions * odds_ratios / (1 - portions + portions * odds_ratios)
         # A wrong share moves gains and losses together. A wrong mean may move either.
         of_shares, of_means = (cases - portions) * self.whole
         of_gains, of_losses = of_means.swapaxes(0, 1)
@@ -70,7 +72,7 @@ class Totals:
         value, swing = (portions * self.whole * _SIGNS).sum(axis=0), self._window["swing"]
         lower = np.maximum(value - np.sqrt(down + sampling) - swing, -losses)
         upper = np.minimum(value + np.sqrt(up + sampling) + swing, gains)
-        return Range(value, np.minimum(lower, value) + 0.0, np.maximum(upper, value))
+        return Interval(value, np.minimum(lower, value) + 0.0, np.maximum(upper, value))
 
 
 def _logit(shares: Floats) -> Floats:

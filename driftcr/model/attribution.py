@@ -1,6 +1,6 @@
 """The block of the embedding that shares out each event's prediction and amount among the classes.
 
-An event counts towards a class by its chance of being of it. Sums of these features are a soft
+An event counts towards a class by its probability of being of it. Sums of these features are a soft
 confusion table and soft totals, which `performance` and `amounts` fit to the estimated shares.
 """
 
@@ -18,31 +18,31 @@ _FLOOR = 0.02
 # In usual amounts. Beyond the first, one event can rule a total, and its square would leave
 # rounding errors in a sliding sum. Beyond the second, so would the amount, which counts as missing.
 LARGE, LARGEST = 1e3, 1e12
-# An event with less chance than this of being of a class, or of not being, is outside 95%.
+# A probability under this, of being of a class or of not being, is outside a 95% interval.
 _UNLIKELY = 0.025
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """logits = `sharpness` * log posterior + `biases` + the amount's sizes @ `slopes`."""
+    """logits = `inverse_temperature` * log posterior + `biases` + the amount's sizes @ `slopes`."""
 
-    sharpness: float
+    inverse_temperature: float
     biases: Floats
     slopes: Floats
 
-    def chances(self, logs: Floats, sizes: Floats) -> Floats:
+    def probabilities(self, logs: Floats, sizes: Floats) -> Floats:
         """(events, K), from log posteriors of that shape."""
-        odds = self.sharpness * logs + self.biases + sizes @ self.slopes
+        odds = self.inverse_temperature * logs + self.biases + sizes @ self.slopes
         odds = np.exp(np.maximum(odds - odds.max(axis=1, keepdims=True), -30))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True)
 class Attribution:
-    """`weights` (K, T) and `offset` make posteriors of the tuned features, at the mix `shares`.
+    """`weights` (K, T) and `offset` make posteriors of the discriminants, at the mix `shares`.
 
-    The chances take no notice of the prediction, so a new or broken classifier gets no credit for
-    what the old one knew. `unit` is a usual amount, or None if no amount is read.
+    The probabilities take no notice of the prediction, so a new or broken classifier gets no credit
+    for what the old one knew. `unit` is a usual amount, or None if no amount is read.
     """
 
     shares: Floats
@@ -71,20 +71,25 @@ class Attribution:
         """The parts (..., K) of means (..., width) of this block."""
         return {name: np.maximum(means[..., part], 0) for name, part in self.parts.items()}
 
-    def features(self, tuned: Floats, rows: Rows) -> Floats:
-        """(events, width), from the events' `tuned` features (events, T)."""
-        chances, parts = self.calibration.chances(self.log_posteriors(tuned), self.sizes(rows)), []
+    def features(self, discriminants: Floats, rows: Rows) -> Floats:
+        """(events, width), from the events' `discriminants` (events, T)."""
+        probabilities, parts = (
+            self.calibration.probabilities(self.log_posteriors(discriminants), self.sizes(rows)),
+            [],
+        )
         if rows.predictions is not None:
             predicted = rows.predictions[:, None] == np.arange(len(self.shares))
             covered = (rows.predictions != NO_PREDICTION)[:, None]
-            parts += [chances * covered, predicted, chances * predicted]
+            parts += [probabilities * covered, predicted, probabilities * predicted]
         if self.unit is not None:
-            parts += _amount_features(self.in_units(rows)[:, None], chances)
-        return np.concatenate([chances, *parts], axis=1)
+            parts += _amount_features(self.in_units(rows)[:, None], probabilities)
+        return np.concatenate([probabilities, *parts], axis=1)
 
-    def log_posteriors(self, tuned: Floats) -> Floats:
+    def log_posteriors(self, discriminants: Floats) -> Floats:
         return np.asarray(
-            np.log(np.clip(tuned @ self.weights.T + self.offset, 0, 1) + _FLOOR * self.shares)
+            np.log(
+                np.clip(discriminants @ self.weights.T + self.offset, 0, 1) + _FLOOR * self.shares
+            )
         )
 
     def in_units(self, rows: Rows) -> Floats:
@@ -100,16 +105,16 @@ class Attribution:
         return np.log1p(np.clip(np.outer(np.nan_to_num(self.in_units(rows)), [1, -1]), 0, LARGE))
 
 
-def _amount_features(amounts: Floats, chances: Floats) -> list[Floats]:
+def _amount_features(amounts: Floats, probabilities: Floats) -> list[Floats]:
     """What is above and below zero, its variance, and how far large amounts can swing a total."""
     present = ~np.isnan(amounts)
     amounts = np.where(present, amounts, 0)
     large = np.where(np.abs(amounts) > LARGE, np.abs(amounts), 0)
-    likelier = np.maximum(chances, 1 - chances)
+    likelier = np.maximum(probabilities, 1 - probabilities)
     return [
-        np.maximum(amounts, 0) * chances,
-        np.maximum(-amounts, 0) * chances,
-        np.square(amounts * (large == 0)) * chances * (1 - chances),
+        np.maximum(amounts, 0) * probabilities,
+        np.maximum(-amounts, 0) * probabilities,
+        np.square(amounts * (large == 0)) * probabilities * (1 - probabilities),
         large * np.where(likelier < 1 - _UNLIKELY, likelier, 1 - likelier),
-        present * chances,
+        present * probabilities,
     ]

@@ -189,17 +189,17 @@ def _combine(weights: Floats32, rows: Floats32) -> Floats32:
 class Posteriors:
     """`scorers` and `bias` (folds, classes) add up to each fold's logits.
 
-    The features are posteriors with each class in turn made `tilts` times as likely. The posterior
-    under the true mix is the best feature there is, and these nearly span it for any mix.
+    The features are posteriors with each class's prior in turn multiplied by `prior_odds`. The
+    posterior under the true mix is the best feature there is, and these nearly span it for any mix.
     """
 
     scorers: dict[str, Scorer]
     bias: Floats32
-    tilts: Floats32
+    prior_odds: Floats32
 
     @property
     def width(self) -> int:
-        return len(self.tilts) * len(self.bias[0])
+        return len(self.prior_odds) * len(self.bias[0])
 
     def logits(self, inputs: Floats32) -> Floats32:
         """(folds, classes, events)."""
@@ -210,14 +210,14 @@ class Posteriors:
 
     def by_fold(self, inputs: Floats32) -> Floats32:
         """The features (folds, width, events)."""
-        even, tilts = softmax(self.logits(inputs))[:, None], self.tilts[:, None, None]
-        features = even * (1 - 1 / tilts)
-        features += 1 / tilts
+        even, prior_odds = softmax(self.logits(inputs))[:, None], self.prior_odds[:, None, None]
+        features = even * (1 - 1 / prior_odds)
+        features += 1 / prior_odds
         return np.divide(even, features, out=features).reshape(len(even), self.width, -1)
 
 
 @dataclass(frozen=True)
-class Learned:
+class ClassProbabilities:
     """One or more `views` of the classes, side by side.
 
     A live event gets the mean of the folds' features. On average that equals what a labelled row

@@ -25,7 +25,7 @@ from driftcr.model.mix import Z_95, MixReading, Shares
 from driftcr.model.simplex import most_likely_shares
 
 # Later traffic swings more than the reference's stretches did, in its mix and in its classes.
-_LATER_MOVES, _LATER_WANDER = 1.5, 1.25
+_LATER_MOVES, _LATER_TEMPORAL = 1.5, 1.25
 # How much of the drift that the misfit shows goes with a move of the mix, and with an error.
 _MOVE_PER_DRIFT, _ERROR_PER_DRIFT = 0.15, 0.2
 # Below the first drift, traffic is as good as steady. Towards the second its effect levels off:
@@ -108,7 +108,7 @@ class DriftModel:
             shrunk += spare * variance / variance.sum(axis=1, keepdims=True)
             ratios = most_likely_shares(shrunk, read.covariance)
         # Nothing says how a first drift of steady traffic will act, so all of it may be error.
-        if_steady = gain * (drift[:, None] * read.per_event + read.wander)
+        if_steady = gain * (drift[:, None] * read.per_event + read.temporal_variance)
         lasting = _MODEL_WEIGHT * variance + self.steadiness * if_steady
         drifting = self.usual + seen.sure_drift[:, None]
         lasting += drifting / (drifting + _SLIGHT_DRIFT) * self._if_drifting(ratios, variance)
@@ -123,10 +123,13 @@ class DriftModel:
         """D (G, K)."""
         now = _levelled(drift)[:, None]
         growth = (now + _SLIGHT_DRIFT) / (_levelled(self.usual) + _SLIGHT_DRIFT)
-        # What seems to wander in steady traffic is mostly chance.
+        # What seems temporal variance in steady traffic is mostly chance.
         growth *= 1 - self.steadiness
-        seen = _LATER_WANDER * growth * read.wander + _ERROR_PER_DRIFT * now * read.per_event
-        return np.asarray(seen + read.vagueness + 1e-18)
+        seen = (
+            _LATER_TEMPORAL * growth * read.temporal_variance
+            + _ERROR_PER_DRIFT * now * read.per_event
+        )
+        return np.asarray(seen + read.prior_variance + 1e-18)
 
     def _move_variance(self, read: MixReading, drift: Floats) -> Floats:
         """M (G, K)."""

@@ -14,7 +14,7 @@ from driftcr.data.fields import Field
 from driftcr.data.rows import Rows
 from driftcr.data.types import Bools, Floats, Floats32, Ints
 from driftcr.model.attribution import Attribution
-from driftcr.model.classifier import Learned
+from driftcr.model.classifier import ClassProbabilities
 from driftcr.model.fourier import FourierFeatures, ProjectedFourier
 
 _MAX_PROBES_PER_FIELD = 6
@@ -105,10 +105,10 @@ class Probes:
 
 @dataclass(frozen=True)
 class Embedding:
-    """Named blocks: tuned for the shares; wide and probes to check them; missing flags;
+    """Named blocks: discriminants for the shares; wide and probes to check them; missing flags;
     and, with a prediction or an amount, their attribution to the classes."""
 
-    tuned: Learned | ProjectedFourier
+    discriminants: ClassProbabilities | ProjectedFourier
     wide: FourierFeatures
     probes: Probes
     fields: int
@@ -118,7 +118,7 @@ class Embedding:
     def blocks(self) -> dict[str, slice]:
         """Where each block lies in a sketch. A new block goes at the end."""
         widths = {
-            "tuned": self.tuned.width,
+            "discriminants": self.discriminants.width,
             "wide": self.wide.width,
             "probes": self.probes.width,
             "missing": self.fields,
@@ -151,22 +151,24 @@ class Embedding:
         for block in self._cut(rows):
             which = block if order is None else order[block]
             some = rows.take(which)
-            tuned, checks = self._features(some)
-            _add_runs(sums[:, : self.checked.stop], tuned, checks, groups[which])
+            discriminants, checks = self._features(some)
+            _add_runs(sums[:, : self.checked.stop], discriminants, checks, groups[which])
             if self.attribution:
-                features = self.attribution.features(tuned.T, some)
+                features = self.attribution.features(discriminants.T, some)
                 names, starts = np.unique(groups[which], return_index=True)
                 sums[names, self.blocks["attribution"]] += np.add.reduceat(features, starts)
         return sums
 
-    def with_tuned(self, rows: Rows) -> Rows:
-        """The same rows with their tuned features, which `sum_groups` then need not work out."""
-        if rows.tuned is not None:
+    def with_discriminants(self, rows: Rows) -> Rows:
+        """The same rows with their discriminants, which `sum_groups` then need not work out."""
+        if rows.discriminants is not None:
             return rows
-        tuned = np.empty((self.tuned.width, len(rows)), np.float32)
+        discriminants = np.empty((self.discriminants.width, len(rows)), np.float32)
         for block in self._cut(rows):
-            tuned[:, block] = self.tuned.features(np.ascontiguousarray(rows.values[block].T))
-        return replace(rows, tuned=tuned.T)
+            discriminants[:, block] = self.discriminants.features(
+                np.ascontiguousarray(rows.values[block].T)
+            )
+        return replace(rows, discriminants=discriminants.T)
 
     def check_features(self, rows: Rows) -> Floats32:
         """The checked blocks, one column an event."""
@@ -179,8 +181,12 @@ class Embedding:
 
     def _features(self, rows: Rows) -> tuple[Floats, Floats32]:
         columns: Floats32 = np.ascontiguousarray(rows.values.T)
-        tuned = self.tuned.features(columns) if rows.tuned is None else rows.tuned.T
-        return tuned.astype(np.float64), self._check_features(columns, rows)
+        discriminants = (
+            self.discriminants.features(columns)
+            if rows.discriminants is None
+            else rows.discriminants.T
+        )
+        return discriminants.astype(np.float64), self._check_features(columns, rows)
 
     def _check_features(self, columns: Floats32, rows: Rows) -> Floats32:
         out = np.empty((self.checked.stop - self.checked.start, len(rows)), np.float32)
@@ -197,7 +203,7 @@ def _sorting_order(groups: Ints, count: int) -> Ints | None:
     return np.argsort(groups.astype(np.uint16) if count <= 2**16 else groups, kind="stable")
 
 
-def _add_runs(sums: Floats, tuned: Floats, checks: Floats32, groups: Ints) -> None:
+def _add_runs(sums: Floats, discriminants: Floats, checks: Floats32, groups: Ints) -> None:
     """Add up runs of sorted groups, in the way that is quickest for their length.
 
     Within this one block, the checks are added in float32: they need no more digits.
@@ -208,7 +214,10 @@ def _add_runs(sums: Floats, tuned: Floats, checks: Floats32, groups: Ints) -> No
         firsts, names = starts[:-1], groups[starts[:-1]]
         consecutive = names[-1] - names[0] == len(names) - 1
         rows = slice(names[0], names[-1] + 1) if consecutive else names
-        for columns, block in ((slice(len(tuned)), tuned), (slice(len(tuned), None), checks)):
+        for columns, block in (
+            (slice(len(discriminants)), discriminants),
+            (slice(len(discriminants), None), checks),
+        ):
             features: np.ndarray = np.ascontiguousarray(block.T)
             totals = features[firsts]
             for step in range(1, lengths.max()):
@@ -217,11 +226,13 @@ def _add_runs(sums: Floats, tuned: Floats, checks: Floats32, groups: Ints) -> No
             sums[rows, columns] += totals
         return
     if len(groups) >= _LONG_RUN * len(lengths):
-        parts = [np.add.reduceat(block, starts[:-1], axis=1) for block in (tuned, checks)]
+        parts = [np.add.reduceat(block, starts[:-1], axis=1) for block in (discriminants, checks)]
         sums[groups[starts[:-1]]] += np.concatenate(parts).T
         return
     for first in range(0, len(starts) - 1, _RUNS_PER_PRODUCT):
         edges = starts[first : first + _RUNS_PER_PRODUCT + 1]
         names, span = groups[edges[:-1]], slice(edges[0], edges[-1])
         members = (groups[span, None] == names).astype(np.float32)
-        sums[names] += np.concatenate([tuned[:, span] @ members, checks[:, span] @ members]).T
+        sums[names] += np.concatenate(
+            [discriminants[:, span] @ members, checks[:, span] @ members]
+        ).T

@@ -28,7 +28,7 @@ class Misfit(NamedTuple):
 
     # The squared residual over what sampling gives, and the most that chance makes of that ratio.
     misfit: Floats
-    chance: Floats
+    critical: Floats
     # What sampling gives, in squared deviations of single events.
     sampling: Floats
     # The share of no known class, and the least that it can be.
@@ -40,7 +40,7 @@ class Misfit(NamedTuple):
     worst_field: Floats
     # The most that such a distance mimics each class (G, K): times the variance of one event's
     # reading, it is the error that the feature would put into that share.
-    mimicry: Floats
+    leverage: Floats
 
     @property
     def drift(self) -> Floats:
@@ -50,37 +50,37 @@ class Misfit(NamedTuple):
     @property
     def sure_drift(self) -> Floats:
         """The part of `drift` that chance cannot give."""
-        return np.asarray(np.maximum(self.misfit - self.chance, 0) * self.sampling)
+        return np.asarray(np.maximum(self.misfit - self.critical, 0) * self.sampling)
 
     @property
     def proven(self) -> Bools:
-        return self.misfit > np.maximum(self.chance, _LEAST_MISFIT)
+        return self.misfit > np.maximum(self.critical, _LEAST_MISFIT)
 
     @property
     def sure_unknown(self) -> Floats:
         """The share (G, 1) that is surely of no known class. It may have been counted in any."""
         return (self.least_unknown * self.proven)[:, None]
 
-    def harm(self, read: MixReading, usual_drift: float) -> Floats:
+    def bias_bound(self, read: MixReading, usual_drift: float) -> Floats:
         """The error (G, K) in each share from what is beyond both chance and the usual drift."""
         usual = 1 + usual_drift / self.sampling
         excess = np.sqrt(np.maximum(self.misfit, usual)) - np.sqrt(usual)
         overall = np.sqrt(read.sampling) * (excess * self.proven)[:, None]
         field = np.maximum(
-            self.mimicry * read.per_event, _ERROR_PER_DEVIATION * self.worst_field[:, None]
+            self.leverage * read.per_event, _ERROR_PER_DEVIATION * self.worst_field[:, None]
         )
         return np.asarray(np.maximum(overall, field) + self.sure_unknown)
 
 
 @dataclass(frozen=True)
-class Checks:
-    """The classes in all but the tuned features: `means` and `variances` (K, C) of `rows` rows.
+class GoodnessOfFit:
+    """The classes in all but the discriminants: `means` and `variances` (K, C) of `rows` rows.
 
     `projection` (C, R) whitens those features and removes every change of mix.
     `residual_variance` (K, R) is what one event adds there, `overlap` (K, K) holds the traces of
     products of the classes' residual covariances, and `tails` (K,) the variance of one event's
     squared residual. `mass` (C,) reads about 1 on a known event and about 0 on a distant one.
-    The wanders are variances over the time of an ordered reference.
+    The temporal variances are over the time of an ordered reference.
     """
 
     rows: Floats
@@ -92,8 +92,8 @@ class Checks:
     tails: Floats
     mass: Floats
     mass_variance: Floats
-    wander: Floats
-    mass_wander: Floats
+    temporal_variance: Floats
+    mass_temporal_variance: Floats
 
     @cached_property
     def _origin(self) -> Floats:
@@ -102,7 +102,7 @@ class Checks:
     def residuals(self, means: Floats) -> Floats:
         return means @ self.projection - self._origin
 
-    def freedom(self, mix: Floats) -> float:
+    def degrees_of_freedom(self, mix: Floats) -> float:
         """The degrees of freedom of the misfit, by Satterthwaite's rule."""
         return float((mix @ self.residual_variance.sum(axis=1)) ** 2 / (mix @ self.overlap @ mix))
 
@@ -117,34 +117,36 @@ class Checks:
 
         Single fields own the last features, as many as `dense` says are dense or sparse.
         """
-        loads = mixes / counts[:, None] + mixes**2 / self.rows
+        variance_weights = mixes / counts[:, None] + mixes**2 / self.rows
         return Misfit(
-            *self._misfit(means, mixes, counts, loads),
-            *self._unknown(means, mixes, loads),
-            *self._shifts(means[:, -len(dense) :], mixes, counts, loads, dense),
+            *self._misfit(means, mixes, counts, variance_weights),
+            *self._unknown(means, mixes, variance_weights),
+            *self._shifts(means[:, -len(dense) :], mixes, counts, variance_weights, dense),
         )
 
     def _misfit(
-        self, means: Floats, mixes: Floats, counts: Floats, loads: Floats
+        self, means: Floats, mixes: Floats, counts: Floats, variance_weights: Floats
     ) -> tuple[Floats, Floats, Floats]:
-        expected = loads @ self.residual_variance.sum(axis=1)
-        variance = 2 * np.einsum("gj,gj->g", loads @ self.overlap, loads)
+        expected = variance_weights @ self.residual_variance.sum(axis=1)
+        variance = 2 * np.einsum("gj,gj->g", variance_weights @ self.overlap, variance_weights)
         variance += (mixes / counts[:, None] ** 3 + mixes**4 / self.rows**3) @ self.tails
         # Wilson and Hilferty's quantile of a chi-square with Satterthwaite's degrees of freedom.
         spread = np.minimum(variance / expected**2 / 9, 1)
-        chance = (1 - spread + _CHANCE_Z * np.sqrt(spread)) ** 3
+        critical = (1 - spread + _CHANCE_Z * np.sqrt(spread)) ** 3
         residuals = self.residuals(means)
         misfit = np.einsum("gr,gr->g", residuals, residuals) / expected
-        return misfit, chance, loads.sum(axis=1)
+        return misfit, critical, variance_weights.sum(axis=1)
 
-    def _unknown(self, means: Floats, mixes: Floats, loads: Floats) -> tuple[Floats, Floats]:
+    def _unknown(
+        self, means: Floats, mixes: Floats, variance_weights: Floats
+    ) -> tuple[Floats, Floats]:
         known = np.maximum(mixes @ (self.means @ self.mass), 1e-9)
         unknown = np.clip(1 - means @ self.mass / known, 0, 1)
-        error = np.sqrt(loads @ self.mass_variance + self.mass_wander) / known
+        error = np.sqrt(variance_weights @ self.mass_variance + self.mass_temporal_variance) / known
         return unknown, np.maximum(unknown - _UNKNOWN_Z * error, 0)
 
     def _shifts(
-        self, means: Floats, mixes: Floats, counts: Floats, loads: Floats, dense: Bools
+        self, means: Floats, mixes: Floats, counts: Floats, variance_weights: Floats, dense: Bools
     ) -> tuple[Floats, Floats, Floats]:
         watched = slice(-means.shape[1], None)
         classes, variances = self.means[:, watched], self.variances[:, watched]
@@ -152,16 +154,16 @@ class Checks:
         # The spread between classes counts as noise, or a mix that one broken field has thrown off
         # would put the blame on the fields that tell the classes apart best.
         between = np.maximum(mixes @ np.square(classes) - np.square(predicted), 0)
-        noise = loads @ variances + loads.sum(axis=1, keepdims=True) * between
-        gaps, errors = np.abs(means - predicted), np.sqrt(noise + self.wander[watched])
+        noise = variance_weights @ variances + variance_weights.sum(axis=1, keepdims=True) * between
+        gaps, errors = np.abs(means - predicted), np.sqrt(noise + self.temporal_variance[watched])
         proven = gaps > _FIELD_Z * errors + _ODD_EVENTS_REACH / counts[:, None]
         spread = np.sqrt(mixes @ variances + between)
         deviations = proven * gaps / spread
-        mimicry = np.zeros_like(mixes)
+        leverage = np.zeros_like(mixes)
         if len(at := np.flatnonzero(proven.any(axis=1))):
             mix, moved = smoothed(mixes[at]), proven.any(axis=0)
             # Each class against the rest of the mix.
             contrasts = np.abs(classes[:, moved] - (mix @ classes[:, moved])[:, None])
             sizes = (deviations[at] / spread[at])[:, None, moved]
-            mimicry[at] = (contrasts * sizes).max(axis=2) / (1 - mix)
-        return gaps / errors, (deviations * dense).max(axis=1), mimicry
+            leverage[at] = (contrasts * sizes).max(axis=2) / (1 - mix)
+        return gaps / errors, (deviations * dense).max(axis=1), leverage

@@ -1,4 +1,4 @@
-"""The mix reading: the least-squares fit of class means to a window, and its intervals."""
+"""Quantification under label shift: the least-squares mix of class means, and its intervals."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +13,8 @@ FEW_ROWS = 30
 
 # Of the mean variance: keeps the weights finite where features repeat each other.
 _RIDGE = 0.005
-# Wander is measured on a few stretches of time. Weights that believed all of it would overfit.
-_WANDER_IN_WEIGHTS = 0.5
+# Temporal variance rests on a few stretches. Weights that believed all of it would overfit.
+_TEMPORAL_IN_WEIGHTS = 0.5
 # Held-out rows that are worth one independent row. benchmarks/coverage.py checks the intervals.
 _DEPENDENCE = 1.35
 # Turns of finding the weights and the mix.
@@ -28,11 +28,11 @@ Z_95 = 1.959964
 
 
 class Variances(NamedTuple):
-    """`MixReading`'s class variance, wander and vagueness, for some weights."""
+    """`MixReading`'s class, temporal and prior variances, for some weights."""
 
     by_class: Floats
-    wander: Floats
-    vagueness: Floats
+    temporal_variance: Floats
+    prior_variance: Floats
 
 
 class _Fit(NamedTuple):
@@ -60,11 +60,11 @@ class MixReading(NamedTuple):
     # The variance of one event's reading: by its class (G, true class, K), and over the window.
     class_variance: Floats
     per_event: Floats
-    # Variances (G, K) of the shares: from sampling, the reference's included; from the wander of
-    # the classes; and from what the features leave to the prior.
+    # Variances (G, K) of the shares: from sampling, the reference's included; from the classes'
+    # variation over time; and from what the features leave to the prior.
     sampling: Floats
-    wander: Floats
-    vagueness: Floats
+    temporal_variance: Floats
+    prior_variance: Floats
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Readout:
     One event with features x reads as `weights @ x + offset`: on average, its own class.
 
     `class_variance` and `class_third_moment` (true class, K) are central moments of that reading.
-    `wander_variance` (K,) is how far the reading strayed over time within an ordered reference.
+    `temporal_variance` (K,) is how far the reading strayed over time within an ordered reference.
     """
 
     weights: Floats
@@ -82,7 +82,7 @@ class Readout:
     class_variance: Floats
     class_third_moment: Floats
     class_rows: Floats
-    wander_variance: Floats
+    temporal_variance: Floats
 
     def shares(self, counts: Ints | Floats, sums: Floats) -> Floats:
         return np.asarray(sums @ self.weights.T / np.asarray(counts)[..., None] + self.offset)
@@ -93,14 +93,14 @@ class Readout:
 
     def reference_variance(self, mix: Floats) -> Floats:
         """The variance from the reference's own error, which no number of events removes."""
-        return (mix**2 / self.class_rows) @ self.class_variance + self.wander_variance
+        return (mix**2 / self.class_rows) @ self.class_variance + self.temporal_variance
 
 
 @dataclass(frozen=True)
 class ClassMoments:
-    """Means (K, T) and covariances (K, T, T) of the tuned features, from `rows` (K,) unseen rows.
+    """Means (K, T) and covariances (K, T, T) of the discriminants, from `rows` (K,) unseen rows.
 
-    `wander` (T, T) is the covariance of a window's mean that no number of events averages away.
+    `temporal_covariance` (T, T) is that of a window's mean, however many events it has.
     `drift` is how far the classes usually stray in any direction, in squared deviations of events.
     Without `weighted`, the fit is the paper's: plain least squares.
     """
@@ -108,7 +108,7 @@ class ClassMoments:
     rows: Floats
     means: Floats
     covariances: Floats
-    wander: Floats
+    temporal_covariance: Floats
     weighted: bool
     drift: float = 0.0
 
@@ -121,7 +121,7 @@ class ClassMoments:
         return mix_changes(len(self.rows))
 
     @cached_property
-    def cautious_rows(self) -> Floats:
+    def effective_rows(self) -> Floats:
         """`rows` as intervals count them.
 
         Each row trained the models that judged the others, so they are not quite independent; and
@@ -129,16 +129,21 @@ class ClassMoments:
         """
         return self.rows / _DEPENDENCE / (1 + 5 / self.rows)
 
-    def loads(self, mixes: Floats, counts: Floats) -> Floats:
+    def variance_weights(self, mixes: Floats, counts: Floats) -> Floats:
         """How much of each class's covariance reaches the mean: the window's and our own."""
         return mixes / counts[:, None] + mixes**2 / self.rows
 
     def read(self, counts: Floats, means: Floats) -> MixReading:
         """Fit the mix of windows with these `means` (G, T)."""
         fit = self._fit_many if len(self.rows) > _MANY_CLASSES else self._fit
-        free, covariance, mixes, (by_class, wander, vagueness) = fit(counts, means - self.centre)
-        per_event, sampling = _mixed(mixes, by_class), _mixed(self.loads(mixes, counts), by_class)
-        variances = by_class, per_event, sampling, wander, vagueness
+        free, covariance, mixes, (by_class, temporal_variance, prior_variance) = fit(
+            counts, means - self.centre
+        )
+        per_event, sampling = (
+            _mixed(mixes, by_class),
+            _mixed(self.variance_weights(mixes, counts), by_class),
+        )
+        variances = by_class, per_event, sampling, temporal_variance, prior_variance
         return MixReading(counts, free, covariance, mixes, *variances)
 
     def _fit(self, counts: Floats, offsets: Floats) -> _Fit:
@@ -158,9 +163,13 @@ class ClassMoments:
         covariance = np.broadcast_to(covariance, (len(counts), *covariance.shape))
         if self.weighted:
             rough = np.maximum(free, 0)
-            loads = self._all_loads(smoothed(rough / rough.sum(axis=1, keepdims=True)), counts)
-            (by_class,), wander, vagueness = variances
-            covariance = _resized(covariance, loads @ by_class + (wander + vagueness))
+            variance_weights = self._variance_weights_with_drift(
+                smoothed(rough / rough.sum(axis=1, keepdims=True)), counts
+            )
+            (by_class,), temporal_variance, prior_variance = variances
+            covariance = _resized(
+                covariance, variance_weights @ by_class + (temporal_variance + prior_variance)
+            )
         return _Fit(free, covariance, most_likely_shares(free, covariance), variances)
 
     @cached_property
@@ -202,16 +211,23 @@ class ClassMoments:
         return np.maximum(by_class.transpose(1, 0, 2), 0)
 
     def variances(self, weights: Floats, covariances: Floats) -> Variances:
-        wander = np.maximum(np.einsum("gkt,gkt->gk", weights @ self.wander, weights), 0)
-        vagueness = _PRIOR_PRECISION * np.einsum("gjk,gjk->gj", covariances, covariances)
-        return Variances(self.class_variance(weights), wander, vagueness)
+        temporal_variance = np.maximum(
+            np.einsum("gkt,gkt->gk", weights @ self.temporal_covariance, weights), 0
+        )
+        prior_variance = _PRIOR_PRECISION * np.einsum("gjk,gjk->gj", covariances, covariances)
+        return Variances(self.class_variance(weights), temporal_variance, prior_variance)
 
-    def _all_loads(self, mixes: Floats, counts: Floats) -> Floats:
-        return self.loads(mixes, counts) + self.drift * mixes
+    def _variance_weights_with_drift(self, mixes: Floats, counts: Floats) -> Floats:
+        return self.variance_weights(mixes, counts) + self.drift * mixes
 
     def _noise(self, mixes: Floats, counts: Floats) -> Floats:
-        flat = self._all_loads(mixes, counts) @ self.covariances.reshape(len(self.rows), -1)
-        return _ridged(flat.reshape(-1, *self.wander.shape) + _WANDER_IN_WEIGHTS * self.wander)
+        flat = self._variance_weights_with_drift(mixes, counts) @ self.covariances.reshape(
+            len(self.rows), -1
+        )
+        return _ridged(
+            flat.reshape(-1, *self.temporal_covariance.shape)
+            + _TEMPORAL_IN_WEIGHTS * self.temporal_covariance
+        )
 
 
 def _ridged(covariance: Floats) -> Floats:
@@ -236,9 +252,9 @@ def smoothed(mixes: Floats) -> Floats:
     return np.asarray(0.99 * mixes + 0.01 / mixes.shape[-1])
 
 
-def _mixed(loads: Floats, class_variance: Floats) -> Floats:
-    """The variance (G, K) of the reading, with these `loads` (G, true class) of each class."""
-    return (loads[:, None] @ class_variance)[:, 0]
+def _mixed(variance_weights: Floats, class_variance: Floats) -> Floats:
+    """The variance (G, K) of the reading, with these `variance_weights` (G, true class)."""
+    return (variance_weights[:, None] @ class_variance)[:, 0]
 
 
 def share_intervals(read: MixReading, class_rows: Floats) -> Shares:
@@ -253,13 +269,14 @@ def share_intervals(read: MixReading, class_rows: Floats) -> Shares:
     parts = shares + 1e-6
     others = parts.sum(axis=1, keepdims=True) - parts
     window, reference = (
-        np.maximum(_mixed(loads, class_variance) - loads * own, 0) / others**power
-        for loads, power in ((parts / counts[:, None], 1), (parts**2 / class_rows, 2))
+        np.maximum(_mixed(variance_weights, class_variance) - variance_weights * own, 0)
+        / others**power
+        for variance_weights, power in ((parts / counts[:, None], 1), (parts**2 / class_rows, 2))
     )
 
     rest = 1 - shares
     level = shares * (own_window + shares * own_reference) + rest * (window + rest * reference)
-    level = Z_95**2 * (level + read.vagueness) + 1e-18
+    level = Z_95**2 * (level + read.prior_variance) + 1e-18
     slope = Z_95**2 * (own_window - window + 2 * (shares * own_reference - rest * reference))
     room = 1 - Z_95**2 * (own_reference + reference)
     root = np.sqrt(slope**2 + 4 * np.maximum(room, 0) * level)
@@ -270,9 +287,11 @@ def share_intervals(read: MixReading, class_rows: Floats) -> Shares:
     return Shares(shares, below, above)
 
 
-def bounds(shares: Floats, below: Floats, above: Floats, alike: Bools) -> tuple[Floats, Floats]:
-    """The ends of the intervals. Classes that are `alike` (K, K) may split their total any way."""
-    lower = np.where(alike.any(axis=1), 0, np.maximum(shares - below, 0))
+def bounds(
+    shares: Floats, below: Floats, above: Floats, confounded: Bools
+) -> tuple[Floats, Floats]:
+    """The ends of the intervals. `confounded` classes (K, K) may split their total any way."""
+    lower = np.where(confounded.any(axis=1), 0, np.maximum(shares - below, 0))
     upper = np.minimum(shares + above, 1)
-    upper = upper + upper @ alike
+    upper = upper + upper @ confounded
     return lower, np.minimum(upper, 1 - (lower.sum(axis=1, keepdims=True) - lower))

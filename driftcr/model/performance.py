@@ -6,7 +6,7 @@ estimated share, and the other was counted. That leaves one number, the odds rat
     log odds = true + slope * (soft of the window - soft)
 
 where true and soft are the log odds that the reference's classes have at the window's mix, by their
-labels and by their chances. Under a pure change of mix the bracket is 0, and the result is exact.
+labels and by their probabilities. Under label shift the bracket is 0, and the result is exact.
 The slope is true / soft, so predictions that no longer follow the fields are taken for guesses.
 The cost grows with the classes, not with their pairs.
 """
@@ -29,7 +29,7 @@ _STEEPEST, _WEAK = 3.0, 0.1
 SIGNS = np.array([1, -1, -1, 1])
 
 
-class Range(NamedTuple):
+class Interval(NamedTuple):
     """Estimates, and the ends of their 95% intervals."""
 
     value: Floats
@@ -110,31 +110,31 @@ class Confusion:
             np.clip(shares * rates / (mix * rates).sum(axis=1, keepdims=True), TINY, 1 - TINY)
         )
 
-    def figures(
-        self, events: Floats, shares: Range, odds: Floats, variance: Floats
-    ) -> dict[str, Range]:
+    def intervals(
+        self, events: Floats, shares: Interval, odds: Floats, variance: Floats
+    ) -> dict[str, Interval]:
         """`shares` are among the covered, and `variance` is that of `odds` in endless windows.
 
-        The intervals add two doubts in quadrature: of the shares, and of the odds.
+        The intervals add two errors in quadrature: of the shares, and of the odds.
         """
         true, predicted = shares.value, self.predicted
         found = hits(true, predicted, odds)
         counts = cells(found, true, predicted) * events[:, None] * self.covered
-        reach = Z_95 * np.sqrt(variance + odds_variance(counts))
-        # The cases (doubt, side, G, K). Accuracy and F1 peak between the ends, where the share is
+        margin = Z_95 * np.sqrt(variance + odds_variance(counts))
+        # The cases (error, side, G, K). Accuracy and F1 peak between the ends, where the share is
         # that of the predictions.
         peak = np.clip(predicted, shares.lower, shares.upper)
         trues = np.array([[shares.lower, peak, shares.upper], [true] * 3])
-        cases = hits(trues, predicted, np.array([[odds] * 3, [odds - reach, odds, odds + reach]]))
+        cases = hits(trues, predicted, np.array([[odds] * 3, [odds - margin, odds, odds + margin]]))
         ever = predicted > TINY
-        precision = _range(*(each / np.maximum(predicted, TINY) for each in (found, cases)))
+        precision = _interval(*(each / np.maximum(predicted, TINY) for each in (found, cases)))
         return {
             "accuracy": _accuracy(found, cases - found, trues[0] - true, true),
-            "precision": Range(
+            "precision": Interval(
                 precision.value * ever, precision.lower * ever, np.where(ever, precision.upper, 1)
             ),
-            "recall": _range(found / true, cases / trues),
-            "f1": _range(2 * found / (true + predicted), 2 * cases / (trues + predicted)),
+            "recall": _interval(found / true, cases / trues),
+            "f1": _interval(2 * found / (true + predicted), 2 * cases / (trues + predicted)),
         }
 
     def _true_table(self, mix: Floats) -> Floats:
@@ -149,21 +149,21 @@ def _soft_table(parts: Parts) -> Floats:
 
 
 def sides(moves: Floats) -> tuple[Floats, Floats]:
-    """The squared reach down and up of independent doubts, from `moves` (doubt, side, ...)."""
+    """The squared margins down and up of independent errors, from `moves` (error, side, ...)."""
     down, up = np.minimum(moves.min(axis=1), 0), np.maximum(moves.max(axis=1), 0)
     return np.square(down).sum(axis=0), np.square(up).sum(axis=0)
 
 
-def _range(value: Floats, cases: Floats) -> Range:
+def _interval(value: Floats, cases: Floats) -> Interval:
     return _within_one(value, *sides(cases - value))
 
 
-def _within_one(value: Floats, down: Floats, up: Floats) -> Range:
+def _within_one(value: Floats, down: Floats, up: Floats) -> Interval:
     ends = value, value - np.sqrt(down), value + np.sqrt(up)
-    return Range(*(np.clip(end, 0, 1) for end in ends))
+    return Interval(*(np.clip(end, 0, 1) for end in ends))
 
 
-def _accuracy(found: Floats, moves: Floats, share_moves: Floats, true: Floats) -> Range:
+def _accuracy(found: Floats, moves: Floats, share_moves: Floats, true: Floats) -> Interval:
     """A class's share grows at the others' cost, and a hit less is an error in two tables."""
     classes = true.shape[1]
     # What the other classes' hits do when their shares fall, or rise, in proportion.

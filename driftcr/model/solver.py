@@ -7,17 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from driftcr.data.types import Bools, Floats, Ints, State
+from driftcr.model.derived import DerivedEstimates, DerivedModel, Rectifier
 from driftcr.model.drift import Backtest, DriftModel, WindowDrift
 from driftcr.model.embedding import Embedding
 from driftcr.model.estimate import Estimate
-from driftcr.model.figures import FigureModel, Figures, Hindsight
-from driftcr.model.misfit import Checks, Misfit
+from driftcr.model.misfit import GoodnessOfFit, Misfit
 from driftcr.model.mix import ClassMoments, MixReading, Readout, Shares, bounds, share_intervals
-from driftcr.model.performance import Range
+from driftcr.model.performance import Interval
 from driftcr.model.tolerance import Tolerance
 
 _BATCH_NUMBERS = 400_000
-# The most doubt that a trusted share may carry, however much the alarms are told to put up with.
+# The most bias that a trusted share may carry, however much the alarms are told to put up with.
 _MOST_DOUBT = 0.02
 
 
@@ -41,8 +41,8 @@ class Solutions:
     drift: Floats
     # With a prediction or an amount: the windows' means of the attribution, and what reads them.
     attributed: Floats | None = None
-    figure_model: FigureModel | None = None
-    hindsight: Hindsight | None = None
+    derived_model: DerivedModel | None = None
+    rectifier: Rectifier | None = None
 
     @classmethod
     def join(cls, parts: list["Solutions"]) -> "Solutions":
@@ -55,13 +55,13 @@ class Solutions:
         return replace(first, **columns)
 
     @cached_property
-    def figures(self) -> Figures | None:
+    def derived(self) -> DerivedEstimates | None:
         """Worked out last, since they rest on the shares as late labels have left them."""
-        if self.figure_model is None or self.attributed is None:
+        if self.derived_model is None or self.attributed is None:
             return None
-        shares = Range(self.ratios, self.lower, self.upper)
-        return self.figure_model.read(
-            self.events, self.attributed, shares, self.drift, self.hindsight
+        shares = Interval(self.ratios, self.lower, self.upper)
+        return self.derived_model.read(
+            self.events, self.attributed, shares, self.drift, self.rectifier
         )
 
     @cached_property
@@ -90,7 +90,7 @@ class Solutions:
             counts=counts,
             counts_lower=fewest,
             counts_upper=most,
-            **(self.figures.of(i, self.classes) if self.figures else {}),
+            **(self.derived.of(i, self.classes) if self.derived else {}),
         )
 
 
@@ -99,21 +99,21 @@ class Solver:
     """`shares` is the reference's own mix.
 
     `moves` (K,) is the variance of each share over the time of an ordered reference, and None for
-    one in no order. `alike` (K, K) marks classes that cannot be told apart, and `skewness` (K, K)
-    is that of one event's reading.
+    one in no order. `confounded` (K, K) marks classes that cannot be told apart, and
+    `skewness` (K, K) is that of one event's reading.
     """
 
     classes: tuple[str, ...]
     fields: tuple[str, ...]
     shares: Floats
     moments: ClassMoments
-    checks: Checks
-    alike: Bools
+    checks: GoodnessOfFit
+    confounded: Bools
     skewness: Floats
     embedding: Embedding
     moves: Floats | None = None
     backtest: Backtest | None = None
-    figure_model: FigureModel | None = None
+    derived_model: DerivedModel | None = None
 
     def solve(
         self,
@@ -132,31 +132,31 @@ class Solver:
         batches = (slice(i, i + step) for i in range(0, max(len(counts), 1), step))
         parts = [self._solve(counts[at], sums[at], left_out[at], tolerance) for at in batches]
         solved = Solutions.join(parts)
-        if self.figure_model is None:
+        if self.derived_model is None:
             return solved
         attributed = sums[:, self.embedding.blocks["attribution"]] / counts[:, None]
-        return replace(solved, attributed=attributed, figure_model=self.figure_model)
+        return replace(solved, attributed=attributed, derived_model=self.derived_model)
 
     def readout(self, mix: Floats) -> Readout:
         """The mix reading, with the weights that have the least noise near `mix`."""
         moments = self.moments
         weights, covariances = moments.readout_weights(np.asarray(mix, dtype=np.float64))
-        (variance,), wander, vagueness = moments.variances(weights, covariances)
+        (variance,), temporal_variance, prior_variance = moments.variances(weights, covariances)
         return Readout(
             np.pad(weights[0], ((0, 0), (0, self.embedding.width - weights.shape[2]))),
             1 / len(self.classes) - weights[0] @ moments.centre,
             variance,
             self.skewness * variance**1.5,
-            moments.cautious_rows,
-            (wander + vagueness)[0],
+            moments.effective_rows,
+            (temporal_variance + prior_variance)[0],
         )
 
-    def posterior(self, tuned: Floats) -> Floats:
-        """The posterior reading (G, K) of events' `tuned` features, or of windows' means of them.
+    def posterior(self, discriminants: Floats) -> Floats:
+        """The posterior reading (G, K) of events' `discriminants`, or of windows' means of them.
 
-        It is linear, so not clipped: an event's chance of each class under the reference's own mix.
+        It is linear, so not clipped: an event's class probabilities under the reference's mix.
         """
-        return self.shares + (tuned - self.shares @ self.moments.means) @ self._regression.T
+        return self.shares + (discriminants - self.shares @ self.moments.means) @ self._regression.T
 
     @cached_property
     def _regression(self) -> Floats:
@@ -184,11 +184,11 @@ class Solver:
         """Half the interval's width (G, K) in windows of the reference's own mix and drift."""
         means = np.tile(self.shares @ self.moments.means, (len(counts), 1))
         read = self.moments.read(counts, means)
-        found = share_intervals(read, self.moments.cautious_rows)
+        found = share_intervals(read, self.moments.effective_rows)
         if model := self._drift_model:
             usual = WindowDrift(np.full(len(counts), model.usual), np.zeros(1), np.zeros(1))
             found = model.estimate(read, found, usual, shrink=self.moments.weighted)
-        lower, upper = bounds(*found, self.alike)
+        lower, upper = bounds(*found, self.confounded)
         return (upper - lower) / 2
 
     def by_field(self, watched: Floats) -> Floats:
@@ -212,19 +212,21 @@ class Solver:
         return np.argsort(owners, kind="stable"), np.searchsorted(np.sort(owners), every)
 
     def _means(self, counts: Ints | Floats, sums: Floats) -> tuple[Floats, Floats]:
-        """Of the tuned block, and of the checked ones."""
+        """Of the discriminant block, and of the checked ones."""
         means: Floats = sums / np.asarray(counts, np.float64)[:, None]
-        return means[:, self.embedding.blocks["tuned"]], means[:, self.embedding.checked]
+        return means[:, self.embedding.blocks["discriminants"]], means[:, self.embedding.checked]
 
     def _solve(
         self, counts: Floats, sums: Floats, rejected: Floats, tolerance: Tolerance
     ) -> Solutions:
-        tuned, checked = self._means(counts, sums)
-        read = self.moments.read(counts, tuned)
+        discriminants, checked = self._means(counts, sums)
+        read = self.moments.read(counts, discriminants)
         misfit = self.checks.examine(checked, read.shares, counts, self._dense)
         shares = self._shares(read, misfit)
-        lower, upper = bounds(*shares, self.alike)
-        doubt = misfit.harm(read, self.moments.drift) + (rejected / (counts + rejected))[:, None]
+        lower, upper = bounds(*shares, self.confounded)
+        bias = (
+            misfit.bias_bound(read, self.moments.drift) + (rejected / (counts + rejected))[:, None]
+        )
         allowed = np.minimum(tolerance.width(np.maximum(upper, self.shares)), _MOST_DOUBT)
         return Solutions(
             self.classes,
@@ -235,17 +237,17 @@ class Solver:
             lower=np.minimum(lower, shares.ratios),
             upper=np.maximum(upper, shares.ratios),
             mix=read.shares,
-            posterior=self.posterior(tuned),
+            posterior=self.posterior(discriminants),
             misfit=misfit.misfit,
             unknown=misfit.unknown,
-            trusted=np.asarray((doubt <= allowed).all(axis=1)),
+            trusted=np.asarray((bias <= allowed).all(axis=1)),
             field_shift=self.by_field(misfit.shifts),
             drift=np.maximum(misfit.drift, self.moments.drift),
         )
 
     def _shares(self, read: MixReading, misfit: Misfit) -> Shares:
         """The estimate, and its reach by chance and by drift."""
-        by_chance = share_intervals(read, self.moments.cautious_rows)
+        by_chance = share_intervals(read, self.moments.effective_rows)
         if model := self._drift_model:
             seen = WindowDrift(misfit.drift, misfit.sure_drift, misfit.sure_unknown)
             # The paper's methods keep the paper's estimate.

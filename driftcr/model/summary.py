@@ -104,14 +104,16 @@ def class_warnings(solver: Solver) -> list[str]:
             f"Too few rows (under {FEW_ROWS} distinct ones) for {listed(small)}: the share of "
             "such a class is rough, and its interval wide. Label more rows."
         )
-    alike = solver.alike.any(axis=1)
-    for group in sorted({tuple(row) for row in solver.alike | np.diag(alike) if row.any()}):
+    confounded = solver.confounded.any(axis=1)
+    for group in sorted(
+        {tuple(row) for row in solver.confounded | np.diag(confounded) if row.any()}
+    ):
         warnings.append(
             f"The classes {listed(_named(solver, np.array(group)))} cannot be told apart by these "
             "fields. Only their total is estimated: merge them, or add fields or rows."
         )
     margins: Floats = solver.margins(np.array(WINDOWS[-1:], np.float64))[0]
-    if vague := _named(solver, (margins > _WIDE_MARGIN) & ~alike):
+    if vague := _named(solver, (margins > _WIDE_MARGIN) & ~confounded):
         warnings.append(
             f"The share of {listed(vague)} is uncertain by over {100 * _WIDE_MARGIN:.0f} points at "
             "any window size: the classes are hard to tell apart, or drift within the reference."
@@ -122,7 +124,7 @@ def class_warnings(solver: Solver) -> list[str]:
 def drift_warnings(solver: Solver) -> list[str]:
     """Name the fields that drift within an ordered reference, the worst first."""
     checks = solver.checks
-    relative = np.sqrt(checks.wander / (solver.shares @ checks.variances))
+    relative = np.sqrt(checks.temporal_variance / (solver.shares @ checks.variances))
     drifts = solver.by_field(relative[None, solver.watched])[0]
     names = [solver.fields[at] for at in np.argsort(-drifts, kind="stable") if drifts[at] > _DRIFT]
     if not names:

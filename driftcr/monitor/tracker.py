@@ -74,7 +74,7 @@ class Tracker:
         """
         self._views.pop(True, None)
         if self.learner and (events.labels is not None or events.keys is not None):
-            events = replace(events, rows=self.reference.embedding.with_tuned(events.rows))
+            events = replace(events, rows=self.reference.embedding.with_discriminants(events.rows))
         if events.labels is not None and self.settings.label_delay is not None:
             self.learn(events, self.times_of(events))
         if events.keys is not None and self.learner:

@@ -41,7 +41,7 @@ class PartitionSums:
 
     def add(self, events: Events) -> None:
         if events.keys is not None:
-            events = replace(events, rows=self._reference.embedding.with_tuned(events.rows))
+            events = replace(events, rows=self._reference.embedding.with_discriminants(events.rows))
             self.ids.add(events)
         assert events.times_us is not None
         rows, times = events.rows, events.times_us

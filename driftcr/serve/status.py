@@ -7,7 +7,7 @@ from driftcr.serve.scene import Scene
 from driftcr.serve.snapshot import Snapshot
 from driftcr.serve.story import Status, stories, why_doubted
 from driftcr.serve.wording import ago, count, distance, duration, percent, quoted
-from driftcr.stream.view import DEAF, WHY_DEAF
+from driftcr.stream.view import UNDERPOWERED, WHY_UNDERPOWERED
 
 # As in the alert rules.
 _QUIET_S = 15 * 60
@@ -20,7 +20,7 @@ def live_status(scene: Scene, now_s: float) -> list[Status]:
     """What a person on call should know, the most pressing first."""
     alarms = stories(scene)
     findings = _outages(scene.snapshot, now_s) + alarms
-    findings += ([] if alarms else _waiting(scene)) + _deafness(scene)
+    findings += ([] if alarms else _waiting(scene)) + _low_power(scene)
     doubts = [] if scene.firing else _doubts(scene)
     if findings:
         findings += doubts
@@ -41,12 +41,12 @@ def replay_status(scene: Scene, alarms: int, firing: int) -> list[Status]:
         findings = [Status("alarm" if firing else "warn", title, ending), *stories(scene)]
     elif waiting := _waiting(scene):
         findings = [Status("wait", f"Too few events for alarms: {events}", waiting[0].detail)]
-    elif scene.view.deaf:
+    elif scene.view.underpowered:
         findings = []
     else:
         findings = [Status("ok", f"No alarm in {events}", "No shift in the mix was found.")]
     findings += _label_findings(scene)
-    return findings + _deafness(scene) + ([] if scene.firing else _doubts(scene))
+    return findings + _low_power(scene) + ([] if scene.firing else _doubts(scene))
 
 
 def _outages(snapshot: Snapshot, now_s: float) -> list[Status]:
@@ -83,8 +83,8 @@ def _waiting(scene: Scene) -> list[Status]:
     return []
 
 
-def _deafness(scene: Scene) -> list[Status]:
-    return [Status("warn", DEAF, WHY_DEAF)] if scene.view.deaf else []
+def _low_power(scene: Scene) -> list[Status]:
+    return [Status("warn", UNDERPOWERED, WHY_UNDERPOWERED)] if scene.view.underpowered else []
 
 
 def _doubts(scene: Scene) -> list[Status]:

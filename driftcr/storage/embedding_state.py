@@ -5,8 +5,8 @@ import numpy as np
 from driftcr.data.types import Floats32, State
 from driftcr.model.classifier import (
     BoostedTrees,
+    ClassProbabilities,
     KernelRidge,
-    Learned,
     Linear,
     Network,
     Posteriors,
@@ -19,7 +19,7 @@ from driftcr.storage.checked import array, damaged, entry
 
 # These bound the memory that a block of events takes, whatever a file claims.
 _MAX_FREQUENCIES = 4096
-_MAX_VIEWS, _MAX_FOLDS, _MAX_TILTS, _MAX_PARTS = 4, 16, 8, 512
+_MAX_VIEWS, _MAX_FOLDS, _MAX_ODDS, _MAX_PARTS = 4, 16, 8, 512
 # The number of a leaf is one byte.
 _MAX_DEPTH = 8
 _LARGEST_WEIGHT = 1e9
@@ -35,11 +35,14 @@ _NETWORKS = {"network": SineNetwork, "parabolas": Network}
 
 
 def write_embedding(embedding: Embedding) -> State:
-    tuned, probes = embedding.tuned, embedding.probes
+    discriminants, probes = embedding.discriminants, embedding.probes
     return {
-        "tuned": {"views": [_write_view(view) for view in tuned.views]}
-        if isinstance(tuned, Learned)
-        else {"waves": {"frequencies": tuned.waves.frequencies}, "directions": tuned.directions},
+        "tuned": {"views": [_write_view(view) for view in discriminants.views]}
+        if isinstance(discriminants, ClassProbabilities)
+        else {
+            "waves": {"frequencies": discriminants.waves.frequencies},
+            "directions": discriminants.directions,
+        },
         "wide": {"frequencies": embedding.wide.frequencies},
         "probes": {
             "columns": probes.columns,
@@ -96,11 +99,11 @@ def _read_probes(state: State, inputs: int, fields: int) -> Probes:
     return Probes(columns, mixtures, sparse, centres, gains, owners)
 
 
-def _read_learned(state: State, inputs: int, classes: int) -> Learned:
+def _read_learned(state: State, inputs: int, classes: int) -> ClassProbabilities:
     views = entry(state, "views", list)
     if not 0 < len(views) <= _MAX_VIEWS:
         raise damaged("views")
-    return Learned(tuple(_read_view(view, inputs, classes) for view in views))
+    return ClassProbabilities(tuple(_read_view(view, inputs, classes) for view in views))
 
 
 def _write_view(view: Posteriors) -> State:
@@ -109,14 +112,14 @@ def _write_view(view: Posteriors) -> State:
         for key, kind in _SCORERS.items()
         if kind in view.scorers
     }
-    return {"scorers": scorers, "bias": view.bias, "tilts": view.tilts}
+    return {"scorers": scorers, "bias": view.bias, "tilts": view.prior_odds}
 
 
 def _read_view(state: State, inputs: int, classes: int) -> Posteriors:
     bias = array(state, "bias", (None, classes), np.float32)
-    tilts = array(state, "tilts", (None,), np.float32, low=1e-3, high=1e3)
+    prior_odds = array(state, "tilts", (None,), np.float32, low=1e-3, high=1e3)
     stored = entry(state, "scorers", dict)
-    counts_fit = 0 < len(bias) <= _MAX_FOLDS and 0 < len(tilts) <= _MAX_TILTS
+    counts_fit = 0 < len(bias) <= _MAX_FOLDS and 0 < len(prior_odds) <= _MAX_ODDS
     if not (counts_fit and stored.keys() <= _SCORERS.keys()):
         raise damaged("scorers")
     scorers = {
@@ -124,7 +127,7 @@ def _read_view(state: State, inputs: int, classes: int) -> Posteriors:
         for key, kind in _SCORERS.items()
         if key in stored
     }
-    return Posteriors(scorers, bias, tilts)
+    return Posteriors(scorers, bias, prior_odds)
 
 
 def _write_scorer(scorer: Scorer) -> State:

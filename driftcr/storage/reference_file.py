@@ -15,7 +15,7 @@ from driftcr.data.schema import Schema
 from driftcr.data.types import State
 from driftcr.errors import InputError
 from driftcr.model.drift import Backtest, guessed_moves
-from driftcr.model.misfit import MAX_RESIDUALS, Checks
+from driftcr.model.misfit import MAX_RESIDUALS, GoodnessOfFit
 from driftcr.model.mix import ClassMoments
 from driftcr.model.reference import Reference
 from driftcr.model.solver import Solver
@@ -127,16 +127,16 @@ def write_reference(reference: Reference) -> State:
             "shares": solver.shares,
             "moments": _write_moments(solver.moments),
             "checks": _write_checks(solver.checks),
-            "alike": solver.alike,
+            "alike": solver.confounded,
             "skewness": solver.skewness,
             "moves": solver.moves,
             "backtest": solver.backtest and _write_backtest(solver.backtest),
         },
         "format_1_fingerprint": reference.format_1_fingerprint,
     }
-    if solver.figure_model:
-        state["embedding"]["attribution"] = write_attribution(solver.figure_model.attribution)
-        state["solver"]["figures"] = write_figures(solver.figure_model)
+    if solver.derived_model:
+        state["embedding"]["attribution"] = write_attribution(solver.derived_model.attribution)
+        state["solver"]["figures"] = write_figures(solver.derived_model)
     return state
 
 
@@ -152,24 +152,24 @@ def read_reference(state: State) -> Reference:
         entry(state, "embedding", dict), schema.width, len(fields), count, origin.method == "auto"
     )
     part, checked = entry(state, "solver", dict), embedding.checked
-    figure_model = None
+    derived_model = None
     if schema.extras.roles:
         stored = entry(state["embedding"], "attribution", dict)
-        attribution = read_attribution(stored, schema.extras, count, embedding.tuned.width)
+        attribution = read_attribution(stored, schema.extras, count, embedding.discriminants.width)
         embedding = replace(embedding, attribution=attribution)
-        figure_model = read_figures(entry(part, "figures", dict), attribution)
+        derived_model = read_figures(entry(part, "figures", dict), attribution)
     solver = Solver(
         classes,
         fields,
         array(part, "shares", (count,), low=1e-15, high=1),
-        _read_moments(entry(part, "moments", dict), count, embedding.tuned.width),
+        _read_moments(entry(part, "moments", dict), count, embedding.discriminants.width),
         _read_checks(entry(part, "checks", dict), count, checked.stop - checked.start),
         array(part, "alike", (count, count), np.bool_),
         array(part, "skewness", (count, count)),
         embedding,
         array(part, "moves", (count,), low=0, high=1) if origin.ordered else None,
         None if part["backtest"] is None else _read_backtest(entry(part, "backtest", dict), count),
-        figure_model,
+        derived_model,
     )
     from_format_1 = state["format_1_fingerprint"] is not None
     released = entry(state, "format_1_fingerprint", str) if from_format_1 else None
@@ -203,7 +203,7 @@ def _write_moments(moments: ClassMoments) -> State:
         "rows": moments.rows,
         "means": moments.means,
         "covariances": moments.covariances,
-        "wander": moments.wander,
+        "wander": moments.temporal_covariance,
         "weighted": moments.weighted,
         "drift": moments.drift,
     }
@@ -220,14 +220,14 @@ def _read_moments(state: State, classes: int, width: int) -> ClassMoments:
     )
     if not 0 <= moments.drift < 1e15:
         raise damaged("drift")
-    for matrix in (*moments.covariances, moments.wander):
+    for matrix in (*moments.covariances, moments.temporal_covariance):
         sizes = np.linalg.eigvalsh(matrix)
         if sizes[0] < -1e-6 * sizes[-1] or not np.allclose(matrix, matrix.T):
             raise damaged("covariances")
     return moments
 
 
-def _write_checks(checks: Checks) -> State:
+def _write_checks(checks: GoodnessOfFit) -> State:
     return {
         "rows": checks.rows,
         "means": checks.means,
@@ -238,17 +238,17 @@ def _write_checks(checks: Checks) -> State:
         "tails": checks.tails,
         "mass": checks.mass,
         "mass_variance": checks.mass_variance,
-        "wander": checks.wander,
-        "mass_wander": checks.mass_wander,
+        "wander": checks.temporal_variance,
+        "mass_wander": checks.mass_temporal_variance,
     }
 
 
-def _read_checks(state: State, classes: int, width: int) -> Checks:
+def _read_checks(state: State, classes: int, width: int) -> GoodnessOfFit:
     projection = array(state, "projection", (width, None))
     residuals = projection.shape[1]
     if not 0 < residuals <= MAX_RESIDUALS:
         raise damaged("projection")
-    return Checks(
+    return GoodnessOfFit(
         array(state, "rows", (classes,), low=1),
         array(state, "means", (classes, width)),
         array(state, "variances", (classes, width), low=1e-30),

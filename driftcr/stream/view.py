@@ -12,9 +12,9 @@ WHOLE_STREAM = "__all__"
 OVERFLOW = "__other__"
 NO_SEGMENT = "__missing__"
 
-_DEAF_FROM = 0.5
-DEAF = "Shifts would go unnoticed in this traffic"
-WHY_DEAF = (
+_UNDERPOWERED_FROM = 0.5
+UNDERPOWERED = "Shifts would go unnoticed in this traffic"
+WHY_UNDERPOWERED = (
     "The mix or the features swing so much, or the window holds so few events, that no alarm can "
     "keep to the false-alarm budget. `driftcr tune` finds options that suit this traffic. After "
     "a change of reference, it may pass with the next warm-up."
@@ -73,6 +73,9 @@ class SegmentView:
     sums: Floats | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     @property
-    def deaf(self) -> bool:
+    def underpowered(self) -> bool:
         """Whether even the class that is easiest to watch could move very far without an alarm."""
-        return min((self.usually_detectable or self.detectable).values(), default=0) >= _DEAF_FROM
+        return (
+            min((self.usually_detectable or self.detectable).values(), default=0)
+            >= _UNDERPOWERED_FROM
+        )

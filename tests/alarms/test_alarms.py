@@ -68,7 +68,7 @@ def test_a_gradual_shift_is_not_learned_as_normal(reference, rng):
     assert {a.class_name: a.firing for a in found} == {"a": True, "c": True}
 
 
-def test_bursts_do_not_make_it_deaf(reference, rng):
+def test_bursts_do_not_cost_it_its_power(reference, rng):
     subject = tracker(reference, window=30_000, tolerance=0, false_alarm_every=10**6)
     assert feed(subject, rows(rng, 35_000, burst=10)) == []
     assert "c" in {alarm.class_name for alarm in feed(subject, rows(rng, 30_000, MOVED, 10))}
@@ -300,7 +300,7 @@ def test_the_smallest_change_is_caught_where_a_class_has_drifted_and_the_mix_swi
     assert "c" in {alarm.class_name for alarm in fired(feed(subject, swinging(2, size)[0]))}
 
 
-def test_a_harmless_field_does_not_deafen_the_shift_alarm(reference, rng):
+def test_a_harmless_field_does_not_weaken_the_shift_alarm(reference, rng):
     subject, harmless = tracker(reference, window=2000, warm_up=6000), np.array([0, 0, 0, 0.5])
     feed(subject, rows(rng, 8000))
     assert [alarm.kind for alarm in feed(subject, rows(rng, 4000) + harmless)] == ["misfit"]

@@ -59,7 +59,7 @@ def sketch_of(reference, lines):
     """What a worker writes for the first events: a header, sums and times."""
     decoder = Decoder(reference.schema, time="at", segment="region", id="id")
     events = decoder.decode([line.encode() for line in lines[:SKETCHED]])
-    events = replace(events, rows=reference.embedding.with_tuned(events.rows))
+    events = replace(events, rows=reference.embedding.with_discriminants(events.rows))
     settings, ids = Settings.resolve(time="at", segment="region"), PartitionIds(reference)
     ids.add(events)
     place = "events", None, 1, 0, 0, SKETCHED

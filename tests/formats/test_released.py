@@ -63,7 +63,7 @@ def test_a_reference_keeps_its_features_and_class_statistics(version, method, tm
     assert_equal(solver.moments.covariances, old["moments"]["covariances"])
     assert_equal(solver.checks.means, old["checks"]["means"])
     if "figures" in old:
-        assert_equal(solver.figure_model.means, old["figures"]["means"])
+        assert_equal(solver.derived_model.means, old["figures"]["means"])
 
 
 @pytest.fixture(scope="module")

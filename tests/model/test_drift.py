@@ -9,12 +9,12 @@ from tests.support.gaussians import covers, draw, values
 
 
 def drifting(labels, offsets, rng):
-    """Two fields tell the classes apart equally well, but "wanders" also moves with time."""
-    steady, wanders = 2.0 * labels + rng.standard_normal((2, len(labels)))
-    return [{"steady": a, "wanders": b} for a, b in zip(steady, wanders + offsets, strict=True)]
+    """Two fields tell the classes apart equally well, but "drifts" also moves with time."""
+    steady, drifts = 2.0 * labels + rng.standard_normal((2, len(labels)))
+    return [{"steady": a, "drifts": b} for a, b in zip(steady, drifts + offsets, strict=True)]
 
 
-def test_an_ordered_reference_does_not_lean_on_a_field_that_wanders():
+def test_an_ordered_reference_does_not_lean_on_a_field_that_drifts():
     rng = np.random.default_rng(0)
     labels = rng.integers(2, size=4000)
     rows = drifting(labels, np.sin(np.linspace(0, 15, 4000)), rng)
@@ -24,7 +24,7 @@ def test_an_ordered_reference_does_not_lean_on_a_field_that_wanders():
     assert errors[1] < errors[0] / 2
     assert covers(ordered.estimate(live), [0.8, 0.2]).all()
     (warning,) = ordered.describe()["warnings"]
-    assert "'wanders'" in warning
+    assert "'drifts'" in warning
     assert "'steady'" not in warning
 
 
@@ -69,7 +69,7 @@ def test_a_classifier_that_still_works_is_believed_however_far_other_fields_drif
 
 
 def prices(levels, rng):
-    """The class is a price above its recent level. The mix holds still while the level wanders."""
+    """The class is a price above its recent level. The mix holds still while the level drifts."""
     labels = (rng.random(len(levels)) < 0.4).astype(int)
     return {
         "price": levels + rng.normal(2 * labels, 1),

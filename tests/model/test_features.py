@@ -70,7 +70,7 @@ def features(state, x, missing):
     (view,) = state["tuned"]["views"]
     logits = view["bias"] + [np.append(0, log_odds(view["scorers"], f, x)) for f in range(FOLDS)]
     even = softmax(logits, axis=1)
-    tuned = [(tilt * even / (1 + (tilt - 1) * even)).mean(axis=0) for tilt in view["tilts"]]
+    discriminants = [(tilt * even / (1 + (tilt - 1) * even)).mean(axis=0) for tilt in view["tilts"]]
     phases, probes = state["wide"]["frequencies"] @ x, state["probes"]
     departures = (
         (x[probes["sparse"]] - probes["centres"]) * probes["gains"] * (x[probes["sparse"]] != 0)
@@ -78,7 +78,9 @@ def features(state, x, missing):
     levels = np.tanh(
         0.4 * np.concatenate([x[probes["columns"]], probes["mixtures"] @ x, departures])
     )
-    return np.concatenate([*tuned, np.cos(phases), np.sin(phases), levels, levels**2, missing])
+    return np.concatenate(
+        [*discriminants, np.cos(phases), np.sin(phases), levels, levels**2, missing]
+    )
 
 
 @pytest.mark.parametrize("classes", [2, 4, 11])

@@ -22,7 +22,7 @@ def with_every_scorer():
         patch.setattr("driftcr.fitting.learn.task._PRICE", -3e-4)
         patch.setattr(crossfit, "_BUDGET", np.inf)
         reference = driftcr.fit(*draw([60, 60, 60], np.random.default_rng(0)), ordered=True)
-    assert len(reference.embedding.tuned.views[0].scorers) == 4
+    assert len(reference.embedding.discriminants.views[0].scorers) == 4
     return reference
 
 
@@ -69,7 +69,7 @@ def test_every_stored_array_is_checked(damage):
     view = state["embedding"]["tuned"]["views"][0]
     shapes = {"centres": (5, 6), "sharpness": (6,), "outer": (len(view["bias"]), 2, 5)}
     view["scorers"]["bumps"] = {key: np.ones(shape, np.float32) for key, shape in shapes.items()}
-    assert "kernel_ridge" in read_reference(state).embedding.tuned.views[0].scorers
+    assert "kernel_ridge" in read_reference(state).embedding.discriminants.views[0].scorers
     paths = [path for path in arrays_in(state) if path[0] != "schema"]
     assert len(paths) > 30
     for *parents, key in paths:

@@ -1,4 +1,4 @@
-"""Learning the tuned block, such that every labelled row has features from models it never met."""
+"""Cross-fitting: every labelled row gets its class probabilities from models that never saw it."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -13,8 +13,15 @@ from driftcr.fitting.learn.linear import learn_linear
 from driftcr.fitting.learn.network import learn_network
 from driftcr.fitting.learn.task import Task, balanced_sample
 from driftcr.fitting.learn.trees import learn_trees
-from driftcr.fitting.wander import wander_directions
-from driftcr.model.classifier import Learned, Posteriors, Scorer, scaled, softmax, with_ones
+from driftcr.fitting.temporal import drift_directions
+from driftcr.model.classifier import (
+    ClassProbabilities,
+    Posteriors,
+    Scorer,
+    scaled,
+    softmax,
+    with_ones,
+)
 
 # Without the trees, the error of benchmarks/accuracy.py is 2% higher; without the network, 5%;
 # without the linear one, 12%, most of that on one set.
@@ -29,11 +36,11 @@ _LEARNERS: dict[str, Callable[[Task, np.random.Generator], Scorer]] = {
 _MAX_ROWS = 100_000
 _MAX_INPUT_NUMBERS = 20_000_000
 _MAX_TARGET_NUMBERS = 1_000_000
-# By the most classes that they suit: a solve costs the cube of classes times tilts. With two
+# By the most classes that they suit: a solve costs the cube of classes times odds. With two
 # classes, making one likelier makes the other rarer. The soft labels rely on 1 coming first.
-_TILTS = ((2, (1, 8)), (10, (1, 8, 1 / 8)), (32, (1, 8)), (np.inf, (1,)))
-# Wander never averages away, so in a window it weighs like noise this many times as large.
-_WANDER_NOISE = 8
+_PRIOR_ODDS = ((2, (1, 8)), (10, (1, 8, 1 / 8)), (32, (1, 8)), (np.inf, (1,)))
+# Drift never averages away, so in a window it weighs like noise this many times as large.
+_DRIFT_NOISE = 8
 # Nanoseconds an event, times the task's allowance, that the scorers may cost together.
 _BUDGET = 1150
 _WEIGHT_PENALTY = 0.04
@@ -51,7 +58,7 @@ def learn_block(
     stretch_of: Ints,
     rng: np.random.Generator,
     on_progress: Callable[[float], None],
-) -> Learned:
+) -> ClassProbabilities:
     """`stretch_of` gives each row's stretch of time."""
     classes = int(labels.max()) + 1
     most = min(_MAX_ROWS, _MAX_INPUT_NUMBERS // values.shape[1], _MAX_TARGET_NUMBERS // classes)
@@ -63,23 +70,25 @@ def learn_block(
         if kind != "kernel_ridge" or stretch_of.any():
             scorers[kind] = learn(task, rng)
         on_progress(len(scorers) / (len(_LEARNERS) + 1))
-    tilts = next(tilts for most_classes, tilts in _TILTS if classes <= most_classes)
-    return Learned(
-        (stack(task.judged, scorers, tilts), *_wander_proof_view(task, stretch_of[rows], rng))
+    prior_odds = next(
+        prior_odds for most_classes, prior_odds in _PRIOR_ODDS if classes <= most_classes
+    )
+    return ClassProbabilities(
+        (stack(task.judged, scorers, prior_odds), *_drift_proof_view(task, stretch_of[rows], rng))
     )
 
 
-def _wander_proof_view(task: Task, stretch_of: Ints, rng: np.random.Generator) -> list[Posteriors]:
-    """If fields wander, a model that ignores it, trained with noise in the same directions.
+def _drift_proof_view(task: Task, stretch_of: Ints, rng: np.random.Generator) -> list[Posteriors]:
+    """If fields drift, a model that ignores it, trained with noise in the same directions.
 
     The solve then weighs this view against the sharper one, as the size of a window demands.
     """
     means = task.targets @ task.values / task.targets.sum(axis=1, keepdims=True)
-    directions = wander_directions(task.values - means[task.labels], stretch_of)
+    directions = drift_directions(task.values - means[task.labels], stretch_of)
     if not len(directions):
         return []
     noise = (
-        _WANDER_NOISE * directions.T @ rng.standard_normal((len(directions), len(task)), np.float32)
+        _DRIFT_NOISE * directions.T @ rng.standard_normal((len(directions), len(task)), np.float32)
     )
     noisy = replace(task, inputs=with_ones(task.inputs[:-1] + noise))
     return [stack(noisy.judged, {"linear": learn_linear(noisy, rng)}, (1,))]
@@ -91,7 +100,7 @@ class _Stack(NamedTuple):
     bias: Floats
 
 
-def stack(task: Task, scorers: dict[str, Scorer], tilts: tuple[float, ...]) -> Posteriors:
+def stack(task: Task, scorers: dict[str, Scorer], prior_odds: tuple[float, ...]) -> Posteriors:
     logits = {kind: task.held_out(scorer) for kind, scorer in scorers.items()}
 
     def cost(kinds: Iterable[str]) -> float:
@@ -109,7 +118,7 @@ def stack(task: Task, scorers: dict[str, Scorer], tilts: tuple[float, ...]) -> P
     return Posteriors(
         {kind: scaled(scorers[kind], weight) for kind, weight in best.weights.items()},
         np.tile(best.bias.astype(np.float32), (task.fold_count, 1)),
-        np.array(tilts, np.float32),
+        np.array(prior_odds, np.float32),
     )
 
 

@@ -25,7 +25,7 @@ class Groups(NamedTuple):
     """`leaders` has for each row the first row of its group.
 
     The `firm` groups leave out what rests on a column's name alone. Live events may well have the
-    same identifiers, and a misfit check that allowed for new ones would be deaf.
+    same identifiers, and a misfit check that allowed for new ones would have no power.
     """
 
     leaders: Ints

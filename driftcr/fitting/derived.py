@@ -10,13 +10,13 @@ from driftcr.data.types import Floats, Floats32, Ints
 from driftcr.errors import quote
 from driftcr.fitting.learn.task import balanced_sample
 from driftcr.model.attribution import Attribution, Calibration
+from driftcr.model.derived import DerivedModel
 from driftcr.model.embedding import BLOCK_EVENTS
-from driftcr.model.figures import FigureModel
 from driftcr.model.solver import Solver
 
 _CALIBRATION_NUMBERS, _CALIBRATION_STEPS = 200_000, 60
 # Precisions of normal priors, centred on leaving the posteriors as they are.
-_SHARPNESS_PRIOR, _LOOSE_PRIOR = 4.0, 0.1
+_TEMPERATURE_PRIOR, _LOOSE_PRIOR = 4.0, 0.1
 # The largest amounts count as the next one, so that no single row sets a class's mean.
 _CAPPED_ROWS = 3
 # Predictions look memorised if they make this part of our own errors or less, by _SUSPECT_Z.
@@ -24,11 +24,11 @@ _CAPPED_ROWS = 3
 _SUSPECT_ERRORS, _SUSPECT_ERRORS_IN_ORDER, _SUSPECT_Z = 0.6, 0.25, 3.0
 
 
-def fit_figures(solver: Solver, rows: Rows, tuned: Floats32, labels: Ints) -> FigureModel:
-    """From rows and their held-out `tuned` features. Large classes may have been thinned."""
+def fit_derived(solver: Solver, rows: Rows, discriminants: Floats32, labels: Ints) -> DerivedModel:
+    """From rows and their held-out `discriminants`. Large classes may have been thinned."""
     classes = len(solver.classes)
-    offset = solver.posterior(np.zeros(tuned.shape[1]))
-    weights = (solver.posterior(np.eye(tuned.shape[1])) - offset).T
+    offset = solver.posterior(np.zeros(discriminants.shape[1]))
+    weights = (solver.posterior(np.eye(discriminants.shape[1])) - offset).T
     untouched = Calibration(1.0, np.zeros(classes), np.zeros((2, classes)))
     unit = None
     if rows.amounts is not None:
@@ -40,17 +40,19 @@ def fit_figures(solver: Solver, rows: Rows, tuned: Floats32, labels: Ints) -> Fi
     attribution = Attribution(
         solver.shares, weights, offset, untouched, rows.predictions is not None, unit
     )
-    attribution = replace(attribution, calibration=_calibration(attribution, rows, tuned, labels))
+    attribution = replace(
+        attribution, calibration=_calibration(attribution, rows, discriminants, labels)
+    )
     sums = np.zeros((classes, attribution.width))
     for start in range(0, len(labels), BLOCK_EVENTS):
         block = slice(start, start + BLOCK_EVENTS)
-        features = attribution.features(tuned[block].astype(np.float64), rows.take(block))
+        features = attribution.features(discriminants[block].astype(np.float64), rows.take(block))
         sums += np.eye(classes)[labels[block]].T @ features
-    return FigureModel(attribution, sums / np.bincount(labels)[:, None], solver.moments.rows)
+    return DerivedModel(attribution, sums / np.bincount(labels)[:, None], solver.moments.rows)
 
 
 def _calibration(
-    attribution: Attribution, rows: Rows, tuned: Floats32, labels: Ints
+    attribution: Attribution, rows: Rows, discriminants: Floats32, labels: Ints
 ) -> Calibration:
     """A logistic regression, on a sample that is weighted back to the reference's mix."""
     from scipy.optimize import minimize
@@ -59,17 +61,17 @@ def _calibration(
     order = np.random.default_rng(0).permutation(len(labels))
     some = order[balanced_sample(labels[order], max(_CALIBRATION_NUMBERS // classes, 50 * classes))]
     labels, every = labels[some], np.arange(len(some))
-    logs = attribution.log_posteriors(tuned[some].astype(np.float64))
+    logs = attribution.log_posteriors(discriminants[some].astype(np.float64))
     sizes = attribution.sizes(rows)[some]
     weights = (attribution.shares * len(labels) / np.bincount(labels))[labels]
-    priors = np.repeat([_SHARPNESS_PRIOR, _LOOSE_PRIOR], [1, 3 * classes])
+    priors = np.repeat([_TEMPERATURE_PRIOR, _LOOSE_PRIOR], [1, 3 * classes])
 
     def model(theta: Floats) -> Calibration:
         rest = theta[1:].reshape(3, classes)
         return Calibration(1 + float(theta[0]), rest[0], rest[1:])
 
     def loss(theta: Floats) -> tuple[float, Floats]:
-        errors = model(theta).chances(logs, sizes)
+        errors = model(theta).probabilities(logs, sizes)
         value = priors @ theta**2 / 2 - weights @ np.log(errors[every, labels])
         errors[every, labels] -= 1
         errors *= weights[:, None]
@@ -81,12 +83,15 @@ def _calibration(
 
 
 def memorised_warnings(
-    name: str, solver: Solver, predictions: Ints, tuned: Floats32, labels: Ints
+    name: str, solver: Solver, predictions: Ints, discriminants: Floats32, labels: Ints
 ) -> list[str]:
     """Predictions on a model's own training rows beat any that can be made of unseen rows."""
     weights = (solver.shares / np.bincount(labels))[labels] * (predictions != NO_PREDICTION)
     weights /= max(weights.sum(), 1e-300)
-    theirs, ours = predictions != labels, solver.posterior(tuned.astype(float)).argmax(1) != labels
+    theirs, ours = (
+        predictions != labels,
+        solver.posterior(discriminants.astype(float)).argmax(1) != labels,
+    )
     their_error, our_error = weights @ theirs, weights @ ours
     # McNemar's test: only the rows on which the two differ tell them apart.
     sure = our_error - their_error > _SUSPECT_Z * np.sqrt(weights**2 @ (theirs != ours))

@@ -9,7 +9,7 @@ from sklearn.metrics import precision_recall_fscore_support
 import driftcr
 from driftcr.errors import InputError
 from driftcr.io.results import as_object
-from driftcr.model.performance import Confusion, Range
+from driftcr.model.performance import Confusion, Interval
 
 FIGURES = ("accuracy", "precision", "recall", "f1")
 
@@ -101,8 +101,8 @@ def test_an_interval_takes_in_the_best_case_between_the_ends_of_the_share():
     """A flawless classifier names 30%. The share is put at 20%, but may be 10% to 50%."""
     by_class = dict.fromkeys(("chance", "covered", "predicted", "hit"), np.eye(2))
     window = {name: np.array([[0.7, 0.3]]) for name in by_class}
-    shares = Range(*np.array([[[0.8, 0.2]], [[0.5, 0.1]], [[0.9, 0.5]]]))
-    found = Confusion(window, by_class, np.array([1e3, 1e3])).figures(
+    shares = Interval(*np.array([[[0.8, 0.2]], [[0.5, 0.1]], [[0.9, 0.5]]]))
+    found = Confusion(window, by_class, np.array([1e3, 1e3])).intervals(
         np.array([1e4]), shares, np.full((1, 2), 20.0), np.zeros((1, 2))
     )
     assert np.ravel(found["accuracy"]) == pytest.approx([0.9, 0.8, 1.0], abs=0.001)

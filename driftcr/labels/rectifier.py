@@ -1,4 +1,4 @@
-"""What late labels say of the classifier's figures and the amounts, beyond the shares.
+"""The rectifier of prediction-powered inference, for the classifier's metrics and the amounts.
 
 The shares are corrected by the blend. What is left to learn is how far the odds ratios and the mean
 amounts were off when the shares were right, and how far that itself was off a label's delay later.
@@ -9,23 +9,23 @@ import numpy as np
 from driftcr.data.types import Floats, Ints
 from driftcr.labels.blend import USUAL_LAG, decayed_sums
 from driftcr.labels.evidence import Evidence
-from driftcr.model.figures import MEANS, ODDS, FigureModel, Hindsight
+from driftcr.model.derived import MEANS, ODDS, DerivedModel, Rectifier
 from driftcr.model.performance import SIGNS, TINY, cells, hits, log_odds, odds_variance
 
 # In labelled periods. On the real streams, any half-life from 2 to 20 has the same error.
 _HALF_LIFE, _ERRORS_HALF_LIFE, _PERIODS = 4.0, 16.0, 60
 # Labels added to both sides of each ratio, which pull it towards no correction.
 _PRIOR_LABELS = 2.0
-# The periods of labels at which their errors count as much as the reference's doubts.
+# The periods of labels at which their errors count as much as the reference's own variance.
 _EVEN_PERIODS = 2.0
 # Labelled events must have a column this often, against all events, to say anything of it.
 _WITH_COLUMN = 0.7
 
 
-def learn_hindsight(model: FigureModel, evidence: Evidence, block: slice, lag: int) -> Hindsight:
+def learn_rectifier(model: DerivedModel, evidence: Evidence, block: slice, lag: int) -> Rectifier:
     """For one window that comes `lag` periods after the evidence, whose readings have `block`."""
     evidence = evidence.take(slice(-_PERIODS - lag, None))
-    found = Hindsight.none(1, evidence.classes)
+    found = Rectifier.none(1, evidence.classes)
     for which, presence in ((ODDS, "covered"), (MEANS, "present")):
         if (part := model.attribution.parts.get(presence)) is None:
             continue
@@ -39,17 +39,17 @@ def learn_hindsight(model: FigureModel, evidence: Evidence, block: slice, lag: i
         if which == ODDS:
             found.shifts[0, ODDS], found.variances[0, ODDS] = past.odds()
         else:
-            found.shifts[0, MEANS:], found.variances[0, MEANS] = past.lifts()
-        found.trust[0, which] = usable.sum() / (usable.sum() + _EVEN_PERIODS)
+            found.shifts[0, MEANS:], found.variances[0, MEANS] = past.log_ratios()
+        found.credibility[0, which] = usable.sum() / (usable.sum() + _EVEN_PERIODS)
     counts = decayed_sums(evidence.counts, _HALF_LIFE)[-1]
     found.known[:] = 1 - counts[-1] / counts.sum()
     return found
 
 
 class _Past:
-    """Arrays have a row for each period (T), unless estimated otherwise."""
+    """Arrays have a row for each period (T), unless their shape is given."""
 
-    def __init__(self, model: FigureModel, evidence: Evidence, block: slice, lag: int) -> None:
+    def __init__(self, model: DerivedModel, evidence: Evidence, block: slice, lag: int) -> None:
         self._model, self._evidence = model, evidence
         self._unit = max(lag / USUAL_LAG, 1.0)
         self._labels = evidence.labels[:, None]
@@ -84,7 +84,7 @@ class _Past:
         beyond = self._typical(errors**2 - noise, 1 / (noise + 1))
         return shifts[-1], beyond + odds_variance(all_found[:, -1])
 
-    def lifts(self) -> tuple[Floats, Floats]:
+    def log_ratios(self) -> tuple[Floats, Floats]:
         """The shifts (2, K) of the log mean gains and losses, and their variance (K,)."""
         totals = self._model.totals(self._means)
         # A period counts by its labels, however large its amounts are.

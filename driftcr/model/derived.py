@@ -1,4 +1,4 @@
-"""The figures beyond the shares: a classifier's performance, and the classes' amounts."""
+"""Estimates derived from the shares: a classifier's performance, and the classes' amounts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,51 +10,51 @@ import numpy as np
 from driftcr.data.types import Floats
 from driftcr.model.amounts import Totals
 from driftcr.model.attribution import Attribution
-from driftcr.model.performance import Confusion, Range
+from driftcr.model.performance import Confusion, Interval
 
 # How far drift moves a log odds ratio and a log mean amount, and the drift that has half that
 # variance. Larger ones widen the intervals in benchmarks/quality.py for little more coverage.
 _ODDS_DRIFT, _MEAN_DRIFT, _HALF_DRIFT = 1.0, 0.35, 0.005
 # The part of that variance which stays with labels: past errors do not predict all drift.
 _DRIFT_WITH_LABELS = 0.15
-# Places along the second axis of a `Hindsight`. In `shifts`, the means take two.
+# Places along the second axis of a `Rectifier`. In `shifts`, the means take two.
 ODDS, MEANS = 0, 1
 
 
-class Hindsight(NamedTuple):
-    """What late labels add, for G windows.
+class Rectifier(NamedTuple):
+    """The bias that late labels have measured, for G windows.
 
     `shifts` (G, 3, K) add to the log odds ratios, and to the log means of gains and of losses.
-    `variances` (G, 2, K) are those of the odds and the means, and count by `trust` (G, 2, 1),
-    from 0 to 1. `known` (G, 1) is the share of events whose class the reference has.
+    `variances` (G, 2, K) are those of the odds and the means, and count by `credibility`
+    (G, 2, 1), from 0 to 1. `known` (G, 1) is the share of events whose class the reference has.
     """
 
     shifts: Floats
     variances: Floats
-    trust: Floats
+    credibility: Floats
     known: Floats
 
     @classmethod
-    def none(cls, windows: int, classes: int) -> "Hindsight":
+    def none(cls, windows: int, classes: int) -> "Rectifier":
         shifts, variances = np.zeros((windows, 3, classes)), np.zeros((windows, 2, classes))
         return cls(shifts, variances, np.zeros((windows, 2, 1)), np.ones((windows, 1)))
 
-    def put(self, windows: list[int], one: "Hindsight", staleness: float) -> None:
-        """Give some windows the hindsight of `one`. `staleness` nears 1 once labels stop."""
+    def put(self, windows: list[int], one: "Rectifier", staleness: float) -> None:
+        """Give some windows the rectifier `one`. `staleness` nears 1 once labels stop."""
         for own, given in zip(self, one, strict=True):
             own[windows] = given
-        self.trust[windows] *= 1 - staleness
+        self.credibility[windows] *= 1 - staleness
 
     def variance(self, which: int, sampled: Floats, drifted: Floats) -> Floats:
-        """Without labels it is `sampled` + `drifted`. Once they stop, their shifts are in doubt."""
+        """Without labels it is `sampled` + `drifted`. Once they stop, their shifts may be error."""
         learned = self.variances[:, which] + _DRIFT_WITH_LABELS * drifted
         stale = np.maximum(sampled + drifted + self.shifts[:, which] ** 2, learned)
-        trust = self.trust[:, which]
-        return np.asarray(trust * learned + (1 - trust) * stale)
+        credibility = self.credibility[:, which]
+        return np.asarray(credibility * learned + (1 - credibility) * stale)
 
 
 @dataclass(frozen=True)
-class FigureModel:
+class DerivedModel:
     """Each class's `means` (K, width) of the attribution, from `rows` (K,) unseen rows."""
 
     attribution: Attribution
@@ -75,39 +75,39 @@ class FigureModel:
         self,
         events: Floats,
         means: Floats,
-        shares: Range,
+        shares: Interval,
         drift: Floats,
-        hindsight: Hindsight | None = None,
-    ) -> "Figures":
+        rectifier: Rectifier | None = None,
+    ) -> "DerivedEstimates":
         """For windows with these `means` (G, width) of the attribution, and this `drift` (G,)."""
-        learned = hindsight or Hindsight.none(*shares.value.shape)
+        learned = rectifier or Rectifier.none(*shares.value.shape)
         drifting = (drift / (drift + _HALF_DRIFT))[:, None]
-        ranges: dict[str, Range] = {}
+        intervals: dict[str, Interval] = {}
         predicted = amounted = None
         if self.attribution.predicts:
             table = self.confusion(means)
             predicted = events * table.covered[:, 0]
-            true = Range(
+            true = Interval(
                 *(table.among_covered(each * learned.known, shares.value) for each in shares)
             )
             variance = learned.variance(ODDS, table.reference_variance, _ODDS_DRIFT**2 * drifting)
             odds = table.odds(shares.value) + learned.shifts[:, ODDS]
-            ranges |= table.figures(events, true, odds, variance)
+            intervals |= table.intervals(events, true, odds, variance)
         if (unit := self.attribution.unit) is not None:
             totals = self.totals(means)
             amounted = events * means[:, self.attribution.parts["present"]].sum(axis=1)
             variance = learned.variance(MEANS, totals.reference_variance, _MEAN_DRIFT**2 * drifting)
-            lifts = learned.shifts[:, MEANS:].swapaxes(0, 1)
-            found = totals.figures(events, shares, lifts, variance)
-            ranges["amounts"] = Range(*(each * events[:, None] * unit for each in found))
-        return Figures(ranges, events, predicted, amounted)
+            log_ratios = learned.shifts[:, MEANS:].swapaxes(0, 1)
+            found = totals.intervals(events, shares, log_ratios, variance)
+            intervals["amounts"] = Interval(*(each * events[:, None] * unit for each in found))
+        return DerivedEstimates(intervals, events, predicted, amounted)
 
 
 @dataclass(frozen=True)
-class Figures:
-    """`ranges` by their names in an Estimate, and how many `events` (G,) had each column."""
+class DerivedEstimates:
+    """`intervals` by their names in an Estimate, and how many `events` (G,) had each column."""
 
-    ranges: dict[str, Range]
+    intervals: dict[str, Interval]
     events: Floats
     with_prediction: Floats | None
     with_amount: Floats | None
@@ -119,7 +119,7 @@ class Figures:
         having = {role: round(n[window]) for role, n in counted.items() if n is not None}
         for role, count in having.items():
             found[f"without_{role}"] = max(int(self.events[window]) - count, 0)
-        for name, ends in self.ranges.items():
+        for name, ends in self.intervals.items():
             if having["amount" if name == "amounts" else "prediction"]:
                 for key, values in zip((name, f"{name}_lower", f"{name}_upper"), ends, strict=True):
                     own = values[window].tolist()

@@ -1,4 +1,4 @@
-"""How the classes of a time-ordered reference stray from their own averages over time."""
+"""Temporal variance: how a time-ordered reference's class means vary between its stretches."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from driftcr.data.types import Floats, Floats32, Ints
 # On real streams, 32 gave 2% less error than 16 or 8, and 64 no less.
 _MAX_STRETCHES = 32
 _MIN_STRETCH_ROWS = 50
-# A direction wanders if its variance is this many times what chance gives the largest.
+# A direction drifts if its variance is this many times what chance gives the largest.
 _OVER_CHANCE = 1.5
 
 
@@ -30,14 +30,14 @@ def stretch_residuals(deviations: Floats32 | Floats, stretch_of: Ints) -> tuple[
     return members @ deviations / sizes[:, None] * np.sqrt(weights)[:, None], 1 / sizes.mean()
 
 
-def wander_variance(deviations: Floats32 | Floats, stretch_of: Ints) -> Floats:
+def temporal_variance(deviations: Floats32 | Floats, stretch_of: Ints) -> Floats:
     """The variance of each column's mean over time, beyond that of sampling."""
     residuals, sampling = stretch_residuals(deviations, stretch_of)
     seen = np.square(residuals).sum(axis=0)
     return np.asarray(np.maximum(seen - sampling * np.square(deviations).mean(axis=0), 0))
 
 
-def wander_covariance(deviations: Floats, stretch_of: Ints) -> Floats:
+def temporal_covariance(deviations: Floats, stretch_of: Ints) -> Floats:
     """The covariance of the columns' means over time, beyond that of sampling."""
     residuals, sampling = stretch_residuals(deviations, stretch_of)
     within = deviations.T @ deviations / len(deviations)
@@ -50,8 +50,8 @@ def wander_covariance(deviations: Floats, stretch_of: Ints) -> Floats:
     return np.asarray(factor @ factor.T)
 
 
-def wander_directions(deviations: Floats32, stretch_of: Ints) -> Floats32:
-    """The directions (any, columns) in which rows surely wander, each as long as its deviation."""
+def drift_directions(deviations: Floats32, stretch_of: Ints) -> Floats32:
+    """The directions (any, columns) in which rows surely drift, each as long as its deviation."""
     residuals, sampling = stretch_residuals(deviations, stretch_of)
     _, sizes, directions = np.linalg.svd(residuals, full_matrices=False)
     along = np.square(deviations @ directions.T.astype(np.float32)).mean(axis=0)
