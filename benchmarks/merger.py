@@ -60,7 +60,7 @@ def merger_cpu_s(workload: Workload, url: str, events: int) -> float:
     with tempfile.TemporaryDirectory() as state:
         options = ["--source", url, "--format", "sketch", "--segment", "shop", "--state", state]
         cost = process_cpu_s([*DRIFTCR, "run", workload.reference_file, *options, *_FLAGS])
-        counted = StateFolder(Path(state)).read()["summary"]["events"]
+        counted = StateFolder(Path(state)).read().summary["events"]
     if counted != events:
         raise RuntimeError(f"The merger counted {counted:,} of {events:,} events.")
     return cost

@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     from driftcr.fitting.fit import fit
     from driftcr.model.estimate import Estimate
     from driftcr.model.reference import Reference
+    from driftcr.model.reference_file import load
     from driftcr.model.sketch import Sketch
     from driftcr.monitor.monitor import Monitor
-    from driftcr.storage.reference_file import load
     from driftcr.stream.view import Alarm
 else:
     # Loaded on first use, so that the command can see to its signals before numpy is imported.
@@ -43,7 +43,7 @@ else:
         "Reference": "driftcr.model.reference",
         "Sketch": "driftcr.model.sketch",
         "fit": "driftcr.fitting.fit",
-        "load": "driftcr.storage.reference_file",
+        "load": "driftcr.model.reference_file",
     }
 
     def __getattr__(name: str) -> object:

@@ -71,7 +71,7 @@ def main() -> None:
         ):
             cpu_s, peak_mb = run(workload, folder, state, labels)
             before_s[state] = cpu_s = cpu_s + before_s.get(state, 0)
-            outcomes = StateFolder(folder / state).read()["loop"]["tracker"]["learner"]["outcomes"]
+            outcomes = StateFolder(folder / state).read().loop.tracker.learner.outcomes
             cells = f"{cpu_s / plain_s:.2f} | {peak_mb - plain_mb:.0f} MB | {outcomes['learned']:,}"
             print(f"| {title} | {cells} |", flush=True)
 

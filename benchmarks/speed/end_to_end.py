@@ -57,7 +57,7 @@ def _daemon_cpu_s(workload: Workload, url: str, client: str, count: int) -> floa
         cost = process_cpu_s(
             [*DRIFTCR, "run", workload.reference_file, *options, "--listen", "127.0.0.1:0"]
         )
-        counted = StateFolder(Path(state)).read()["summary"]["events"]
+        counted = StateFolder(Path(state)).read().summary["events"]
     if counted != count:
         raise RuntimeError(f"The daemon counted {counted:,} of {count:,} events.")
     return cost

@@ -92,10 +92,7 @@ def _say_kernels_and_bounds(about: Mapping[str, Any]) -> None:
 
 
 def _say_figures(result: Mapping[str, Any]) -> None:
-    """The counts, and whichever of the amounts and the classifier's figures there are.
-
-    A checkpoint of 1.0 has none of these keys.
-    """
+    """The counts, and whichever of the amounts and the classifier's figures there are."""
 
     def cell(key: str, name: str | None = None) -> str:
         ends = [result[key + end] for end in ("", "_lower", "_upper")]
@@ -131,7 +128,7 @@ def say_estimate(result: Mapping[str, Any]) -> None:
     )
     say()
     _say_figures(result)
-    events, rejected = result["events"], result.get("rejected", 0)
+    events, rejected = result["events"], result["rejected"]
     left_out = f", and {rejected:,} more left out" if rejected else ""
     say(
         f"{events:,} events{left_out}. Misfit {result['misfit']:.1f} (about 1 when nothing drifts)."

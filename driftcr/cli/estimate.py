@@ -12,8 +12,8 @@ from driftcr.config.options import Config
 from driftcr.daemon.rejects import RejectTally
 from driftcr.io.decode import Decoder
 from driftcr.io.results import as_object
+from driftcr.model.reference_file import load
 from driftcr.model.sketch import Sketch
-from driftcr.storage.reference_file import load
 
 
 @command("REF", "DATA...")

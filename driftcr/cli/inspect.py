@@ -10,7 +10,7 @@ from driftcr.cli.describe import say_estimate, say_reference
 from driftcr.cli.terminal import say, say_json, say_table
 from driftcr.config.options import Config
 from driftcr.io.results import format_time
-from driftcr.storage.reference_file import load
+from driftcr.model.reference_file import load
 
 
 @command("REF|STATE_DIR")
@@ -33,15 +33,15 @@ def _describe_state(path: Path) -> dict[str, Any]:
     from driftcr.daemon.state_folder import StateFolder
 
     checkpoint = StateFolder(path).read()
-    saved_at = datetime.fromtimestamp(round(checkpoint["saved_s"]), UTC)
-    return {"saved_at": format_time(saved_at), **checkpoint["summary"]}
+    saved_at = datetime.fromtimestamp(round(checkpoint.saved_s), UTC)
+    return {"saved_at": format_time(saved_at), **checkpoint.summary}
 
 
 def _say_state(about: Mapping[str, Any]) -> None:
     say(f"Monitor {about['name']}, as saved at {about['saved_at']}.")
     say(f"Source {about['source']}; reference {about['reference']}.")
     rejected = ", ".join(f"{n:,} {reason}" for reason, n in about["rejected"].items() if n)
-    skipped = f", and {about['skipped']:,} skipped" if about.get("skipped") else ""
+    skipped = f", and {about['skipped']:,} skipped" if about["skipped"] else ""
     say(f"{about['events']:,} events counted{skipped}. Rejected: {rejected or 'none'}.")
     say()
     say_table(["setting", "value"], about["settings"].items(), text_columns=2)
@@ -57,7 +57,7 @@ def _say_state(about: Mapping[str, Any]) -> None:
 
 def _alarms_of(segment: Mapping[str, Any]) -> str:
     firing = [f"shift of {name}" for name in segment["shift_alarms"]]
-    firing += [f"limit {text}" for text in segment.get("limit_alarms", ())]
+    firing += [f"limit {text}" for text in segment["limit_alarms"]]
     if segment["misfit_alarm"]:
         firing.append("misfit")
     if firing:

@@ -24,7 +24,7 @@ def rebaseline(state_dir: Path, segment: str | None, class_name: str | None) -> 
 
     folder = StateFolder(state_dir)
     try:
-        segments = folder.read()["summary"]["segments"]
+        segments = folder.read().summary["segments"]
     except InputError:
         segments = []
     classes = list(dict.fromkeys(name for entry in segments for name in entry["baseline"] or ()))

@@ -12,7 +12,7 @@ from driftcr.config.options import Config
 from driftcr.errors import InputError
 from driftcr.io.file_source import find_parts
 from driftcr.io.results import as_json_lines
-from driftcr.storage.reference_file import load
+from driftcr.model.reference_file import load
 
 
 @command("REF", "DATA...")

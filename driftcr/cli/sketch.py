@@ -28,12 +28,12 @@ def sketch(config: Config, ref: str | None) -> None:
     )
     from driftcr.daemon.clock import Clock
     from driftcr.io.kafka.group import Group
+    from driftcr.model.reference_file import load
     from driftcr.scaleout.shard import Job, default_flush_s
     from driftcr.scaleout.sketch_record import Recipe
     from driftcr.scaleout.status import render_worker_metrics
     from driftcr.scaleout.worker import Worker
     from driftcr.serve.http import Routes, Server, probe, scrape
-    from driftcr.storage.reference_file import load
 
     configure_logging(config.log_format, config.log_level)
     path = reference_path(config, ref)

@@ -13,8 +13,8 @@ from driftcr.cli.terminal import points, progress_bar, say, say_table, warn
 from driftcr.config.options import Config
 from driftcr.io.file_source import find_parts
 from driftcr.model.reference import Reference
+from driftcr.model.reference_file import load
 from driftcr.storage.atomic import write_atomically
-from driftcr.storage.reference_file import load
 from driftcr.stream.durations import DAY_US, HOUR_US, format_duration
 
 if TYPE_CHECKING:

@@ -27,7 +27,7 @@ from driftcr.errors import InputError, quote
 from driftcr.io.kafka.options import is_topic
 from driftcr.io.kafka.shared import SharedTopics
 from driftcr.io.sinks import FileSink, Sink
-from driftcr.storage.reference_file import load
+from driftcr.model.reference_file import load
 
 log = logging.getLogger(__name__)
 

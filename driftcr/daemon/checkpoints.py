@@ -3,12 +3,15 @@
 import ctypes
 import logging
 from collections.abc import Iterator, Mapping
-from typing import Protocol
+from typing import Protocol, TypedDict
+
+from msgspec import Struct
 
 from driftcr.daemon.clock import Clock
-from driftcr.daemon.loop import Loop
+from driftcr.daemon.loop import Loop, LoopState
 from driftcr.data.types import State
 from driftcr.io.sinks import Sink
+from driftcr.serve.history import HistoryState
 
 log = logging.getLogger(__name__)
 
@@ -17,15 +20,47 @@ _RESULTS_PATIENCE_S = 2.0
 _return_freed_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda pad: 0)
 
 
+class SegmentSummary(TypedDict):
+    name: str
+    estimate: State | None
+    baseline: dict[str, float] | None
+    warming_up: bool
+    shift_alarms: list[str]
+    misfit_alarm: bool
+    limit_alarms: list[str]
+
+
+class Summary(TypedDict):
+    """What `driftcr inspect` shows, without the reference at hand. Estimates are as in --json."""
+
+    name: str
+    source: str
+    reference: str
+    settings: dict[str, str]
+    events: int
+    rejected: dict[str, int]
+    skipped: int
+    estimate: State | None
+    segments: list[SegmentSummary]
+
+
+class Checkpoint(Struct):
+    saved_s: float
+    loop: LoopState
+    summary: Summary
+    last_arrival_s: float | None
+    history: HistoryState
+
+
 class Store(Protocol):
     """What the daemon asks of a state folder."""
 
     @property
     def incidents(self) -> Mapping[str, int]: ...
 
-    def recover(self) -> State | None: ...
+    def recover(self) -> Checkpoint | None: ...
 
-    def save(self, checkpoint: State) -> None: ...
+    def save(self, checkpoint: Checkpoint) -> None: ...
 
     def rebaseline_requests(self) -> Iterator[tuple[str | None, str | None]]: ...
 
@@ -44,18 +79,16 @@ class Checkpoints:
     def due(self) -> bool:
         return self._clock.steady_s() >= self._next_s
 
-    def commit(self, loop: Loop, notes: State, results: Sink | None = None) -> None:
+    def commit(self, loop: Loop, checkpoint: Checkpoint, results: Sink | None = None) -> None:
         """The commit order: results; sums and position in one file; then the source is told.
 
         The file is the truth. A crash before it is in place reads the same events again, onto the
         older sums; a crash after it leaves only the source's own lag figures stale.
         """
-        state = loop.to_state()
-        saved_s = self._clock.wall_s()
         try:
             if results is not None and not results.flush(_RESULTS_PATIENCE_S):
                 raise OSError("results have not been delivered")
-            self.store.save({"saved_s": saved_s, "loop": state, **notes})
+            self.store.save(checkpoint)
         except OSError as error:
             self.failures += 1
             self.failing = True
@@ -64,8 +97,8 @@ class Checkpoints:
             )
         else:
             self.failing = False
-            self.last_saved_s = saved_s
-            loop.commit(state)
-        del state
+            self.last_saved_s = checkpoint.saved_s
+            loop.commit(checkpoint.loop)
+        del checkpoint
         _return_freed_memory(0)
         self._next_s = self._clock.steady_s() + self.every_s

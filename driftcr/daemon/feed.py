@@ -4,6 +4,8 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
+from msgspec import Struct
+
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.rejects import RejectTally
 from driftcr.data.rows import Reject
@@ -54,15 +56,23 @@ class Activity:
         )
 
 
+class FeedState(Struct):
+    # Each kind of source has its own.
+    position: State
+    rejected: dict[str, int]
+
+
 class Feed:
-    """A source of the loop, and what is done with its records.
+    """A source, and what is done with its records.
 
     `take` counts a chunk's good records and returns the bad ones. If it raises
     `DecoderUnavailableError` it has counted none, and is given the same chunk again later.
-    A chunk may hold several partitions' records, since a chunk for each costs far more.
+    With `join`, a chunk may hold several partitions' records, since one for each costs far more.
     """
 
-    def __init__(self, source: Source, take: Take, clock: Clock | None) -> None:
+    def __init__(
+        self, source: Source, take: Take, clock: Clock | None, *, join: bool = True
+    ) -> None:
         self.source = source
         self.activity = Activity()
         self.rejects = RejectTally(source.name, logged=clock is not None)
@@ -70,7 +80,7 @@ class Feed:
         self.blocked_by: str | None = None
         # Set to leave the source unread for now.
         self.paused = False
-        self._take = take
+        self._take, self._join = take, join
         self._heard_from: list[int] = []
         self._clock = clock
         self._uncounted: deque[Chunk] = deque()
@@ -83,7 +93,7 @@ class Feed:
         if not self._uncounted:
             chunks = self.source.poll(wait_s)
             self._heard_from = [chunk.partition for chunk in chunks]
-            self._uncounted.extend(joined(chunks))
+            self._uncounted.extend(joined(chunks) if self._join else chunks)
         elif self._steady_s() < self._retry_at_s:
             return False
         self._count()
@@ -96,13 +106,13 @@ class Feed:
     def resting(self) -> bool:
         return bool(self.activity.all_quiet(0) or self.blocked_by or not self.activity.status.up)
 
-    def to_state(self) -> State:
+    def to_state(self) -> FeedState:
         assert not self._uncounted
-        return {"position": self.source.position(), "rejected": dict(self.rejects.totals)}
+        return FeedState(self.source.position(), dict(self.rejects.totals))
 
-    def start(self, state: State | None) -> None:
-        self.rejects.totals.update(state["rejected"] if state else {})
-        self.source.seek(state["position"] if state else None)
+    def start(self, state: FeedState | None) -> None:
+        self.rejects.totals.update(state.rejected if state else {})
+        self.source.seek(state.position if state else None)
 
     def _steady_s(self) -> float:
         return self._clock.steady_s() if self._clock else 0.0

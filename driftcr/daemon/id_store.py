@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 
-from driftcr.data.types import Floats, Ints, State
+from driftcr.data.types import Floats, Ints
 from driftcr.labels.readings import EventReadings, Labels
-from driftcr.storage.sorted_runs import KEY_BITS, SortedRuns, StructArray, join_rows
+from driftcr.storage.sorted_runs import KEY_BITS, RunsState, SortedRuns, StructArray, join_rows
 from driftcr.stream.view import WHOLE_STREAM
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,16 @@ _SEGMENT_NAMES = 4096
 
 # `time` is the event's, or for a label without an event the stream's when it came.
 _LABEL = np.dtype([("time", "<i8"), ("class", "<i2"), ("level", "<i2")])
+
+
+class IdsState(Struct):
+    level: int
+    names: list[str]
+    tables: dict[str, RunsState]
+
+    @property
+    def files(self) -> set[str]:
+        return {name for table in self.tables.values() for name in table.files}
 
 
 class IdStore:
@@ -113,27 +124,25 @@ class IdStore:
             self._early.expire(before)
         self._delete(files)
 
-    def to_state(self) -> State:
+    def to_state(self) -> IdsState:
         assert not self.has_new
         tables = {name: table.to_state() for name, table in self._tables.items()}
-        return {"level": self.level, "names": list(self._names.values()), "tables": tables}
+        return IdsState(self.level, list(self._names.values()), tables)
 
-    def restore(self, state: State | None) -> None:
-        self._saved = [_files_in(state)] if state else []
-        if state is None:
-            return
-        self.level = state["level"]
-        for name in state["names"]:
+    def restore(self, state: IdsState) -> None:
+        self._saved = [state.files]
+        self.level = state.level
+        for name in state.names:
             self._code(name)
         for name, table in self._tables.items():
-            for problem in table.restore(state["tables"][name]):
+            for problem in table.restore(state.tables[name]):
                 self.incidents["ids_damaged"] += 1
                 log.error(
                     "Some ids are lost, and their labels may be missed or repeated: %s", problem
                 )
 
-    def saved(self, state: State) -> None:
-        self._saved = [*self._saved[-1:], _files_in(state)]
+    def saved(self, state: IdsState) -> None:
+        self._saved = [*self._saved[-1:], state.files]
         # This also clears up what a process that was killed had written since its checkpoint.
         with suppress(OSError):
             self._delete({path.name for path in self._folder.glob("*.ids*")})
@@ -212,10 +221,6 @@ class IdStore:
         self._events.thin(self.level)
         self._counted.thin(self.level)
         self._early.drop_oldest(self._most_bytes // 2)
-
-
-def _files_in(state: State) -> set[str]:
-    return {run["file"] for table in state["tables"].values() for run in table["runs"]} - {None}
 
 
 def _label_rows(times: Ints | int, classes: Ints, levels: Ints | int) -> StructArray:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
+from msgspec import Struct
 
 from driftcr.daemon.examples import Examples
 from driftcr.daemon.feed import Activity
 from driftcr.daemon.rejects import FirstLook
 from driftcr.data.rows import Events, Reject
-from driftcr.data.types import State
 from driftcr.io.decode import Decoder
 from driftcr.io.source import Chunk
 from driftcr.monitor.tracker import Tracker
@@ -27,6 +27,30 @@ class Upstream:
     quiet: bool
     behind: bool
     problem: str | None
+
+
+class Heartbeat(Struct, frozen=True):
+    """What a worker's last record said of one partition of the events' topic."""
+
+    topic_id: str | None
+    partitions: int
+    end: int
+    sink_partition: int
+    # The record's Kafka timestamp, which means the same whenever the record is read.
+    written_us: int
+    valid_us: int
+    caught_up_us: int | None
+    quiet: bool
+    behind: bool
+
+
+class IntakeState(Struct):
+    """Either kind of intake may resume from the other's. Only a merger fills all of it."""
+
+    skipped: int = 0
+    topic: str | None = None
+    heartbeats: dict[int, Heartbeat] = {}
+    rejected: dict[str, int] = {}
 
 
 class Intake(Protocol):
@@ -46,10 +70,9 @@ class Intake(Protocol):
 
     def upstream(self) -> Upstream | None: ...
 
-    def to_state(self) -> State: ...
+    def to_state(self) -> IntakeState: ...
 
-    def restore(self, state: State) -> None:
-        """Resume from a checkpoint, which another kind of intake may have written."""
+    def restore(self, state: IntakeState) -> None: ...
 
 
 def with_record_times(events: Events, chunk: Chunk, now_us: int) -> Events:
@@ -116,8 +139,8 @@ class EventIntake:
     def upstream(self) -> None:
         """The source's records are the events themselves."""
 
-    def to_state(self) -> State:
-        return {"skipped": self.skipped}
+    def to_state(self) -> IntakeState:
+        return IntakeState(self.skipped)
 
-    def restore(self, state: State) -> None:
-        self.skipped = state.get("skipped", 0)
+    def restore(self, state: IntakeState) -> None:
+        self.skipped = state.skipped

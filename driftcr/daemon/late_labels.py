@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from msgspec import Struct
+
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.feed import Feed, Take
-from driftcr.daemon.id_store import IdStore
+from driftcr.daemon.id_store import IdsState, IdStore
 from driftcr.data.rows import Reject
-from driftcr.data.types import State
 from driftcr.errors import InputError
 from driftcr.io.decode import Decoder
 from driftcr.io.label_records import IdLabelDecoder
@@ -45,6 +46,12 @@ class Owner(Protocol):
     def all_read(self) -> bool: ...
 
     def attach(self, name: str, source: Source, take: Take) -> Feed: ...
+
+
+class LabelsState(Struct):
+    last_label_s: float
+    identity: tuple[str, bool, str | None]
+    ids: IdsState | None
 
 
 class LateLabels:
@@ -93,25 +100,22 @@ class LateLabels:
             events_read = self._loop.events.activity.all_quiet(0)
             store.expire(before, events=labels_read, labels=events_read)
 
-    def to_state(self) -> State:
-        return {
-            "last_label_s": self._last_label_s,
-            "identity": self._identity,
-            "ids": None if self._store is None else self._store.to_state(),
-        }
+    def to_state(self) -> LabelsState:
+        ids = None if self._store is None else self._store.to_state()
+        return LabelsState(self._last_label_s, self._identity, ids)
 
-    def start(self, state: State | None) -> None:
+    def start(self, state: LabelsState | None) -> None:
         if state is not None:
-            self._last_label_s = state["last_label_s"]
+            self._last_label_s = state.last_label_s
             self._open(state)
 
     def start_again(self) -> None:
         """With the loop's new reference."""
         self._open(None)
 
-    def saved(self, state: State) -> None:
-        if self._store is not None:
-            self._store.saved(state["ids"])
+    def saved(self, state: LabelsState) -> None:
+        if self._store is not None and state.ids is not None:
+            self._store.saved(state.ids)
 
     def health(self) -> LabelHealth:
         self._warn()
@@ -134,17 +138,17 @@ class LateLabels:
         return self._loop.tracker.learner
 
     @property
-    def _identity(self) -> list[str | bool | None]:
+    def _identity(self) -> tuple[str, bool, str | None]:
         tracker = self._loop.tracker
-        return [tracker.reference.fingerprint, tracker.settings.timed, tracker.settings.time_field]
+        return tracker.reference.fingerprint, tracker.settings.timed, tracker.settings.time_field
 
-    def _open(self, state: State | None) -> None:
+    def _open(self, state: LabelsState | None) -> None:
         self._decoder = self._build_decoder(self._loop.tracker.reference)
         if isinstance(self._decoder, IdLabelDecoder):
             self._store = IdStore(self._folder, self._learner.readings.width)
-            if state and state["ids"] and state["identity"] == self._identity:
-                self._store.restore(state["ids"])
-            elif state and state["ids"]:
+            if state and state.ids and state.identity == self._identity:
+                self._store.restore(state.ids)
+            elif state and state.ids:
                 log.warning("The ids that waited for labels were of another reference or clock")
 
     def _take(self, chunk: Chunk) -> Sequence[Reject]:

@@ -3,15 +3,16 @@
 import logging
 from collections.abc import Callable, Sequence
 
+from msgspec import Struct
+
 from driftcr.daemon.clock import Clock
-from driftcr.daemon.feed import Feed, Take
-from driftcr.daemon.intake import EventIntake, Intake, Upstream
-from driftcr.daemon.late_labels import LateLabels
+from driftcr.daemon.feed import Feed, FeedState, Take
+from driftcr.daemon.intake import EventIntake, Intake, IntakeState, Upstream
+from driftcr.daemon.late_labels import LabelsState, LateLabels
 from driftcr.data.rows import Reject
-from driftcr.data.types import State
 from driftcr.io.source import Chunk, Source
 from driftcr.model.reference import Reference
-from driftcr.monitor.tracker import Tracker
+from driftcr.monitor.tracker import Tracker, TrackerState
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import Alarm, Update
 
@@ -21,6 +22,13 @@ EVENTS = "events"
 
 # Closing panes has a fixed cost, so a replay lets this many sums gather first.
 _GATHER_ROWS = 256
+
+
+class LoopState(Struct):
+    labels: LabelsState | None
+    feeds: dict[str, FeedState]
+    tracker: TrackerState
+    intake: IntakeState
 
 
 class Loop:
@@ -112,31 +120,31 @@ class Loop:
         examples = self._intake.examples if isinstance(self._intake, EventIntake) else None
         return examples.of(alarm, self.tracker) if examples and alarm.firing else []
 
-    def to_state(self) -> State:
+    def to_state(self) -> LoopState:
         """Sums and the positions that they reach. They agree only while no feed is blocked."""
         self.settle()
-        return {
-            "labels": self.labels and self.labels.to_state(),
-            "feeds": {name: feed.to_state() for name, feed in self.feeds.items()},
-            "tracker": self.tracker.to_state(),
-            "intake": self._intake.to_state(),
-        }
+        return LoopState(
+            labels=self.labels.to_state() if self.labels else None,
+            feeds={name: feed.to_state() for name, feed in self.feeds.items()},
+            tracker=self.tracker.to_state(),
+            intake=self._intake.to_state(),
+        )
 
-    def start(self, state: State | None) -> None:
+    def start(self, state: LoopState | None) -> None:
         """Resume from `to_state`, or make a first start."""
         if state is not None:
-            self._adopt(self.tracker.reference, state["tracker"], state["intake"])
+            self._adopt(self.tracker.reference, state.tracker, state.intake)
         if self.labels:
-            self.labels.start(state.get("labels") if state else None)
+            self.labels.start(state.labels if state else None)
         for name, feed in self.feeds.items():
-            feed.start(state["feeds"].get(name) if state else None)
+            feed.start(state.feeds.get(name) if state else None)
 
-    def commit(self, state: State) -> None:
+    def commit(self, state: LoopState) -> None:
         """Tell the sources that a checkpoint now holds this `to_state`."""
-        if self.labels:
-            self.labels.saved(state["labels"])
+        if self.labels and state.labels:
+            self.labels.saved(state.labels)
         for name, feed in self.feeds.items():
-            feed.source.commit(state["feeds"][name]["position"])
+            feed.source.commit(state.feeds[name].position)
 
     def change_reference(self, reference: Reference) -> None:
         """Go on from here with another reference. If it does not fit, nothing changes."""
@@ -145,7 +153,9 @@ class Loop:
         if self.labels:
             self.labels.start_again()
 
-    def _adopt(self, reference: Reference, tracker_state: State, intake_state: State) -> None:
+    def _adopt(
+        self, reference: Reference, tracker_state: TrackerState, intake_state: IntakeState
+    ) -> None:
         tracker, notices = Tracker.restore(reference, self.tracker.settings, tracker_state)
         intake = self._build_intake(reference)
         intake.restore(intake_state)

@@ -4,10 +4,9 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 
-from driftcr.daemon.checkpoints import Checkpoints
+from driftcr.daemon.checkpoints import Checkpoints, SegmentSummary, Summary
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.loop import Loop
-from driftcr.data.types import State
 from driftcr.io.decode import REJECT_REASONS
 from driftcr.io.results import as_object
 from driftcr.monitor.view import StreamView
@@ -46,8 +45,7 @@ class Publisher:
             view = replace(view, segments=tuple(map(_without_estimate, view.segments)))
         return Snapshot(self._name, tracker.reference, tracker.settings, view, self._health(view))
 
-    def summary(self, *, final: bool = False) -> State:
-        """What `driftcr inspect` shows of a checkpoint, without the reference at hand."""
+    def summary(self, *, final: bool = False) -> Summary:
         tracker = self._loop.tracker
         view = tracker.view(include_open=final or self._loop.events.activity.all_quiet(0))
         self._note_changes(view)
@@ -153,7 +151,7 @@ def _without_estimate(segment: SegmentView) -> SegmentView:
     )
 
 
-def _describe(segment: SegmentView) -> State:
+def _describe(segment: SegmentView) -> SegmentSummary:
     return {
         "name": segment.name,
         "estimate": None if segment.estimate is None else as_object(segment.estimate),

@@ -3,13 +3,12 @@
 import logging
 from collections.abc import Callable
 
-from driftcr.daemon.checkpoints import Checkpoints
+from driftcr.daemon.checkpoints import Checkpoint, Checkpoints
 from driftcr.daemon.clock import Clock, stuck_problem
 from driftcr.daemon.loop import Loop
 from driftcr.daemon.publisher import Publisher
 from driftcr.daemon.recorder import Recorder
 from driftcr.daemon.rejects import log_dropped
-from driftcr.data.types import State
 from driftcr.errors import DriftcrError
 from driftcr.io.logs import ALARM_LOGGER
 from driftcr.io.results import as_object
@@ -63,7 +62,6 @@ class Daemon:
         self._stop_wanted = self._reload_wanted = False
         self._resume()
         self._snapshot = self._publisher.snapshot()
-        self.history.adopt(self._snapshot.stream.firing)
         self._turned_at_s = self._publish_at_s = clock.steady_s()
         self._warming_up = False
 
@@ -140,22 +138,27 @@ class Daemon:
 
     def _resume(self) -> None:
         checkpoint = self._checkpoints.store.recover() if self._checkpoints else None
-        self._loop.start(checkpoint["loop"] if checkpoint else None)
+        self._loop.start(checkpoint.loop if checkpoint else None)
         if checkpoint and self._checkpoints:
-            self._checkpoints.last_saved_s = checkpoint["saved_s"]
-            if checkpoint["history"] is not None:
-                self.history.restore(checkpoint["history"])
-            events = checkpoint["summary"]["events"]
-            self._publisher.resume(events, checkpoint["last_arrival_s"])
+            self._checkpoints.last_saved_s = checkpoint.saved_s
+            self.history.restore(checkpoint.history)
+            events = checkpoint.summary["events"]
+            self._publisher.resume(events, checkpoint.last_arrival_s)
             log.info("Resumed from the checkpoint", extra={"fields": {"events": events}})
 
     def _checkpoint(self, *, final: bool = False) -> None:
         self._loop.settle()
         if self._checkpoints and self._loop.blocked_by is None:
-            summary = self._publisher.summary(final=final)
-            notes: State = {"summary": summary, "last_arrival_s": self._publisher.last_arrival_s}
-            notes["history"] = self.history.to_state()
-            self._checkpoints.commit(self._loop, notes, self._results)
+            self._checkpoints.commit(self._loop, self._to_checkpoint(final), self._results)
+
+    def _to_checkpoint(self, final: bool) -> Checkpoint:
+        return Checkpoint(
+            saved_s=self._clock.wall_s(),
+            summary=self._publisher.summary(final=final),
+            last_arrival_s=self._publisher.last_arrival_s,
+            history=self.history.to_state(),
+            loop=self._loop.to_state(),
+        )
 
     def _flush_results(self) -> bool:
         return self._results is None or self._results.flush(_LAST_RESULTS_S)

@@ -10,15 +10,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from driftcr.data.types import State
+from msgspec import Struct, field
+
+from driftcr.daemon.checkpoints import Checkpoint
 from driftcr.errors import DriftcrError, InputError
+from driftcr.storage import formats, records
 from driftcr.storage.atomic import write_atomically
-from driftcr.storage.checkpoint import CHECKPOINT_FORMAT, read_checkpoint
-from driftcr.storage.container import DamagedError, Format, pack, unpack
+from driftcr.storage.container import DamagedError
 
 log = logging.getLogger(__name__)
 
-_REQUEST_FORMAT = Format("request", b"RQST", version=1)
+
+class RebaselineRequest(Struct):
+    segment: str | None
+    class_name: str | None = field(default=None, name="class")
 
 
 def monitor_folder(name: str) -> str:
@@ -62,11 +67,11 @@ class StateFolder:
     def has_checkpoint(self) -> bool:
         return self._current.exists() or self._previous.exists()
 
-    def save(self, checkpoint: State) -> None:
-        pieces = pack(CHECKPOINT_FORMAT, checkpoint)
+    def save(self, checkpoint: Checkpoint) -> None:
+        pieces = records.encode(formats.CHECKPOINT, checkpoint)
         write_atomically(self._current, pieces, keep_old_as=self._previous)
 
-    def recover(self) -> State | None:
+    def recover(self) -> Checkpoint | None:
         """The newest whole checkpoint. Damaged ones are reported and set aside, never deleted."""
         damaged = False
         for file in (self._current, self._previous):
@@ -89,7 +94,7 @@ class StateFolder:
             )
         return None
 
-    def read(self) -> State:
+    def read(self) -> Checkpoint:
         """The checkpoint that a daemon would resume from. Changes nothing."""
         problem = InputError(f"{self.path} holds no checkpoint yet.{self._monitors_within()}")
         for file in (self._current, self._previous):
@@ -106,17 +111,18 @@ class StateFolder:
             hint = self._monitors_within()
             raise InputError(f"{self.path} is not the --state folder of a driftcr daemon.{hint}")
         request = self.path / f"rebaseline-{uuid.uuid4().hex}.request"
-        write_atomically(request, pack(_REQUEST_FORMAT, {"segment": segment, "class": class_name}))
+        records.write_file(formats.REQUEST, RebaselineRequest(segment, class_name), request)
 
     def rebaseline_requests(self) -> Iterator[tuple[str | None, str | None]]:
         """The segment and class of each request, which is removed once it is dealt with."""
         for request in sorted(set(self.path.glob("rebaseline-*.request")) - self._undeletable):
             try:
-                asked = unpack(_REQUEST_FORMAT, request.read_bytes(), str(request))
-            except (InputError, OSError) as error:
+                data = records.read_file(formats.REQUEST, request)
+                asked = records.decode(formats.REQUEST, RebaselineRequest, data, str(request))
+            except InputError as error:
                 log.error("Dropping a request that cannot be read: %s", error)
             else:
-                yield asked["segment"], asked.get("class")
+                yield asked.segment, asked.class_name
             try:
                 request.unlink(missing_ok=True)
             except OSError as error:
@@ -138,9 +144,9 @@ class StateFolder:
             log.error("Cannot set %s aside: %s", file, failure.strerror)
 
 
-def _read_checkpoint(file: Path) -> State | None:
+def _read_checkpoint(file: Path) -> Checkpoint | None:
     try:
-        return read_checkpoint(file.read_bytes(), str(file))
+        return records.decode(formats.CHECKPOINT, Checkpoint, file.read_bytes(), str(file))
     except FileNotFoundError:
         return None
     except OSError as error:

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftcr.data.columns import Column, class_names, to_numbers
 from driftcr.data.rows import Rows
-from driftcr.data.types import Floats, Ints, State
+from driftcr.data.types import Floats, Ints
 from driftcr.data.values import is_missing_marker, match_classes
 
 NO_PREDICTION = -1
@@ -43,16 +43,6 @@ class Extras:
             return rows.amounts is not None and not np.isnan(rows.amounts).all()
         codes = rows.predictions
         return codes is not None and bool(((codes >= 0) & (codes < len(self.classes))).any())
-
-    def to_state(self) -> State:
-        return {"prediction": self.prediction, "amount": self.amount, "classes": list(self.classes)}
-
-    @classmethod
-    def from_state(cls, state: State) -> "Extras":
-        extras = cls(state["prediction"], state["amount"], tuple(state["classes"]))
-        if not all(isinstance(name, str) for name in (*extras.roles, *extras.classes)):
-            raise ValueError("its prediction or amount has no name")
-        return extras
 
 
 def predicted(column: Column, classes: Sequence[str]) -> Ints:

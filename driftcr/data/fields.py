@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from driftcr.data.columns import Column, cells_of, to_numbers, to_vectors
 from driftcr.data.limits import MAX_LEVELS, MAX_WIDTH
-from driftcr.data.types import Floats, Floats32, Ints, State
+from driftcr.data.types import Floats, Floats32, Ints, Shape
 from driftcr.data.values import (
     are_truths,
     is_missing_marker,
@@ -39,15 +39,16 @@ UNUSABLE_CODE = -2
 _CACHED_CELLS = 2_000
 _LONGEST_CACHED = 100
 _MAX_GAIN = 1e3
+_ANY_SIZE = float(np.finfo(float).max)
 
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """For each of some numbers: gain * compress((x - centre) / scale)."""
 
-    centre: Floats
-    scale: Floats
-    gain: Floats
+    centre: Annotated[Floats, Shape("size", -_ANY_SIZE, _ANY_SIZE)]
+    scale: Annotated[Floats, Shape("size", MIN_SCALE, _ANY_SIZE)]
+    gain: Annotated[Floats, Shape("size", MIN_SCALE, _MAX_GAIN)]
 
     @classmethod
     def learn(cls, numbers: Floats) -> "Scaling":
@@ -196,34 +197,11 @@ class Field:
         odd = next((element for element in elements if parse_number(element) is None), cell)
         return "wrong_type", f"{subject} holds {kind_of(odd)}, not a number"
 
-    def to_state(self) -> State:
-        return {
-            "name": self.name,
-            "kind": self.kind,
-            "flagged": self.flagged,
-            "size": self.size,
-            "levels": list(self.levels),
-            "missing_words": list(self.missing_words),
-        }
-
-    @classmethod
-    def from_state(cls, state: State, numbers: Floats) -> "Field":
-        """Takes its scaling from the start of (3, any) `numbers`. Raises ValueError if unsound."""
-        name, kind, size = state["name"], state["kind"], state["size"]
-        levels, words = tuple(state["levels"]), tuple(state["missing_words"])
-        scaling = Scaling(*numbers[:, : 0 if kind == "category" else size])
-        made = cls(name, kind, bool(state["flagged"]), scaling, levels, words)
-        sizes = {"number": 1, "category": MAX_LEVELS + 1, "vector": MAX_WIDTH}
-        if not (
-            all(isinstance(text, str) for text in (name, *levels, *words))
-            and 1 <= made.size == size <= sizes[kind]
-            and len(set(levels)) == len(levels)
-            and (kind == "category" or not levels)
-            and (scaling.scale >= MIN_SCALE).all()
-            and ((scaling.gain > 0) & (scaling.gain < _MAX_GAIN)).all()
-        ):
-            raise ValueError("a field contradicts itself")
-        return made
+    def verify(self) -> None:
+        most = {"number": 1, "category": MAX_LEVELS + 1, "vector": MAX_WIDTH}[self.kind]
+        unused = len(self.scaling.centre) if self.kind == "category" else len(self.levels)
+        if unused or not 1 <= self.size <= most or len(set(self.levels)) < len(self.levels):
+            raise ValueError("A field contradicts itself")
 
 
 class _Codes(dict[Any, int]):

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -15,25 +16,28 @@ from driftcr.data.frames import as_table
 from driftcr.data.limits import MAX_COLUMNS, MAX_FIELDS, MAX_WIDTH
 from driftcr.data.rows import Events, Reject, Rows
 from driftcr.data.table import Table, fold
-from driftcr.data.types import Bools, Floats, State
+from driftcr.data.types import Bools, Floats
 from driftcr.data.values import is_absent
 from driftcr.errors import InputError, listed
 
 # Rows are encoded in blocks that fit the cache, yet spread the cost that each field has.
 _BLOCK_NUMBERS = 1 << 16
 _MIN_BLOCK_ROWS = 512
+_NO_EXTRAS = Extras()
 
 
+@dataclass(eq=False, repr=False)
 class Schema:
     """`inputs` names every column that the fit was given, in order, those left out included."""
 
-    def __init__(
-        self, fields: Sequence[Field], inputs: Sequence[str], extras: Extras | None = None
-    ) -> None:
-        self.extras = extras or Extras()
+    fields: Sequence[Field]
+    inputs: Sequence[str]
+    extras: Extras = _NO_EXTRAS
+
+    def __post_init__(self) -> None:
         placed: list[Field] = []
         self.width = 0
-        for field in fields:
+        for field in self.fields:
             placed.append(replace(field, start=self.width))
             self.width = placed[-1].columns.stop
         if self.width > MAX_WIDTH:
@@ -41,13 +45,25 @@ class Schema:
                 f"The fields come to {self.width:,} numbers an event, over the limit of "
                 f"{MAX_WIDTH:,}. Leave some out with --ignore."
             )
-        self.fields = tuple(placed)
-        self.inputs = tuple(inputs)
-        self._spellings = Counter(map(fold, self.inputs))
-        # Single numbers are scaled together, and each vector by itself.
-        numbers = [at for at, field in enumerate(placed) if field.kind == "number"]
-        groups = [numbers] + [[at] for at, field in enumerate(placed) if field.kind == "vector"]
-        self._groups = [_NumberGroup(self.fields, members) for members in groups if members]
+        self.fields, self.inputs = tuple(placed), tuple(self.inputs)
+
+    def verify(self) -> None:
+        names = {field.name for field in self.fields}
+        if not 0 < len(names) == len(self.fields) <= len(self.inputs) <= MAX_COLUMNS:
+            raise ValueError(f"Expected 1 to {MAX_FIELDS:,} distinct fields")
+        if not names <= set(self.inputs):
+            raise ValueError("A field is not among the inputs")
+
+    @cached_property
+    def _spellings(self) -> Counter[str]:
+        return Counter(map(fold, self.inputs))
+
+    @cached_property
+    def _groups(self) -> list["_NumberGroup"]:
+        """Single numbers are scaled together, and each vector by itself."""
+        numbers = [at for at, field in enumerate(self.fields) if field.kind == "number"]
+        vectors = [[at] for at, field in enumerate(self.fields) if field.kind == "vector"]
+        return [_NumberGroup(self.fields, members) for members in (numbers, *vectors) if members]
 
     def encode(self, X: Any) -> Events:
         """Read X as `as_table` takes it. A bad row is left out, and listed in `rejects`."""
@@ -142,36 +158,6 @@ class Schema:
 
     def _expected(self) -> str:
         return f"it has none of the reference's fields: {listed([f.name for f in self.fields])}"
-
-    def to_state(self) -> State:
-        scaling = Scaling.join([field.scaling for field in self.fields])
-        return {
-            "inputs": list(self.inputs),
-            "fields": [field.to_state() for field in self.fields],
-            "scaling": np.array([scaling.centre, scaling.scale, scaling.gain]),
-        } | ({"extras": self.extras.to_state()} if self.extras.roles else {})
-
-    @classmethod
-    def from_state(cls, state: State) -> "Schema":
-        try:
-            numbers = np.asarray(state["scaling"], np.float64)
-            inputs = list(state["inputs"])
-            if not 0 < len(state["fields"]) <= len(inputs) <= MAX_COLUMNS:
-                raise ValueError(f"it must have 1 to {MAX_FIELDS:,} fields")
-            if numbers.ndim != 2 or len(numbers) != 3 or not np.isfinite(numbers).all():
-                raise ValueError("its scaling is not three rows of finite numbers")
-            fields = []
-            for entry in state["fields"]:
-                fields.append(Field.from_state(entry, numbers))
-                numbers = numbers[:, len(fields[-1].scaling.centre) :]
-            names = {field.name for field in fields}
-            if numbers.size or len(names) < len(fields) or not names <= set(inputs):
-                raise ValueError("its parts do not agree")
-            return cls(
-                fields, inputs, Extras.from_state(state["extras"]) if "extras" in state else None
-            )
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"The reference's list of fields is damaged: {error}.") from error
 
 
 class _NumberGroup:

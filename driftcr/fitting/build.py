@@ -24,7 +24,7 @@ from driftcr.model.embedding import BLOCK_EVENTS, Embedding, Probes
 from driftcr.model.fourier import FourierFeatures, ProjectedFourier, median_distance
 from driftcr.model.misfit import GoodnessOfFit
 from driftcr.model.mix import ClassMoments
-from driftcr.model.reference import Reference
+from driftcr.model.reference import Reference, new_reference
 from driftcr.model.solver import Solver
 from driftcr.model.summary import Origin, backtest_warnings, class_warnings, drift_warnings
 
@@ -97,7 +97,7 @@ def build_reference(
             rows = data.rows.take(used)
             model = fit_derived(solver, rows, features, labels)
             embedding = replace(embedding, attribution=model.attribution)
-            solver = replace(solver, embedding=embedding, derived_model=model)
+            solver = replace(solver, embedding=embedding, attribution_means=model.means)
             if (name := data.schema.extras.prediction) and rows.predictions is not None:
                 notices = notices + memorised_warnings(
                     name, solver, rows.predictions, features, labels
@@ -111,7 +111,7 @@ def build_reference(
         choice is not None and choice.independent,
     )
     on_progress(1.0)
-    return Reference(data.schema, embedding, solver, origin)
+    return new_reference(data.schema, solver, origin)
 
 
 def _learned_block(

@@ -1,6 +1,7 @@
 """Estimates and alarms as JSON objects."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
@@ -16,9 +17,10 @@ def format_time(time: datetime | int | None) -> str | int | None:
 
 def as_object(update: Update) -> dict[str, Any]:
     times = {"time": format_time(update.time)}
-    if not isinstance(update, Estimate):
-        times["since"] = format_time(update.since)
-    return vars(update) | times
+    if isinstance(update, Estimate):
+        return vars(update) | times
+    # `vars` of a stored alarm would lack the fields that it took as defaults.
+    return asdict(update) | times | {"since": format_time(update.since)}
 
 
 def as_result(update: Update, monitor: str) -> dict[str, Any]:

@@ -6,16 +6,17 @@ from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
 
 from driftcr.data.classes import class_index
 from driftcr.data.rows import Events
-from driftcr.data.types import Ints, State
+from driftcr.data.types import Ints
 from driftcr.data.values import match_classes
 from driftcr.labels import selection
 from driftcr.labels.blend import HISTORY, USUAL_LAG, Blend, Unaided
 from driftcr.labels.evidence import Evidence
 from driftcr.labels.live_audit import LabelsView, SegmentAudit, audit_segment
-from driftcr.labels.periods import Ended, Periods, Series
+from driftcr.labels.periods import Ended, Periods, PeriodsState, Series
 from driftcr.labels.readings import Labels, Readings
 from driftcr.labels.rectifier import learn_rectifier
 from driftcr.model.derived import Rectifier
@@ -61,6 +62,16 @@ class _Correction:
     rectifier: Rectifier | None
     # Made when it is first asked for.
     audit: SegmentAudit | None = None
+
+
+class LearnerState(Struct):
+    identity: tuple[str, int]
+    outcomes: dict[str, int]
+    new_classes: dict[str, int]
+    periods: PeriodsState
+    last_label: int | None
+    age_sum: float
+    age_count: float
 
 
 class Learner:
@@ -198,32 +209,32 @@ class Learner:
             audits=audits,
         )
 
-    def to_state(self) -> State:
-        return {
-            "identity": self._identity,
-            "outcomes": dict(self.outcomes),
-            "new_classes": dict(self.new_classes),
-            "periods": self._periods.to_state(),
-            "last_label": self._last_label,
-            "age_sum": self._age_sum,
-            "age_count": self._age_count,
-        }
+    def to_state(self) -> LearnerState:
+        return LearnerState(
+            identity=self._identity,
+            outcomes=dict(self.outcomes),
+            new_classes=dict(self.new_classes),
+            periods=self._periods.to_state(),
+            last_label=self._last_label,
+            age_sum=self._age_sum,
+            age_count=self._age_count,
+        )
 
-    def restore(self, state: State, *, sums: bool) -> list[str]:
+    def restore(self, state: LearnerState, *, sums: bool) -> list[str]:
         """`sums` says that the stream's own were kept. Returns notices of what was not."""
-        self.outcomes.update(state["outcomes"])
-        if not sums or state["identity"] != self._identity:
+        self.outcomes.update(state.outcomes)
+        if not sums or state.identity != self._identity:
             lost = "What the labels taught does not carry over: the correction starts again."
-            return [lost] if state["periods"]["labels"] else []
-        self.new_classes.update(state["new_classes"])
-        self._periods.restore(state["periods"])
-        self._last_label = state["last_label"]
-        self._age_sum, self._age_count = state["age_sum"], state["age_count"]
+            return [lost] if state.periods.labels else []
+        self.new_classes.update(state.new_classes)
+        self._periods.restore(state.periods)
+        self._last_label = state.last_label
+        self._age_sum, self._age_count = state.age_sum, state.age_count
         return []
 
     @property
-    def _identity(self) -> list[str | int]:
-        return [self._reference.fingerprint, self._settings.window]
+    def _identity(self) -> tuple[str, int]:
+        return self._reference.fingerprint, self._settings.window
 
     def _note_new(self, names: list[str]) -> None:
         self.outcomes["new_class"] += len(names)

@@ -4,12 +4,14 @@ A period is a window that ends at a multiple of the window's length: periods lie
 """
 
 from collections.abc import Mapping, Sequence
-from copy import copy
+from copy import copy, deepcopy
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from driftcr.data.types import Bools, Floats, Ints, State
+from driftcr.data.types import Bools, Floats, Ints
 from driftcr.labels.evidence import Evidence
 from driftcr.labels.readings import Labels
 from driftcr.stream.panes import group
@@ -31,12 +33,12 @@ class Ended(NamedTuple):
     sums: Floats
 
 
+@dataclass
 class Series:
     """`periods` is sorted, and each of `columns` has a row for each."""
 
-    def __init__(self) -> None:
-        self.periods = np.zeros(0, np.int64)
-        self.columns: dict[str, Floats] = {}
+    periods: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    columns: dict[str, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.periods)
@@ -59,16 +61,12 @@ class Series:
             self.periods = self.periods[rows]
             self.columns = {name: values[rows] for name, values in self.columns.items()}
 
-    def to_state(self) -> State:
-        columns = {name: values.copy() for name, values in self.columns.items()}
-        return {"periods": self.periods, "columns": columns}
 
-    @classmethod
-    def from_state(cls, state: State) -> "Series":
-        series = cls()
-        series.periods = state["periods"]
-        series.columns = {name: values.copy() for name, values in state["columns"].items()}
-        return series
+class PeriodsState(Struct):
+    windows: dict[str, Series]
+    labels: dict[str, Series]
+    current: int | None
+    open: dict[str, tuple[int, Floats]]
 
 
 class Periods:
@@ -151,7 +149,7 @@ class Periods:
     def fork(self) -> "Periods":
         """A copy that can take panes. It shares the labels, so it must take none."""
         other = copy(self)
-        other.windows = {name: Series.from_state(s.to_state()) for name, s in self.windows.items()}
+        other.windows = deepcopy(self.windows)
         other._open = dict(self._open)
         return other
 
@@ -168,19 +166,12 @@ class Periods:
                 if not len(series):
                     del by_segment[name]
 
-    def to_state(self) -> State:
-        return {
-            "windows": {name: series.to_state() for name, series in self.windows.items()},
-            "labels": {name: series.to_state() for name, series in self.labels.items()},
-            "current": self.current,
-            "open": {name: {"events": n, "sums": sums} for name, (n, sums) in self._open.items()},
-        }
+    def to_state(self) -> PeriodsState:
+        return deepcopy(PeriodsState(self.windows, self.labels, self.current, self._open))
 
-    def restore(self, state: State) -> None:
-        self.windows = {name: Series.from_state(s) for name, s in state["windows"].items()}
-        self.labels = {name: Series.from_state(s) for name, s in state["labels"].items()}
-        self.current = state["current"]
-        self._open = {name: (item["events"], item["sums"]) for name, item in state["open"].items()}
+    def restore(self, state: PeriodsState) -> None:
+        self.windows, self.labels = deepcopy(state.windows), deepcopy(state.labels)
+        self.current, self._open = state.current, dict(state.open)
 
     def _add_to(self, name: str, labels: Labels, periods: Ints, rows: Ints) -> None:
         classes = self._classes + 1

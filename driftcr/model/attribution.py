@@ -6,12 +6,14 @@ confusion table and soft totals, which `performance` and `amounts` fit to the es
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from driftcr.data.extras import NO_PREDICTION
 from driftcr.data.rows import Rows
-from driftcr.data.types import Floats
+from driftcr.data.types import Floats, Shape
 
 # Of each class's share: keeps the logarithm of a posterior that was clipped at 0 within reason.
 _FLOOR = 0.02
@@ -26,9 +28,9 @@ _UNLIKELY = 0.025
 class Calibration:
     """logits = `inverse_temperature` * log posterior + `biases` + the amount's sizes @ `slopes`."""
 
-    inverse_temperature: float
-    biases: Floats
-    slopes: Floats
+    inverse_temperature: Annotated[float, Meta(ge=-1e6, le=1e6)]
+    biases: Annotated[Floats, Shape("K")]
+    slopes: Annotated[Floats, Shape("2 K")]
 
     def probabilities(self, logs: Floats, sizes: Floats) -> Floats:
         """(events, K), from log posteriors of that shape."""
@@ -39,18 +41,18 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Attribution:
-    """`weights` (K, T) and `offset` make posteriors of the discriminants, at the mix `shares`.
+    """`weights` and `offset` make posteriors of the discriminants, at the mix `shares`.
 
     The probabilities take no notice of the prediction, so a new or broken classifier gets no credit
     for what the old one knew. `unit` is a usual amount, or None if no amount is read.
     """
 
-    shares: Floats
-    weights: Floats
-    offset: Floats
+    shares: Annotated[Floats, Shape("K", 1e-15, 1)]
+    weights: Annotated[Floats, Shape("K T")]
+    offset: Annotated[Floats, Shape("K")]
     calibration: Calibration
     predicts: bool
-    unit: float | None
+    unit: Annotated[float, Meta(ge=1e-100, le=1e100)] | None
 
     @cached_property
     def parts(self) -> dict[str, slice]:

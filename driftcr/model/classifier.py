@@ -5,17 +5,23 @@ first: (folds, classes - 1, events), in float32. `cost` is about the nanoseconds
 takes, and `units` the number of nonlinear features that it works out.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 import numpy as np
+from msgspec import Meta, Struct, structs
 from numpy.typing import NDArray
 
-from driftcr.data.types import Floats32, Ints
+from driftcr.data.types import Floats32, Ints, Shape
 
 _STEPS_PER_UNIT = 1024
 _PRODUCT_COST = 0.025
+_LARGEST_WEIGHT = 1e9
+
+
+def _weights(axes: str) -> Shape:
+    return Shape(axes, -_LARGEST_WEIGHT, _LARGEST_WEIGHT)
 
 
 def with_ones(columns: Floats32) -> Floats32:
@@ -30,9 +36,8 @@ def to_grid(columns: Floats32) -> NDArray[np.int16]:
     return np.clip(columns * _STEPS_PER_UNIT, -32000, 32000).astype(np.int16)
 
 
-@dataclass(frozen=True)
-class Linear:
-    outer: Floats32
+class Linear(Struct, frozen=True, tag=True):
+    outer: Annotated[Floats32, _weights("folds K-1 inputs+1")]
 
     @property
     def cost(self) -> float:
@@ -46,15 +51,14 @@ class Linear:
         return _combine(self.outer, inputs)
 
 
-@dataclass(frozen=True)
-class Network:
+class Network(Struct, frozen=True, tag=True):
     """Periodic features whose frequencies and phases, `inner`, were learned.
 
     A wave is two parabolas a turn. That is within 6% of a sine, scaled, at a third of its cost.
     """
 
-    inner: Floats32
-    outer: Floats32
+    inner: Annotated[Floats32, _weights("folds units inputs+1")]
+    outer: Annotated[Floats32, _weights("folds K-1 units")]
 
     @property
     def cost(self) -> float:
@@ -82,24 +86,23 @@ class Network:
         return phases
 
 
-class SineNetwork(Network):
-    """The network of format 1, whose phases are in radians."""
+class SineNetwork(Network, frozen=True):
+    """A network of true sines, with phases in radians. Only stored references have one."""
 
     @staticmethod
     def waves(phases: Floats32) -> Floats32:
         return np.sin(phases, out=phases)
 
 
-@dataclass(frozen=True)
-class KernelRidge:
+class KernelRidge(Struct, frozen=True, tag=True, dict=True):
     """A kernel machine: sums of 1 / (1 + distance²) to `centres` that the folds share.
 
     `sharpness` is the weight of each column in the distance.
     """
 
-    centres: Floats32
-    sharpness: Floats32
-    outer: Floats32
+    centres: Annotated[Floats32, _weights("units inputs")]
+    sharpness: Annotated[Floats32, Shape("inputs", 0, _LARGEST_WEIGHT)]
+    outer: Annotated[Floats32, _weights("folds K-1 units")]
 
     @property
     def cost(self) -> float:
@@ -125,16 +128,15 @@ class KernelRidge:
         return np.column_stack([-2 * self.centres * self.sharpness, offsets, np.ones_like(offsets)])
 
 
-@dataclass(frozen=True)
-class BoostedTrees:
+class BoostedTrees(Struct, frozen=True, tag=True, dict=True):
     """Boosted oblivious trees: each level of a tree asks one question, so a leaf is a bit pattern.
 
-    `columns` and `cuts` are (depth, folds, trees); `outer` is (folds, trees, leaves, outputs).
+    The axis `units` counts the trees of a fold.
     """
 
-    columns: Ints
-    cuts: NDArray[np.int16]
-    outer: Floats32
+    columns: Annotated[Ints, Shape("depth folds units", indexes="inputs")]
+    cuts: Annotated[NDArray[np.int16], Shape("depth folds units")]
+    outer: Annotated[Floats32, _weights("folds units leaves K-1")]
 
     @property
     def cost(self) -> float:
@@ -159,6 +161,10 @@ class BoostedTrees:
             np.matmul(np.ones(trees, np.float32), values, out=total.reshape(-1))
         return totals[..., :outputs].transpose(0, 2, 1)
 
+    def verify(self) -> None:
+        if self.outer.shape[2] != 2 ** len(self.cuts):
+            raise ValueError("The trees' leaves do not match their depth")
+
     @cached_property
     def _index_type(self) -> np.dtype:
         """The narrowest is the quickest to add."""
@@ -173,11 +179,11 @@ class BoostedTrees:
         return np.pad(table, ((0, 0), (0, 0), (0, padded - outputs)))
 
 
-Scorer: TypeAlias = Linear | Network | KernelRidge | BoostedTrees
+Scorer: TypeAlias = Linear | Network | SineNetwork | KernelRidge | BoostedTrees
 
 
 def scaled(scorer: Scorer, factor: float) -> Scorer:
-    return replace(scorer, outer=scorer.outer * np.float32(factor))
+    return structs.replace(scorer, outer=scorer.outer * np.float32(factor))
 
 
 def _combine(weights: Floats32, rows: Floats32) -> Floats32:
@@ -187,15 +193,15 @@ def _combine(weights: Floats32, rows: Floats32) -> Floats32:
 
 @dataclass(frozen=True)
 class Posteriors:
-    """`scorers` and `bias` (folds, classes) add up to each fold's logits.
+    """`scorers` and `bias` add up to each fold's logits.
 
     The features are posteriors with each class's prior in turn multiplied by `prior_odds`. The
     posterior under the true mix is the best feature there is, and these nearly span it for any mix.
     """
 
-    scorers: dict[str, Scorer]
-    bias: Floats32
-    prior_odds: Floats32
+    scorers: Annotated[dict[str, Scorer], Meta(max_length=5)]
+    bias: Annotated[Floats32, Shape("folds K")]
+    prior_odds: Annotated[Floats32, Shape("odds", 1e-3, 1e3)]
 
     @property
     def width(self) -> int:
@@ -216,15 +222,14 @@ class Posteriors:
         return np.divide(even, features, out=features).reshape(len(even), self.width, -1)
 
 
-@dataclass(frozen=True)
-class ClassProbabilities:
+class ClassProbabilities(Struct, frozen=True, tag=True):
     """One or more `views` of the classes, side by side.
 
     A live event gets the mean of the folds' features. On average that equals what a labelled row
     gets from the one fold that never saw it.
     """
 
-    views: tuple[Posteriors, ...]
+    views: Annotated[tuple[Posteriors, ...], Meta(min_length=1, max_length=4)]
 
     @property
     def width(self) -> int:

@@ -16,11 +16,11 @@ the best for benchmarks/streams.py, on all four cuts of its streams.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from driftcr.data.types import Floats
+from driftcr.data.types import Floats, Shape
 from driftcr.model.mix import Z_95, MixReading, Shares
 from driftcr.model.simplex import most_likely_shares
 
@@ -48,16 +48,16 @@ _TOWARDS_READING = 0.15
 class Backtest:
     """Stretches of an ordered reference, of `events` rows each, read as if they were live.
 
-    The arrays are shares (stretches, K), in time order. Each quarter of the stretches was read with
+    The arrays are shares, in time order. Each quarter of the stretches was read with
     the models and statistics of the other three, whose mix is its `baseline`.
     """
 
     events: int
-    truth: Floats
-    baseline: Floats
-    mix: Floats
-    posterior: Floats
-    estimate: Floats
+    truth: Annotated[Floats, Shape("stretches K")]
+    baseline: Annotated[Floats, Shape("stretches K")]
+    mix: Annotated[Floats, Shape("stretches K")]
+    posterior: Annotated[Floats, Shape("stretches K")]
+    estimate: Annotated[Floats, Shape("stretches K")]
 
     def error(self, shares: Floats) -> float:
         return float(np.abs(shares - self.truth).mean())
@@ -141,14 +141,6 @@ class DriftModel:
         meaning += _MEANING_OF_CLASS**2 * ratios * (1 - ratios)
         tested = self.backtest.variance if self.backtest else variance
         return np.asarray((1 - self.explained) * meaning + _BACKTEST_WEIGHT * tested)
-
-
-def guessed_moves(shares: Floats, usual: float) -> Floats:
-    """The variance of the shares over time, for a reference that recorded only its drift.
-
-    The mix is taken to have swung as far as the fields did. Half or twice that did no better.
-    """
-    return shares * (1 - shares) * min(usual, 0.5)
 
 
 def _levelled(drift: Floats | float) -> Floats:

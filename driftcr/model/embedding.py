@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
+from typing import Annotated
 
 import numpy as np
 
 from driftcr.data.fields import Field
 from driftcr.data.rows import Rows
-from driftcr.data.types import Bools, Floats, Floats32, Ints
+from driftcr.data.types import Bools, Floats, Floats32, Ints, Shape
 from driftcr.model.attribution import Attribution
 from driftcr.model.classifier import ClassProbabilities
 from driftcr.model.fourier import FourierFeatures, ProjectedFourier
@@ -42,12 +43,12 @@ class Probes:
     `owners` gives the field of each probe.
     """
 
-    columns: Ints
-    mixtures: Floats32
-    sparse: Ints
-    centres: Floats32
-    gains: Floats32
-    owners: Ints
+    columns: Annotated[Ints, Shape("singles", indexes="inputs")]
+    mixtures: Annotated[Floats32, Shape("mixtures inputs")]
+    sparse: Annotated[Ints, Shape("sparse", indexes="inputs")]
+    centres: Annotated[Floats32, Shape("sparse")]
+    gains: Annotated[Floats32, Shape("sparse")]
+    owners: Annotated[Ints, Shape("probes", indexes="fields")]
 
     @classmethod
     def choose(cls, fields: Sequence[Field], values: Floats32, rng: np.random.Generator) -> Probes:
@@ -89,6 +90,10 @@ class Probes:
     def dense(self) -> Bools:
         """Which features are not of sparse columns. Those magnify a few events, to name a field."""
         return np.tile(np.arange(len(self.owners)) < len(self.owners) - len(self.sparse), 2)
+
+    def verify(self) -> None:
+        if len(self.owners) != len(self.columns) + len(self.mixtures) + len(self.sparse):
+            raise ValueError("Expected one owner for each probe")
 
     def write(self, columns: Floats32, out: Floats32) -> None:
         """Put the features (width, events) of `columns` (inputs, events) into `out`."""

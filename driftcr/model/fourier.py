@@ -4,19 +4,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from msgspec import Struct
 
-from driftcr.data.types import Floats, Floats32
+from driftcr.data.types import Floats, Floats32, Shape
 
 _DISTANCE_PAIRS = 4000
 
 
 @dataclass(frozen=True)
 class FourierFeatures:
-    """The cosine and sine of each of `frequencies` (F, inputs) times an event."""
+    """The cosine and sine of each of `frequencies` times an event."""
 
-    frequencies: Floats32
+    frequencies: Annotated[Floats32, Shape("frequencies inputs")]
 
     @classmethod
     def gaussian(
@@ -42,15 +44,14 @@ class FourierFeatures:
         np.sin(sines, out=sines)
 
 
-@dataclass(frozen=True)
-class ProjectedFourier:
+class ProjectedFourier(Struct, frozen=True, tag=True):
     """The paper's features, seen only along the `directions` in which class means differ.
 
     Plain least squares looks nowhere else, so a sketch need not keep the rest.
     """
 
     waves: FourierFeatures
-    directions: Floats32
+    directions: Annotated[Floats32, Shape("K-1 waves")]
 
     @property
     def width(self) -> int:
@@ -58,6 +59,10 @@ class ProjectedFourier:
 
     def features(self, columns: Floats32) -> Floats32:
         return self.directions @ self.waves.features(columns)
+
+    def verify(self) -> None:
+        if self.directions.shape[1] != self.waves.width:
+            raise ValueError("The directions do not match the frequencies")
 
 
 def median_distance(values: Floats32, rng: np.random.Generator) -> float:

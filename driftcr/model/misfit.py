@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from driftcr.data.types import Bools, Floats
+from driftcr.data.types import Bools, Floats, Shape
 from driftcr.model.mix import MixReading, smoothed
 
 MAX_RESIDUALS = 128
@@ -74,26 +74,26 @@ class Misfit(NamedTuple):
 
 @dataclass(frozen=True)
 class GoodnessOfFit:
-    """The classes in all but the discriminants: `means` and `variances` (K, C) of `rows` rows.
+    """The classes in all but the discriminants: their `means` and `variances`, of `rows` rows.
 
-    `projection` (C, R) whitens those features and removes every change of mix.
-    `residual_variance` (K, R) is what one event adds there, `overlap` (K, K) holds the traces of
-    products of the classes' residual covariances, and `tails` (K,) the variance of one event's
-    squared residual. `mass` (C,) reads about 1 on a known event and about 0 on a distant one.
-    The temporal variances are over the time of an ordered reference.
+    `projection` whitens those features and removes every change of mix. `residual_variance` is
+    what one event adds there, `overlap` holds the traces of products of the classes' residual
+    covariances, and `tails` the variance of one event's squared residual. `mass` reads about 1 on
+    a known event and about 0 on a distant one. The temporal variances are over the time of an
+    ordered reference.
     """
 
-    rows: Floats
-    means: Floats
-    variances: Floats
-    projection: Floats
-    residual_variance: Floats
-    overlap: Floats
-    tails: Floats
-    mass: Floats
-    mass_variance: Floats
-    temporal_variance: Floats
-    mass_temporal_variance: Floats
+    rows: Annotated[Floats, Shape("K", low=1)]
+    means: Annotated[Floats, Shape("K C")]
+    variances: Annotated[Floats, Shape("K C", low=1e-30)]
+    projection: Annotated[Floats, Shape("C R")]
+    residual_variance: Annotated[Floats, Shape("K R", low=1e-30)]
+    overlap: Annotated[Floats, Shape("K K", low=0)]
+    tails: Annotated[Floats, Shape("K", low=0)]
+    mass: Annotated[Floats, Shape("C")]
+    mass_variance: Annotated[Floats, Shape("K", low=0)]
+    temporal_variance: Annotated[Floats, Shape("C", low=0)]
+    mass_temporal_variance: Annotated[Floats, Shape("1", low=0)]
 
     @cached_property
     def _origin(self) -> Floats:

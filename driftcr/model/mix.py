@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from msgspec import Meta
 
-from driftcr.data.types import Bools, Floats, Ints
+from driftcr.data.types import Bools, Floats, Ints, Shape
 from driftcr.model.simplex import mix_changes, most_likely_shares
 
 FEW_ROWS = 30
@@ -98,19 +99,25 @@ class Readout:
 
 @dataclass(frozen=True)
 class ClassMoments:
-    """Means (K, T) and covariances (K, T, T) of the discriminants, from `rows` (K,) unseen rows.
+    """Each class's mean and covariance of the discriminants, from `rows` unseen rows.
 
-    `temporal_covariance` (T, T) is that of a window's mean, however many events it has.
+    `temporal_covariance` is that of a window's mean, however many events it has.
     `drift` is how far the classes usually stray in any direction, in squared deviations of events.
     Without `weighted`, the fit is the paper's: plain least squares.
     """
 
-    rows: Floats
-    means: Floats
-    covariances: Floats
-    temporal_covariance: Floats
+    rows: Annotated[Floats, Shape("K", low=1)]
+    means: Annotated[Floats, Shape("K T")]
+    covariances: Annotated[Floats, Shape("K T T")]
+    temporal_covariance: Annotated[Floats, Shape("T T")]
     weighted: bool
-    drift: float = 0.0
+    drift: Annotated[float, Meta(ge=0, lt=1e15)] = 0.0
+
+    def verify(self) -> None:
+        for matrix in (*self.covariances, self.temporal_covariance):
+            sizes = np.linalg.eigvalsh(matrix)
+            if sizes[0] < -1e-6 * sizes[-1] or not np.allclose(matrix, matrix.T):
+                raise ValueError("A covariance is not symmetric and positive semidefinite")
 
     @cached_property
     def centre(self) -> Floats:

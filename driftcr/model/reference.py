@@ -1,11 +1,11 @@
 """What driftcr knows about the classes: everything needed to turn events into ratios."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
 from driftcr.data.rows import Events, Rows
 from driftcr.data.schema import Schema
@@ -17,6 +17,9 @@ from driftcr.model.sketch import Sketch, check_same_reference
 from driftcr.model.solver import Solver
 from driftcr.model.summary import WINDOWS, Origin, describe_backtest, expected_errors
 from driftcr.model.tolerance import Tolerance
+from driftcr.storage import formats, records
+
+_Fingerprint = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,11 +34,16 @@ class Reference:
     """
 
     schema: Schema
-    embedding: Embedding
     solver: Solver
     origin: Origin
-    # Of a reference that 1.0 wrote. Its checkpoints and workers know it by this one name.
-    format_1_fingerprint: str | None = None
+    # Short hashes, given at the fit and then kept: of the whole reference, and of its schema and
+    # feature map. Sums add only if the latter are equal.
+    fingerprint: _Fingerprint
+    embedding_fingerprint: _Fingerprint
+
+    @property
+    def embedding(self) -> Embedding:
+        return self.solver.embedding
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -51,20 +59,6 @@ class Reference:
     def method(self) -> str:
         """The method that `fit` was given."""
         return self.origin.method
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """A short hash of the whole reference."""
-        from driftcr.storage.reference_file import fingerprint
-
-        return self.format_1_fingerprint or fingerprint(self)
-
-    @cached_property
-    def embedding_fingerprint(self) -> str:
-        """A short hash of the schema and the feature map. Sums add only if theirs are equal."""
-        from driftcr.storage.reference_file import fingerprint
-
-        return self.format_1_fingerprint or fingerprint(self, "schema", "embedding")
 
     def sketch(self, X: Any) -> Sketch:
         """Summarise events. A row that cannot be read raises InputError.
@@ -149,13 +143,17 @@ class Reference:
         ...     driftcr.load(f"{folder}/example.ref").fingerprint == reference.fingerprint
         True
         """
-        from driftcr.storage.reference_file import save_reference
-
-        save_reference(self, path)
+        records.write_file(formats.REFERENCE, self, path)
 
     def __repr__(self) -> str:
         sizes = f"{len(self.classes)} classes, {len(self.fields)} fields"
         return f"<Reference {self.fingerprint}: {self.method}, {sizes}>"
+
+
+def new_reference(schema: Schema, solver: Solver, origin: Origin) -> Reference:
+    """With the fingerprints that these parts have. `replace` would keep the old ones."""
+    whole = records.fingerprint(schema, solver, origin)
+    return Reference(schema, solver, origin, whole, records.fingerprint(schema, solver.embedding))
 
 
 def all_rows(events: Events) -> Rows:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
-from driftcr.data.types import Bools, Floats, Ints, State
+from driftcr.data.types import Bools, Floats, Ints, Shape, State
 from driftcr.model.derived import DerivedEstimates, DerivedModel, Rectifier
 from driftcr.model.drift import Backtest, DriftModel, WindowDrift
 from driftcr.model.embedding import Embedding
@@ -98,22 +99,28 @@ class Solutions:
 class Solver:
     """`shares` is the reference's own mix.
 
-    `moves` (K,) is the variance of each share over the time of an ordered reference, and None for
-    one in no order. `confounded` (K, K) marks classes that cannot be told apart, and
-    `skewness` (K, K) is that of one event's reading.
+    `moves` is the variance of each share over the time of an ordered reference, and None for one
+    in no order. `confounded` marks classes that cannot be told apart, and `skewness` is that of one
+    event's reading. `attribution_means` are each class's, if the embedding has that block.
     """
 
     classes: tuple[str, ...]
     fields: tuple[str, ...]
-    shares: Floats
+    shares: Annotated[Floats, Shape("K", 1e-15, 1)]
     moments: ClassMoments
     checks: GoodnessOfFit
-    confounded: Bools
-    skewness: Floats
+    confounded: Annotated[Bools, Shape("K K")]
+    skewness: Annotated[Floats, Shape("K K")]
     embedding: Embedding
-    moves: Floats | None = None
+    moves: Annotated[Floats | None, Shape("K", 0, 1)] = None
     backtest: Backtest | None = None
-    derived_model: DerivedModel | None = None
+    attribution_means: Annotated[Floats | None, Shape("K attribution", low=0)] = None
+
+    @cached_property
+    def derived_model(self) -> DerivedModel | None:
+        if self.embedding.attribution is None or self.attribution_means is None:
+            return None
+        return DerivedModel(self.embedding.attribution, self.attribution_means, self.moments.rows)
 
     def solve(
         self,

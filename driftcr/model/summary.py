@@ -1,11 +1,11 @@
 """What a reference tells its user about itself."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 
-from driftcr.data.types import Floats, Ints
+from driftcr.data.types import Floats, Ints, Shape
 from driftcr.errors import listed
 from driftcr.model.mix import FEW_ROWS
 from driftcr.model.solver import Solver
@@ -22,15 +22,23 @@ _NO_GAIN = 0.9
 _LITTLE_EXPLAINED = 0.15
 
 
+class KernelWeight(TypedDict):
+    """A kernel of the paper's methods. Without a `field`, it is on all of them."""
+
+    field: str | None
+    bandwidth: float
+    weight: float
+
+
 @dataclass(frozen=True)
 class Origin:
     """How a reference was fitted. `independent`: no row both chose the kernels and made a mean."""
 
     method: str
     ordered: bool
-    class_rows: Ints
+    class_rows: Annotated[Ints, Shape("K", low=1)]
     warnings: tuple[str, ...]
-    kernels: tuple[dict[str, Any], ...]
+    kernels: tuple[KernelWeight, ...]
     independent: bool
 
     def why_no_bound(self) -> str | None:

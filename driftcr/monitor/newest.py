@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftcr.data.times import Time, tick
-from driftcr.data.types import Floats, Ints, State
-from driftcr.monitor.resume import time_from, time_state
+from driftcr.data.types import Floats, Ints
 from driftcr.monitor.tracker import Tracker
 from driftcr.stream.view import SegmentView
 
@@ -39,24 +38,6 @@ class Newest:
     # The count and sums since a field last changed, and their reference. They are not stored.
     sketch: tuple[int, Floats] | None = None
     fingerprint: str | None = None
-
-    def to_state(self) -> State:
-        return {
-            "ratios": dict(self.ratios),
-            "lower": dict(self.lower),
-            "upper": dict(self.upper),
-            "events": self.events,
-            "length": self.length,
-            "time": time_state(self.time),
-            "seen_s": self.seen_s,
-            "trusted": self.trusted,
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> "Newest":
-        shares = state["ratios"], state["lower"], state["upper"]
-        when = time_from(state["time"]), state["seen_s"]
-        return cls(*shares, state["events"], state["length"], *when, state["trusted"])
 
 
 def find_newest(

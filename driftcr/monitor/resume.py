@@ -1,12 +1,9 @@
 """What a checkpoint can still be used for, once the reference or the options have changed."""
 
-from datetime import datetime
 from typing import Literal
 
-from driftcr.data.types import State
 from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
-from driftcr.stream.view import Alarm
 
 # Options whose change loses everything; loses the baselines; or lets them be carried over.
 _STREAM = {"clock": "clock", "pane": "pane", "time": "time field", "segment": "segment field"}
@@ -24,11 +21,10 @@ def identity(reference: Reference, settings: Settings) -> dict[str, str]:
     return {key: options[key] for key in ("embedding", *_STREAM, *_BASELINES, *_CARRIED)}
 
 
-def what_is_kept(state: State, now: dict[str, str]) -> tuple[bool, Kept, list[str]]:
+def what_is_kept(stored: dict[str, str], now: dict[str, str]) -> tuple[bool, Kept, list[str]]:
     """Whether the sums are kept, what becomes of baselines and alarms, and the reasons in words."""
-    # Format 1 has no memory, and one fingerprint for the reference and for its embedding.
-    stored = state["identity"]
-    then = {"embedding": stored["reference"], "memory": now["memory"]} | stored
+    # What was not stored is taken to be as it is now.
+    then = now | stored
     changed = {key for key in now if then[key] != now[key]}
     if not changed:
         return True, "whole", []
@@ -47,34 +43,3 @@ def what_is_kept(state: State, now: dict[str, str]) -> tuple[bool, Kept, list[st
     outcome += "The window's events, the" if sums else "The"
     outcome += " position in the source and the count of events are kept."
     return sums, "lost" if lost else "carried", [*notices, outcome]
-
-
-def time_state(time: datetime | int) -> str | int:
-    return time.isoformat() if isinstance(time, datetime) else time
-
-
-def time_from(state: str | int) -> datetime | int:
-    return datetime.fromisoformat(state) if isinstance(state, str) else state
-
-
-def alarm_state(alarm: Alarm) -> State:
-    return {
-        "kind": alarm.kind,
-        "firing": alarm.firing,
-        "class_name": alarm.class_name,
-        "segment": alarm.segment,
-        "time": time_state(alarm.time),
-        "baseline": alarm.baseline,
-        "estimate": alarm.estimate,
-        "lower": alarm.lower,
-        "upper": alarm.upper,
-        "limit": alarm.limit,
-        "since": None if alarm.since is None else time_state(alarm.since),
-    }
-
-
-def alarm_from(state: State) -> Alarm:
-    about = state["kind"], state["firing"], state["class_name"], state["segment"]
-    numbers = state["baseline"], state["estimate"], state["lower"], state["upper"]
-    since = None if state["since"] is None else time_from(state["since"])
-    return Alarm(*about, time_from(state["time"]), *numbers, state["limit"], since)

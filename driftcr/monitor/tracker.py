@@ -5,26 +5,28 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct, structs
 
 from driftcr.alarms import carry
 from driftcr.alarms.engine import AlarmEngine
 from driftcr.data.rows import Events
+from driftcr.data.times import Time
 from driftcr.data.types import Floats, Ints, State
 from driftcr.errors import InputError, quote, suggest
-from driftcr.labels.learner import Learner
+from driftcr.labels.learner import Learner, LearnerState
 from driftcr.labels.readings import EventReadings, Labels
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.monitor import resume
 from driftcr.monitor.view import StreamView
 from driftcr.stream.clocks import NEVER
-from driftcr.stream.inlet import Inlet
+from driftcr.stream.inlet import Inlet, InletState
 from driftcr.stream.panes import PaneSums
-from driftcr.stream.segments import Segments, by_index
+from driftcr.stream.segments import Segments, SegmentsState, by_index
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import OVERFLOW, WHOLE_STREAM, Alarm, SegmentView, Update
 from driftcr.stream.watermark import SourceProgress
-from driftcr.stream.window import Windows
+from driftcr.stream.window import Windows, WindowsState
 
 # Closed rows at a time, which bounds the memory for a backlog.
 _RUN_ROWS = 1024
@@ -40,6 +42,19 @@ class Run(NamedTuple):
     sums: Floats
     alarms: list[Alarm]
     solve: Callable[[list[int]], list[Estimate | None]]
+
+
+class TrackerState(Struct):
+    identity: dict[str, str]
+    inlet: InletState
+    segments: SegmentsState
+    windows: WindowsState
+    alarms: State
+    learner: LearnerState | None
+    firing: list[Alarm]
+    ended: list[Alarm]
+    # Where the windows end.
+    end: Time
 
 
 class Tracker:
@@ -204,48 +219,45 @@ class Tracker:
             labels,
         )
 
-    def to_state(self) -> State:
-        return {
-            "identity": resume.identity(self.reference, self.settings),
-            "inlet": self._inlet.to_state(),
-            "segments": self._segments.to_state(),
-            "windows": self._windows.to_state(),
-            "alarms": self._alarms.to_state()
+    def to_state(self) -> TrackerState:
+        return TrackerState(
+            identity=resume.identity(self.reference, self.settings),
+            inlet=self._inlet.to_state(),
+            segments=self._segments.to_state(),
+            windows=self._windows.to_state(),
+            alarms=self._alarms.to_state()
             | {"baselines": carry.baselines_of(self._alarms, self._last_pane)},
-            "learner": self.learner and self.learner.to_state(),
-            "firing": [resume.alarm_state(alarm) for alarm in self._alarms.firing],
-            "ended": [resume.alarm_state(alarm) for alarm in self._ended],
-            "end": resume.time_state(self.settings.end_of(self._last_pane)),
-        }
+            learner=self.learner.to_state() if self.learner else None,
+            firing=list(self._alarms.firing),
+            ended=list(self._ended),
+            end=self.settings.end_of(self._last_pane),
+        )
 
     @classmethod
     def restore(
-        cls, reference: Reference, settings: Settings, state: State
+        cls, reference: Reference, settings: Settings, state: TrackerState
     ) -> tuple["Tracker", list[str]]:
         """Resume from `to_state`. The notices say what could not be kept, and why."""
         tracker = cls(reference, settings)
-        sums, baselines, notices = resume.what_is_kept(state, resume.identity(reference, settings))
-        firing = [resume.alarm_from(item) for item in state["firing"]]
-        tracker._ended = [resume.alarm_from(item) for item in state["ended"]]
+        identity = resume.identity(reference, settings)
+        sums, baselines, notices = resume.what_is_kept(state.identity, identity)
+        tracker._ended = list(state.ended)
         if sums:
-            tracker._inlet.restore(state["inlet"])
-            tracker._segments.restore(state["segments"])
-            tracker._windows.restore(state["windows"])
+            tracker._inlet.restore(state.inlet)
+            tracker._segments.restore(state.segments)
+            tracker._windows.restore(state.windows)
             tracker._windows.slide_to(tracker._last_pane)
         else:
-            tracker._inlet.restore_totals(state["inlet"])
+            tracker._inlet.restore_totals(state.inlet)
         if baselines != "lost":
             if not sums:
-                tracker._segments.restore(state["segments"] | {"last_pane": None})
+                tracker._segments.restore(structs.replace(state.segments, last_pane=None))
                 tracker._windows.grow(len(tracker._segments.names))
-            carry.resume(
-                tracker._alarms, state["alarms"], baselines == "whole", tracker._segments.age
-            )
-        ended = tracker._alarms.resume_firing(firing, tracker._segments.indexes)
-        end = resume.time_from(state["end"])
-        tracker._ended += [replace(alarm, firing=False, time=end) for alarm in ended]
-        if tracker.learner and state.get("learner"):
-            notices += tracker.learner.restore(state["learner"], sums=sums)
+            carry.resume(tracker._alarms, state.alarms, baselines == "whole", tracker._segments.age)
+        ended = tracker._alarms.resume_firing(state.firing, tracker._segments.indexes)
+        tracker._ended += [replace(alarm, firing=False, time=state.end) for alarm in ended]
+        if tracker.learner and state.learner:
+            notices += tracker.learner.restore(state.learner, sums=sums)
         return tracker, notices
 
     @property

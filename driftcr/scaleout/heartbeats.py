@@ -1,31 +1,13 @@
 """What the merger knows of the workers' partitions. Each sketch record is a heartbeat of one."""
 
 from collections.abc import Collection
-from typing import NamedTuple
 
-from driftcr.data.types import State
+from driftcr.daemon.intake import Heartbeat
 from driftcr.scaleout.sketch_record import Header
 from driftcr.stream.watermark import SourceProgress
 
 # Long enough for Kafka to notice a dead worker and hand its partitions on.
 _SILENT_AFTER_US = 60_000_000
-_STORED_BEAT = (
-    *("topic_id", "partitions", "end", "sink_partition", "written_us", "valid_us"),
-    *("caught_up_us", "quiet", "behind"),
-)
-
-
-class Heartbeat(NamedTuple):
-    topic_id: str | None
-    partitions: int
-    end: int
-    sink_partition: int
-    # The record's Kafka timestamp, which means the same whenever the record is read.
-    written_us: int
-    valid_us: int
-    caught_up_us: int | None
-    quiet: bool
-    behind: bool
 
 
 class Heartbeats:
@@ -102,17 +84,11 @@ class Heartbeats:
         needed = {beat.sink_partition for p, beat in beats.items() if p not in can_wait}
         return {beats[p].sink_partition for p in ahead if p in beats} - needed
 
-    def to_state(self) -> State:
-        return {
-            str(partition): dict(zip(_STORED_BEAT, beat, strict=True))
-            for partition, beat in self._last.items()
-        }
+    def to_state(self) -> dict[int, Heartbeat]:
+        return dict(self._last)
 
-    def restore(self, state: State) -> None:
-        self._last = {
-            int(partition): Heartbeat(*(beat[key] for key in _STORED_BEAT))
-            for partition, beat in state.items()
-        }
+    def restore(self, state: dict[int, Heartbeat]) -> None:
+        self._last = dict(state)
         self._current = {}
         self.now_us = max((beat.written_us for beat in self._last.values()), default=0)
 

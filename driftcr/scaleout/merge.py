@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from driftcr.daemon.feed import Activity
-from driftcr.daemon.intake import Upstream
+from driftcr.daemon.intake import IntakeState, Upstream
 from driftcr.data.rows import Reject
 from driftcr.data.table import Table
-from driftcr.data.types import State
 from driftcr.errors import quote
 from driftcr.io.payloads.parser import DecoderUnavailableError
 from driftcr.io.source import Chunk
@@ -16,8 +15,8 @@ from driftcr.model.reference import Reference
 from driftcr.monitor.tracker import Tracker
 from driftcr.scaleout.heartbeats import Heartbeats
 from driftcr.scaleout.sketch_ids import read_ids
-from driftcr.scaleout.sketch_record import Header, Recipe, SketchRecord, decode
-from driftcr.storage.container import DamagedError, NewerFormatError
+from driftcr.scaleout.sketch_record import Header, Recipe, SentIds, SketchRecord, decode
+from driftcr.storage.container import DamagedError, NewerFormatError, OlderFormatError
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.settings import Settings
 from driftcr.stream.watermark import SourceProgress
@@ -26,6 +25,10 @@ log = logging.getLogger(__name__)
 
 _REASONS = ("foreign_sketch", "repeated_sketch")
 _INCIDENTS = ("sketch_refused", "sketch_missing", "sketched_topic_recreated")
+_UPGRADE_STEP = (
+    "Workers and their merger are upgraded together: stop the workers, let the old merger drain "
+    "the sketch topic, and then upgrade all."
+)
 
 
 class SketchIntake:
@@ -48,18 +51,19 @@ class SketchIntake:
         assert chunk.timestamps_us is not None
         assert now_us is not None
         records, rejects = self._decode(chunk)
-        for position, (header, sums, times_us) in records.items():
+        for position, record in records.items():
+            header, sums = record.header, record.sums
             if not self._accept(header, sums):
                 continue
             written_us = int(chunk.timestamps_us[position])
             self._heartbeats.add(header, chunk.partition_at(position), written_us, now_us)
             self._rejected.update(header.rejected)
             self.skipped += header.skipped
-            self._take_ids(header, tracker)
+            self._take_ids(record.ids, tracker)
             if len(sums) or header.rejected:
                 tracker.expect(range(header.partitions))
                 rejected = sum(header.rejected.values())
-                tracker.add_sums(sums, times_us, rejected, header.partition, written_us)
+                tracker.add_sums(sums, record.times_us, rejected, header.partition, written_us)
         return rejects
 
     def progress(self, activity: Activity, now_us: int | None) -> SourceProgress:
@@ -84,20 +88,14 @@ class SketchIntake:
             problem=self._problem(),
         )
 
-    def to_state(self) -> State:
-        return {
-            "topic": self._topic,
-            "heartbeats": self._heartbeats.to_state(),
-            "rejected": dict(self._rejected),
-            "skipped": self.skipped,
-        }
+    def to_state(self) -> IntakeState:
+        heartbeats = self._heartbeats.to_state()
+        return IntakeState(self.skipped, self._topic, heartbeats, dict(self._rejected))
 
-    def restore(self, state: State) -> None:
-        self.skipped = state.get("skipped", 0)
-        if "heartbeats" in state:
-            self._topic = state["topic"]
-            self._heartbeats.restore(state["heartbeats"])
-            self._rejected.update(state["rejected"])
+    def restore(self, state: IntakeState) -> None:
+        self.skipped, self._topic = state.skipped, state.topic
+        self._heartbeats.restore(state.heartbeats)
+        self._rejected.update(state.rejected)
 
     def _decode(self, chunk: Chunk) -> tuple[dict[int, SketchRecord], list[Reject]]:
         assert not isinstance(chunk.records, Table)
@@ -107,6 +105,8 @@ class SketchIntake:
                 records[position] = decode(data or b"")
             except NewerFormatError as error:
                 raise DecoderUnavailableError(str(error)) from None
+            except OlderFormatError as error:
+                raise DecoderUnavailableError(f"{error} {_UPGRADE_STEP}") from None
             except DamagedError as error:
                 rejects.append(Reject(position, "malformed", str(error)))
         return records, rejects
@@ -132,12 +132,12 @@ class SketchIntake:
             )
         return True
 
-    def _take_ids(self, header: Header, tracker: Tracker) -> None:
-        if tracker.learner is None or "ids" not in header.extras:
+    def _take_ids(self, ids: SentIds | None, tracker: Tracker) -> None:
+        if tracker.learner is None or ids is None:
             return
         try:
             width = tracker.learner.readings.width
-            tracker.identified.append(read_ids(header.extras["ids"], tracker.reference, width))
+            tracker.identified.append(read_ids(ids, tracker.reference, width))
         except ValueError as error:
             self._incidents["sketch_refused"] += 1
             log.error("Refused the ids of a sketch: %s", error)

@@ -1,16 +1,17 @@
 """What a worker has read from its partitions and not yet published."""
 
 import math
-from collections import Counter, deque
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from driftcr.daemon.clock import Clock
-from driftcr.daemon.feed import Activity
+from driftcr.daemon.feed import Feed
 from driftcr.daemon.intake import with_record_times
 from driftcr.daemon.rejects import FirstLook, RejectTally
-from driftcr.data.rows import Events
+from driftcr.data.rows import Events, Reject
 from driftcr.data.types import Ints, State
 from driftcr.io.decode import Decoder
 from driftcr.io.kafka.group import Claim
@@ -85,7 +86,8 @@ class Shard:
 
     def __init__(self, job: Job, claim: Claim, clock: Clock) -> None:
         self.claim = claim
-        self.activity = Activity()
+        self.feed = Feed(claim.source, self._count, clock, join=False)
+        self.activity = self.feed.activity
         self._job = job
         self._clock = clock
         partitions = claim.assignment.partitions
@@ -94,7 +96,6 @@ class Shard:
         self._skipped: Counter[int] = Counter()
         self._first_look = FirstLook(job.decoder)
         self._starts = dict(claim.committed)
-        self._uncounted: deque[Chunk] = deque()
         # What the partitions have been since their last records.
         self._caught_up_at_s: dict[int, float] = {}
         self._unreadable: set[int] = set()
@@ -106,21 +107,17 @@ class Shard:
         return sum(len(sums.panes) for sums in self._sums.values()) >= _FULL_ROWS
 
     def read(self, timeout_s: float) -> None:
-        """After a DecoderUnavailableError, nothing may be drained until a read succeeds."""
-        if not self._uncounted:
-            self._uncounted.extend(self.claim.source.poll(timeout_s))
-        heard_from = [chunk.partition for chunk in self._uncounted]
-        while self._uncounted:
-            self._count(self._uncounted[0])
-            self._uncounted.popleft()
-        status, now_s = self.claim.source.status(), self._clock.steady_s()
-        self.activity.observe(status, heard_from, now_s)
+        """While the feed is blocked, nothing may be drained."""
+        self.feed.read(timeout_s)
+        if self.feed.blocked_by is not None:
+            return
+        status, now_s = self.activity.status, self._clock.steady_s()
         self._caught_up_at_s |= dict.fromkeys(status.caught_up, now_s - status.confirmed_age_s)
         self._unreadable |= status.unreadable
 
     def drain(self) -> Transaction:
         """Every partition gets a record; one without events is its heartbeat."""
-        assert not self._uncounted
+        assert self.feed.blocked_by is None
         job, status = self._job, self.activity.status
         transaction = Transaction(self.claim.source.position())
         quiet = self.activity.quiet_partitions(0 if status.ended else _QUIET_AFTER_S)
@@ -158,7 +155,8 @@ class Shard:
         self._caught_up_at_s, self._unreadable = {}, set()
         return transaction
 
-    def _count(self, chunk: Chunk) -> None:
+    def _count(self, chunk: Chunk) -> Sequence[Reject]:
+        """Bad records are tallied here, by partition, so the feed is given none."""
         for events in self._job.decoder.read(chunk):
             if events.times_us is None:
                 events = with_record_times(events, chunk, int(self._clock.wall_s() * 1e6))
@@ -167,3 +165,4 @@ class Shard:
             self._skipped[chunk.partition] += events.skipped
         self._starts.setdefault(chunk.partition, chunk.places[0])
         self._first_look.after(chunk)
+        return ()

@@ -1,15 +1,15 @@
-"""The ids and readings of a worker's events, as extras of its sketch records."""
+"""The ids and readings of a worker's events, on their way to the merger."""
 
 import json
 
 import numpy as np
 
 from driftcr.data.rows import Events
-from driftcr.data.types import State
 from driftcr.labels.readings import EventReadings, Readings
 from driftcr.model.reference import Reference
+from driftcr.scaleout.sketch_record import SentIds
 
-# For the ids, and again for the names: together under the 900 kB of a record's extras.
+# For the ids, and again for the names: together under the 900 kB of a record.
 _RECORD_BYTES = 400_000
 
 
@@ -27,7 +27,7 @@ class PartitionIds:
         self._parts.append(part)
         self.size_bytes += len(part.keys) * self._event_bytes
 
-    def drain(self) -> list[State]:
+    def drain(self) -> list[SentIds]:
         parts, self._parts, self.size_bytes = self._parts, [], 0
         if not parts:
             return []
@@ -44,13 +44,12 @@ class PartitionIds:
         # Where the names are too many for one record, each event may bring a new one.
         crowded = len(json.dumps(names)) > _RECORD_BYTES
         size = self._event_bytes + crowded * max(len(json.dumps(name)) for name in [*names, ""])
-        step, extras = max(_RECORD_BYTES // size, 1), []
+        step, sent = max(_RECORD_BYTES // size, 1), []
         for rows in (slice(at, at + step) for at in range(0, len(keys), step)):
             used, own = np.unique(segments[rows], return_inverse=True)
-            ids = {"keys": keys[rows], "times": times[rows], "readings": readings[rows]}
-            whose = {"names": [names[at] for at in used], "segments": own.astype(np.int32)}
-            extras.append({"ids": {"reference": self._fingerprint, **ids, **whose}})
-        return extras
+            whose = [names[at] for at in used], own.astype(np.int32)
+            sent.append(SentIds(self._fingerprint, keys[rows], times[rows], *whose, readings[rows]))
+        return sent
 
     @property
     def _event_bytes(self) -> int:
@@ -58,19 +57,11 @@ class PartitionIds:
         return 8 + 8 + 4 + 4 * self._readings.width
 
 
-def read_ids(state: State, reference: Reference, width: int) -> EventReadings:
+def read_ids(ids: SentIds, reference: Reference, width: int) -> EventReadings:
     """Raises ValueError, with the reason, if they cannot be used."""
-    try:
-        if state["reference"] != reference.fingerprint:
-            raise ValueError("their worker has another reference")
-        keys, times, segments = (
-            state[key].astype(np.int64) for key in ("keys", "times", "segments")
-        )
-        names, readings = list(map(str, state["names"])), state["readings"]
-        fits = keys.shape == times.shape == segments.shape and readings.shape == (len(keys), width)
-        fits = fits and keys.min() >= 0 and 0 <= segments.min() <= segments.max() < len(names)
-    except (KeyError, TypeError, AttributeError):
-        fits = False
-    if not (fits and np.isfinite(readings).all()):
-        raise ValueError("they are damaged")
-    return EventReadings(keys, times, names, segments, readings)
+    if ids.reference != reference.fingerprint:
+        raise ValueError("their worker has another reference")
+    if ids.readings.shape[1] != width:
+        raise ValueError("their readings are of another length")
+    segments = ids.segments.astype(np.int64)
+    return EventReadings(ids.keys, ids.times, ids.names, segments, ids.readings)

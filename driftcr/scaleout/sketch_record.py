@@ -3,22 +3,24 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple
+from functools import partial
+from typing import Annotated
 
 import msgspec
 import numpy as np
 from msgspec import Struct, structs
+from numpy.typing import NDArray
 
-from driftcr.data.types import Ints, State
+from driftcr.data.types import Floats32, Ints, Shape
 from driftcr.errors import quote
 from driftcr.model.reference import Reference
-from driftcr.storage.container import DamagedError, Format, pack, unpack, version_of
+from driftcr.storage import formats, records
+from driftcr.storage.checks import check_record
 from driftcr.stream.clocks import spread_sample
 from driftcr.stream.durations import format_duration
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.settings import Settings
 
-SKETCH_FORMAT = Format("sketch record", b"SKCH", version=2)
 # Kafka's default limit is just over 1,000,000 bytes; the rest is room for the header.
 _SUMS_BYTES = 900_000
 _MAX_PARTITIONS = 100_000
@@ -28,7 +30,7 @@ SAMPLED_TIMES = 256
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 
-class Recipe(Struct, frozen=True, array_like=True):
+class Recipe(Struct, frozen=True):
     """What sums must have in common to be added."""
 
     reference: str
@@ -65,7 +67,7 @@ class Recipe(Struct, frozen=True, array_like=True):
         }
 
 
-class Header(Struct, frozen=True, array_like=True):
+class Header(Struct, frozen=True):
     """Where a record's events came from, and how that partition is doing."""
 
     recipe: Recipe
@@ -86,23 +88,42 @@ class Header(Struct, frozen=True, array_like=True):
     behind: bool = False
     rejected: dict[str, _Count] = {}
     skipped: _Count = 0
-    # What other parts of driftcr send along, by name.
-    extras: dict[str, Any] = {}
 
 
-class SketchRecord(NamedTuple):
+class SentIds(Struct, frozen=True):
+    """The ids and readings of a worker's events, for late labels. `segments` index `names`."""
+
+    # The fingerprint of the whole reference, on which readings depend.
+    reference: str
+    keys: Annotated[Ints, Shape("ids", low=0)]
+    times: Annotated[Ints, Shape("ids")]
+    names: list[str]
+    segments: Annotated[NDArray[np.int32], Shape("ids", low=0)]
+    readings: Annotated[Floats32, Shape("ids reading", -1e38, 1e38)]
+
+    def verify(self) -> None:
+        if self.segments.max(initial=-1) >= len(self.names):
+            raise ValueError("An event's segment has no name")
+
+
+class SketchRecord(Struct, frozen=True):
     header: Header
     sums: PaneSums
     # Of some of the events, in their order.
-    times_us: Ints
+    times_us: Annotated[Ints, Shape("times")]
+    ids: SentIds | None = None
+
+    def verify(self) -> None:
+        if self.header.partition >= self.header.partitions:
+            raise ValueError("The partition is not in its topic")
 
 
 def encode(
-    header: Header, sums: PaneSums, times_us: Ints, extras: Sequence[State] = ()
+    header: Header, sums: PaneSums, times_us: Ints, ids: Sequence[SentIds] = ()
 ) -> list[bytes]:
     """One record or more. Only the last moves the offset and the time.
 
-    Each of `extras` gets a record of its own, and must stay under 900 kB.
+    Each of `ids` gets a record of its own, and must stay under 900 kB.
     """
     longest_name = max((len(json.dumps(name)) for name in set(sums.segments)), default=0)
     step = max(1, _SUMS_BYTES // (8 * (sums.sums.shape[1] + 4) + longest_name))
@@ -111,93 +132,15 @@ def encode(
         header, end=header.start, caught_up_age_us=None, quiet=False, rejected={}, skipped=0
     )
     none, no_times = sums.take(slice(0)), times_us[:0]
-    return [
-        *(_pack(structs.replace(unfinished, extras=extra), none, no_times) for extra in extras),
-        *(_pack(unfinished, part, no_times) for part in earlier),
-        _pack(header, last, spread_sample(times_us, SAMPLED_TIMES)),
+    parts = [
+        *(SketchRecord(unfinished, none, no_times, some) for some in ids),
+        *(SketchRecord(unfinished, part, no_times) for part in earlier),
+        SketchRecord(header, last, spread_sample(times_us, SAMPLED_TIMES)),
     ]
+    return [b"".join(records.encode(formats.SKETCH_RECORD, part)) for part in parts]
 
 
 def decode(data: bytes) -> SketchRecord:
-    """Raises DamagedError or NewerFormatError."""
-    state = unpack(SKETCH_FORMAT, data, "The record")
-    try:
-        sums = _read_sums(state)
-        if version_of(data) == 1:
-            state = _from_format_1(state, sums)
-        header, times_us = _read_header(state["header"]), np.asarray(state["times_us"])
-        if header.partition >= header.partitions:
-            raise ValueError("its partition is not in its topic")
-        if times_us.ndim != 1 or times_us.dtype != np.int64:
-            raise ValueError("its times are not times")
-    except (msgspec.ValidationError, KeyError, TypeError, ValueError) as error:
-        raise DamagedError(f"The record is a damaged sketch record: {error}.") from None
-    return SketchRecord(header, sums, times_us)
-
-
-def _pack(header: Header, sums: PaneSums, times_us: Ints) -> bytes:
-    recipe = header.recipe
-    state = {
-        "header": {
-            "recipe": {
-                "reference": recipe.reference,
-                "pane_us": recipe.pane_us,
-                "time": recipe.time,
-                "segment": recipe.segment,
-            },
-            "topic": header.topic,
-            "topic_id": header.topic_id,
-            "partitions": header.partitions,
-            "partition": header.partition,
-            "start": header.start,
-            "end": header.end,
-            "valid_us": header.valid_us,
-            "caught_up_age_us": header.caught_up_age_us,
-            "unreadable": header.unreadable,
-            "quiet": header.quiet,
-            "behind": header.behind,
-            "rejected": header.rejected,
-            "skipped": header.skipped,
-            "extras": header.extras,
-        },
-        "segments": sums.segments,
-        "panes": sums.panes,
-        "counts": sums.counts,
-        "times_us": times_us,
-        "sums": sums.sums,
-    }
-    return b"".join(pack(SKETCH_FORMAT, state))
-
-
-def _from_format_1(old: State, sums: PaneSums) -> State:
-    """It had the latest time of each row, and nothing on when a busy partition was caught up."""
-    header = {"quiet": False, "behind": False, "rejected": {}} | old["header"]
-    age_us = 0 if header["quiet"] else None if header["behind"] else header["valid_us"] // 2
-    shares = -(-sums.counts * SAMPLED_TIMES // max(sums.counts.sum(), SAMPLED_TIMES))
-    # A worker held a row's time back to its partition's, which may not have been known yet.
-    latest_us = np.maximum(old["latest_us"], sums.panes * header["recipe"]["pane_us"])
-    return {
-        "header": header
-        | {"caught_up_age_us": age_us, "unreadable": False, "skipped": 0, "extras": {}},
-        "times_us": np.repeat(latest_us, shares),
-    }
-
-
-def _read_header(stored: State) -> Header:
-    recipe = [stored["recipe"][key] for key in ("reference", "pane_us", "time", "segment")]
-    place = ("topic", "topic_id", "partitions", "partition", "start", "end", "valid_us")
-    news = ("caught_up_age_us", "unreadable", "quiet", "behind", "rejected", "skipped", "extras")
-    # The fields go by position, and msgspec checks their types.
-    return msgspec.convert([recipe, *(stored[key] for key in place + news)], Header)
-
-
-def _read_sums(state: State) -> PaneSums:
-    segments = msgspec.convert(state["segments"], list[str])
-    panes, counts, sums = (np.asarray(state[key]) for key in ("panes", "counts", "sums"))
-    rows = (len(segments),)
-    columns_fit = all(c.shape == rows and c.dtype == np.int64 for c in (panes, counts))
-    if not (columns_fit and sums.shape[:-1] == rows and sums.dtype == np.float64):
-        raise ValueError("its arrays do not belong together")
-    if not ((counts > 0).all() and np.isfinite(sums).all()):
-        raise ValueError("it holds a count or a sum that no events can have")
-    return PaneSums(panes, segments, counts, sums)
+    """Raises DamagedError, NewerFormatError or OlderFormatError."""
+    check = partial(check_record, sizes={})
+    return records.decode(formats.SKETCH_RECORD, SketchRecord, data, "The record", check)

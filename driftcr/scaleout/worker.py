@@ -9,14 +9,12 @@ from driftcr.daemon.clock import Clock, stuck_problem
 from driftcr.io.decode import REJECT_REASONS
 from driftcr.io.kafka.cursor import INCIDENTS
 from driftcr.io.kafka.group import Claim, Group
-from driftcr.io.payloads.parser import DecoderUnavailableError
 from driftcr.scaleout.shard import Job, Shard
 from driftcr.scaleout.status import WorkerStatus
 
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.2
-_RETRY_AFTER_S = 1.0
 # Several calls to a silent broker, each with its own time limit, can fall in one turn.
 _STUCK_AFTER_S = 120.0
 
@@ -31,13 +29,12 @@ class Worker:
             group.source.topic,
             group.problem,
             incidents=self._incidents,
-            rejected=dict.fromkeys((*REJECT_REASONS, "late", "future"), 0),
+            rejected=dict.fromkeys(REJECT_REASONS, 0),
         )
         self._job = job
         self._group = group
         self._clock = clock
         self._shard: Shard | None = None
-        self._blocked_by: str | None = None
         self._stop_wanted = False
         self._turned_at_s = self._flush_at_s = clock.steady_s()
 
@@ -62,6 +59,10 @@ class Worker:
     def readiness_problem(self) -> str | None:
         return self.status.problem or self.health_problem()
 
+    @property
+    def _blocked_by(self) -> str | None:
+        return self._shard.feed.blocked_by if self._shard else None
+
     def _turn(self) -> bool:
         """Returns whether all there was to read is published."""
         self._adopt(self._group.claim(_POLL_S))
@@ -70,14 +71,10 @@ class Worker:
         if not shard.claim.assignment.partitions:
             self._clock.sleep(_POLL_S)
             return self._group.publish({}, {})
-        try:
-            shard.read(_POLL_S)
-        except DecoderUnavailableError as error:
-            self._blocked_by = str(error)
-            log.error("Waiting, with nothing skipped: %s", error)
-            self._clock.sleep(_RETRY_AFTER_S)
+        shard.read(_POLL_S)
+        if self._blocked_by:
+            self._clock.sleep(_POLL_S)
             return False
-        self._blocked_by = None
         ended = shard.activity.status.ended
         due = ended or shard.full or self._clock.steady_s() >= self._flush_at_s
         return due and self._flush() and ended
@@ -85,7 +82,7 @@ class Worker:
     def _adopt(self, claim: Claim | None) -> None:
         if self._shard and self._shard.claim is not claim:
             self._incidents = dict(self.status.incidents)
-            self._shard = self._blocked_by = None
+            self._shard = None
         if claim and self._shard is None:
             self._shard = Shard(self._job, claim, self._clock)
             self._flush_at_s = self._clock.steady_s()

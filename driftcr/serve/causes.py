@@ -1,12 +1,12 @@
 """Why an alarm fired: the segments behind a shift of the whole, and the fields behind a misfit."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from driftcr.data.table import fold
-from driftcr.data.types import Floats, Ints, State
+from driftcr.data.types import Floats, Ints
 from driftcr.model.changes import Change, field_changes
 from driftcr.model.reference import Reference
 from driftcr.serve.series import Points, Sample
@@ -20,24 +20,15 @@ FIELD_CHANCE = 4
 _WINDOWS_BEFORE = 12
 
 
-class MovedField(NamedTuple):
+@dataclass(frozen=True)
+class MovedField:
     name: str
     score: float
     changes: tuple[Change, ...]
 
-    def to_state(self) -> State:
-        changes = [
-            {"kind": c.kind, "was": c.was, "now": c.now, "level": c.level} for c in self.changes
-        ]
-        return {"name": self.name, "score": self.score, "changes": changes}
 
-    @classmethod
-    def from_state(cls, state: State) -> "MovedField":
-        changes = (Change(c["kind"], c["was"], c["now"], c["level"]) for c in state["changes"])
-        return cls(state["name"], state["score"], tuple(changes))
-
-
-class Contribution(NamedTuple):
+@dataclass(frozen=True)
+class Contribution:
     """A segment's part in the move of one class's share of the whole stream.
 
     The whole's share is the sum of traffic x share over segments, so its move splits exactly into
@@ -54,15 +45,6 @@ class Contribution(NamedTuple):
     @property
     def total(self) -> float:
         return self.by_mix + self.by_traffic
-
-    def to_state(self) -> State:
-        moves = {"by_mix": self.by_mix, "by_traffic": self.by_traffic}
-        return {"segment": self.segment, **moves, "share": self.share, "traffic": self.traffic}
-
-    @classmethod
-    def from_state(cls, state: State) -> "Contribution":
-        moves = state["by_mix"], state["by_traffic"]
-        return cls(state["segment"], *moves, tuple(state["share"]), tuple(state["traffic"]))
 
 
 def moved_fields(

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 
 from driftcr.data.times import Time, tick
-from driftcr.data.types import State
-from driftcr.monitor.resume import alarm_from, alarm_state, time_from, time_state
 from driftcr.serve.causes import Contribution, MovedField
 from driftcr.stream.view import Alarm
 
@@ -34,30 +32,3 @@ class Episode:
 
     def passed_by(self, value: float) -> bool:
         return self.peak is None or self.direction * (value - self.peak) > 0
-
-    def to_state(self) -> State:
-        return {
-            "began": alarm_state(self.began),
-            "ended": None if self.ended is None else time_state(self.ended),
-            "began_s": self.began_s,
-            "ended_s": self.ended_s,
-            "peak": self.peak,
-            "peak_at": self.peak_at,
-            "fields": [field.to_state() for field in self.fields],
-            "contributions": [part.to_state() for part in self.contributions],
-            "examples": self.examples,
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> "Episode":
-        return cls(
-            alarm_from(state["began"]),
-            state["began_s"],
-            None if state["ended"] is None else time_from(state["ended"]),
-            state["ended_s"],
-            state["peak"],
-            state["peak_at"],
-            tuple(map(MovedField.from_state, state["fields"])),
-            tuple(map(Contribution.from_state, state["contributions"])),
-            tuple(state["examples"]),
-        )

@@ -6,14 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import Struct
 
 from driftcr.data.times import Time, tick
-from driftcr.data.types import State
 from driftcr.model.reference import Reference
 from driftcr.monitor.newest import Newest
 from driftcr.serve.causes import MovedField, contributions, leading, moved_fields
 from driftcr.serve.episodes import Episode
 from driftcr.serve.series import (
+    Columns,
     Points,
     Sample,
     extended,
@@ -61,6 +62,15 @@ class Past:
     def episodes_of(self, segment: str) -> list[Episode]:
         own = (episode for episode in self.episodes if episode.began.segment == segment)
         return [episode for episode in own if isinstance(episode.began.time, int) != self.timed]
+
+
+class HistoryState(Struct):
+    classes: tuple[str, ...]
+    timed: bool
+    series: dict[str, Columns]
+    episodes: list[Episode]
+    forgotten: int
+    newest: dict[str, Newest]
 
 
 class History:
@@ -154,32 +164,22 @@ class History:
             told = replace(episode, fields=tuple(field for field in fields if field.changes))
             self._past = replace(self._past, firing={**self._past.firing, alarm_key(alarm): told})
 
-    def adopt(self, firing: Iterable[Alarm]) -> None:
-        """Take on alarms that began before the history did, as in a checkpoint of format 1."""
-        unknown = {alarm_key(alarm): Episode(alarm) for alarm in firing}
-        self._past = replace(self._past, firing={**unknown, **self._past.firing})
-
-    def to_state(self) -> State:
+    def to_state(self) -> HistoryState:
         past = self._past
-        return {
-            "classes": past.classes,
-            "timed": past.timed,
-            "series": [[name, points_state(points)] for name, points in past.series.items()],
-            "episodes": [episode.to_state() for episode in past.episodes],
-            "forgotten": past.forgotten,
-            "newest": [[name, newest.to_state()] for name, newest in past.newest.items()],
-        }
+        series = {name: points_state(points) for name, points in past.series.items()}
+        newest = {k: replace(n, sketch=None, fingerprint=None) for k, n in past.newest.items()}
+        return HistoryState(past.classes, past.timed, series, past.episodes, past.forgotten, newest)
 
-    def restore(self, state: State) -> None:
-        episodes = [Episode.from_state(episode) for episode in state["episodes"]]
+    def restore(self, state: HistoryState) -> None:
+        episodes = state.episodes
         self._past = Past(
-            tuple(state["classes"]),
-            state["timed"],
-            {name: points_from(points) for name, points in state["series"]},
+            state.classes,
+            state.timed,
+            {name: points_from(points) for name, points in state.series.items()},
             {alarm_key(episode.began): episode for episode in episodes if episode.ended is None},
             tuple(episode for episode in episodes if episode.ended is not None),
-            state["forgotten"],
-            {name: Newest.from_state(newest) for name, newest in state["newest"]},
+            state.forgotten,
+            state.newest,
         )
 
     def _following(self, classes: tuple[str, ...], timed: bool) -> Past:

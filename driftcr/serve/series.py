@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftcr.data.times import tick
-from driftcr.data.types import Floats, Ints, State
+from driftcr.data.types import Floats, Ints
 from driftcr.model.estimate import Estimate
 
 # A point has an array over the classes for each of these, NaN where it is not defined.
@@ -18,6 +18,8 @@ SCORES = ("accuracy", "precision", "recall")
 _THINNING = 8
 
 Points: TypeAlias = NDArray[np.void]
+# Points as they are stored.
+Columns: TypeAlias = dict[str, np.ndarray]
 
 
 class Sample(NamedTuple):
@@ -110,11 +112,11 @@ def with_classes(
     return changed
 
 
-def points_state(points: Points) -> State:
+def points_state(points: Points) -> Columns:
     return {key: points[key] for key in points.dtype.names or ()}
 
 
-def points_from(state: State) -> Points:
+def points_from(state: Columns) -> Points:
     points = np.zeros(
         len(state["time"]), point_type(state["ratio"].shape[1], scored="accuracy" in state)
     )

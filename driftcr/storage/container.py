@@ -9,12 +9,13 @@ Integers and arrays are little-endian. The first 16 bytes and the checksum mean 
 version.
 """
 
+import hashlib
 import json
 import math
 import struct
 import zlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,8 @@ class Format:
     name: str
     tag: bytes
     version: int
+    # By the version that each takes, to the next.
+    migrations: Mapping[int, Callable[[State], State]] = field(default_factory=dict)
 
     @property
     def prefix(self) -> bytes:
@@ -51,6 +54,10 @@ class DamagedError(InputError):
 
 class NewerFormatError(InputError):
     """A later release wrote the file."""
+
+
+class OlderFormatError(InputError):
+    """An earlier release wrote the record, and its kind has no migrations."""
 
 
 def pack(format_: Format, state: State) -> list[bytes | memoryview]:
@@ -97,6 +104,16 @@ def unpack(format_: Format, data: bytes, name: str) -> State:
 def version_of(data: bytes) -> int:
     """The format version of bytes that `unpack` has accepted."""
     return int(_HEADER.unpack_from(data)[2])
+
+
+def digest(tree: Any) -> str:
+    """A short hash. Migrations work out old fingerprints with it, so it must never change."""
+
+    def of_array(array: np.ndarray) -> list[Any]:
+        return [array.shape, hashlib.sha256(array.tobytes()).hexdigest()]
+
+    text = json.dumps(tree, sort_keys=True, default=of_array)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _extract_arrays(node: Any, path: _Path, found: list[tuple[_Path, np.ndarray]]) -> Any:

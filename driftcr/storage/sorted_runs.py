@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
-from driftcr.data.types import Bools, Ints, State
+from driftcr.data.types import Bools, Ints
 from driftcr.storage.atomic import write_atomically
 from driftcr.storage.container import CHECKSUM_BYTES, DamagedError, Format, checksum_of
 
@@ -48,6 +49,23 @@ class _Run:
     added: int
     arrays: tuple[Ints, StructArray] | None = None
     file: str | None = None
+
+    def viewed_as(self, dtype: np.dtype[Any]) -> "_Run":
+        if self.arrays is None:
+            return self
+        keys, rows = self.arrays
+        return replace(self, arrays=(keys, rows.view(dtype)))
+
+
+class RunsState(Struct):
+    """The rows of a run that has no file are stored as bytes."""
+
+    oldest: int
+    runs: list[_Run]
+
+    @property
+    def files(self) -> set[str]:
+        return {run.file for run in self.runs if run.file}
 
 
 class SortedRuns:
@@ -130,31 +148,20 @@ class SortedRuns:
         while len(self) * self._row_bytes > most_bytes:
             del self._runs[0]
 
-    def to_state(self) -> State:
+    def to_state(self) -> RunsState:
         self._spill(_INLINE_BYTES)
-        runs = []
-        for run in self._runs:
-            state: State = {"count": run.count, "level": run.level, "file": run.file}
-            state |= {"first": run.first, "last": run.last, "added": run.added}
-            if run.arrays:
-                keys, rows = run.arrays
-                state |= {"keys": keys, "rows": rows.view(np.uint8)}
-            runs.append(state)
-        return {"oldest": self.oldest, "runs": runs}
+        return RunsState(self.oldest, [run.viewed_as(np.dtype(np.uint8)) for run in self._runs])
 
-    def restore(self, state: State) -> list[str]:
+    def restore(self, state: RunsState) -> list[str]:
         """Returns what is wrong with each run that had to be left out."""
-        self.oldest, problems = state["oldest"], []
-        for item in state["runs"]:
-            arrays = None if item["file"] else (item["keys"], item["rows"].view(self.dtype))
-            plain = {key: item[key] for key in ("count", "level", "first", "last", "added", "file")}
-            run = _Run(**plain, arrays=arrays)
+        self.oldest, problems = state.oldest, []
+        for run in state.runs:
             try:
                 self._check(run)
             except (DamagedError, OSError) as error:
                 problems.append(str(error))
             else:
-                self._runs.append(run)
+                self._runs.append(run.viewed_as(self.dtype))
         return problems
 
     def _make(self, keys: Ints, rows: StructArray, level: int, added: int) -> _Run:

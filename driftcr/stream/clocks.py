@@ -6,8 +6,9 @@ from itertools import pairwise
 from statistics import median_low
 
 import numpy as np
+from msgspec import Struct
 
-from driftcr.data.types import Ints, State
+from driftcr.data.types import Ints
 from driftcr.stream.durations import HOUR_US, MINUTE_US, SECOND_US
 from driftcr.stream.settings import Settings
 
@@ -36,6 +37,15 @@ RETRY_US = 5 * SECOND_US
 def spread_sample(times: Ints, most: int) -> Ints:
     """Evenly spaced events in their order, the last among them."""
     return times[::-1][:: -(-len(times) // most) or 1][::-1]
+
+
+class ClockState(Struct):
+    time: int
+    seen: int
+    voters: list[int]
+    ahead: int
+    behind: int
+    marks: list[int]
 
 
 class PartitionClock:
@@ -78,20 +88,14 @@ class PartitionClock:
     def finish(self) -> None:
         self.time, self.voters, self._ahead = self.furthest, [], 0
 
-    def to_state(self) -> State:
-        return {
-            "time": self.time,
-            "seen": self.seen,
-            "voters": list(self.voters),
-            "ahead": self._ahead,
-            "behind": self._behind,
-            "marks": list(self._marks),
-        }
+    def to_state(self) -> ClockState:
+        votes = list(self.voters), self._ahead, self._behind
+        return ClockState(self.time, self.seen, *votes, list(self._marks))
 
-    def restore(self, state: State) -> None:
-        self.time, self.seen, self.voters = state["time"], state["seen"], list(state["voters"])
-        self._ahead, self._behind = state["ahead"], state["behind"]
-        self._marks.extend(state["marks"])
+    def restore(self, state: ClockState) -> None:
+        self.time, self.seen, self.voters = state.time, state.seen, list(state.voters)
+        self._ahead, self._behind = state.ahead, state.behind
+        self._marks.extend(state.marks)
 
     def _follow(self, times: Ints, ceiling: int | None) -> Ints:
         clock = np.maximum.accumulate(np.concatenate([[self.time], times]))
@@ -167,6 +171,11 @@ class PartitionClock:
         return min(2 * (target - self.time) / gap, enough)
 
 
+class ArrivalsState(Struct):
+    offsets: list[int]
+    read_at: list[int]
+
+
 class Arrivals:
     """How far ahead of the wall clock most events are dated, of those read as they arrive."""
 
@@ -198,12 +207,12 @@ class Arrivals:
         self._waiting = []
         self._judge()
 
-    def to_state(self) -> State:
-        return {"offsets": list(self._offsets), "read_at": list(self._read_at)}
+    def to_state(self) -> ArrivalsState:
+        return ArrivalsState(list(self._offsets), list(self._read_at))
 
-    def restore(self, state: State) -> None:
-        self._offsets.extend(state["offsets"])
-        self._read_at.extend(state["read_at"])
+    def restore(self, state: ArrivalsState) -> None:
+        self._offsets.extend(state.offsets)
+        self._read_at.extend(state.read_at)
         self._judge()
 
     def _judge(self) -> None:

@@ -4,20 +4,33 @@ import math
 from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
+from msgspec import Struct
 
 from driftcr.data.rows import Events, Reject
-from driftcr.data.types import Bools, Ints, State
+from driftcr.data.types import Bools, Ints
 from driftcr.errors import InputError
 from driftcr.stream.clocks import NEVER, reach
 from driftcr.stream.left_out import LeftOut
 from driftcr.stream.panes import OpenPanes, PaneSums, Summer, run_starts, sum_rows
 from driftcr.stream.settings import Settings
-from driftcr.stream.watermark import SourceProgress, Watermark
+from driftcr.stream.watermark import SourceProgress, Watermark, WatermarkState
 
 # Partitions may drift apart until this many rows of sums are open.
 _ROOMY_ROWS = 4096
 
 _Names = Sequence[str | None] | None
+
+
+class InletState(Struct):
+    closed: int
+    counted: int
+    events: int
+    row: int
+    dropped: dict[str, int]
+    open: PaneSums
+    left_out: dict[str, Ints]
+    awaited: list[int]
+    watermark: WatermarkState
 
 
 class Inlet:
@@ -146,31 +159,30 @@ class Inlet:
     def ahead(self) -> list[int]:
         return self.watermark.ahead() if len(self._open) >= _ROOMY_ROWS else []
 
-    def to_state(self) -> State:
-        return {
-            "closed": self.closed,
-            "counted": self._counted,
-            "events": self.events,
-            "row": self.next_row,
-            "dropped": dict(self.dropped),
-            "open": self._open.peek(math.inf).to_state(),
-            "left_out": self.left_out.to_state(),
-            "awaited": sorted(self._awaited),
-            "watermark": self.watermark.to_state(),
-        }
+    def to_state(self) -> InletState:
+        return InletState(
+            closed=self.closed,
+            counted=self._counted,
+            events=self.events,
+            row=self.next_row,
+            dropped=dict(self.dropped),
+            open=self._open.peek(math.inf),
+            left_out=self.left_out.to_state(),
+            awaited=sorted(self._awaited),
+            watermark=self.watermark.to_state(),
+        )
 
-    def restore_totals(self, state: State) -> None:
-        self._counted, self.next_row = state["events"], state["row"]
-        self.dropped = dict(state["dropped"])
+    def restore_totals(self, state: InletState) -> None:
+        self._counted, self.next_row = state.events, state.row
+        self.dropped = dict(state.dropped)
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: InletState) -> None:
         self.restore_totals(state)
-        self.closed, self._counted = state["closed"], state["counted"]
-        part = PaneSums.from_state(state["open"])
-        self._open.add(part, set(part.segments))
-        self.left_out.restore(state["left_out"])
-        self._awaited = set(state["awaited"])
-        self.watermark.restore(state["watermark"])
+        self.closed, self._counted = state.closed, state.counted
+        self._open.add(state.open, set(state.open.segments))
+        self.left_out.restore(state.left_out)
+        self._awaited = set(state.awaited)
+        self.watermark.restore(state.watermark)
         self.watermark.time = max(self.watermark.time, self.closed * self._settings.pane)
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
-from driftcr.data.types import Floats, Ints, State
+from driftcr.data.types import Floats, Ints
 from driftcr.stream.clocks import NEVER
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import WHOLE_STREAM
@@ -66,11 +66,9 @@ class LeftOut:
         edges = np.searchsorted(known, [panes, panes - self._window], side="right")
         return np.asarray(totals[edges[0]] - totals[edges[1]])
 
-    def to_state(self) -> list[State]:
-        return [
-            {"segment": name, "counts": np.array(list(counts.items()), np.int64)}
-            for name, counts in self._counts.items()
-        ]
+    def to_state(self) -> dict[str, Ints]:
+        """For each segment, rows of a pane and its count."""
+        return {name: np.array(list(own.items()), np.int64) for name, own in self._counts.items()}
 
-    def restore(self, state: list[State]) -> None:
-        self._counts = {each["segment"]: Counter(dict(each["counts"].tolist())) for each in state}
+    def restore(self, state: dict[str, Ints]) -> None:
+        self._counts = {name: Counter(dict(rows.tolist())) for name, rows in state.items()}

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Annotated, Protocol
 
 import numpy as np
 
 from driftcr.data.rows import Rows
-from driftcr.data.types import Bools, Floats, Ints, State
+from driftcr.data.types import Bools, Floats, Ints, Shape
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import NO_SEGMENT, OVERFLOW, WHOLE_STREAM
 
@@ -27,15 +27,15 @@ class Summer(Protocol):
 
 @dataclass(frozen=True)
 class PaneSums:
-    """One row for each pane and segment with events. `sums` is (rows, embedding width).
+    """One row for each pane and segment with events.
 
     `segments` are escaped names, or WHOLE_STREAM for events that are not split into segments.
     """
 
-    panes: Ints
+    panes: Annotated[Ints, Shape("rows")]
     segments: list[str]
-    counts: Ints
-    sums: Floats
+    counts: Annotated[Ints, Shape("rows", low=1)]
+    sums: Annotated[Floats, Shape("rows width", -1e300, 1e300)]
 
     def __len__(self) -> int:
         return len(self.panes)
@@ -62,17 +62,9 @@ class PaneSums:
             names = [self.segments[row] for row in np.arange(len(self))[which].tolist()]
         return PaneSums(self.panes[which], names, self.counts[which], self.sums[which])
 
-    def to_state(self) -> State:
-        return {
-            "panes": self.panes,
-            "segments": self.segments,
-            "counts": self.counts,
-            "sums": self.sums,
-        }
-
-    @classmethod
-    def from_state(cls, state: State) -> "PaneSums":
-        return cls(*(state[key] for key in ("panes", "segments", "counts", "sums")))
+    def verify(self) -> None:
+        if len(self.segments) != len(self):
+            raise ValueError("Expected one segment for each row")
 
 
 def segment_name(value: str | None) -> str:

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from itertools import repeat
 
 import numpy as np
+from msgspec import Struct
 
-from driftcr.data.types import Bools, Floats, Ints, State
+from driftcr.data.types import Bools, Floats, Ints
 from driftcr.stream.panes import PaneSums, add_groups, group, run_starts
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import OVERFLOW, WHOLE_STREAM
 
 WHOLE_INDEX = 0
 
-# Indexes are stored as "slots", their name in format 1.
-_STORED_COLUMNS = ("panes", "ages", "slots", "counts", "sums")
 _RUNS_PER_PRODUCT = 8
 
 
@@ -41,15 +40,15 @@ class Closed:
     def join(cls, parts: Sequence["Closed"]) -> "Closed":
         return cls(*map(np.concatenate, zip(*(part._columns() for part in parts), strict=True)))
 
-    def to_state(self) -> State:
-        return dict(zip(_STORED_COLUMNS, self._columns(), strict=True))
-
-    @classmethod
-    def from_state(cls, state: State) -> "Closed":
-        return cls(*(state[key] for key in _STORED_COLUMNS))
-
     def _columns(self) -> tuple[np.ndarray, ...]:
         return self.panes, self.ages, self.indexes, self.counts, self.sums
+
+
+class SegmentsState(Struct):
+    names: list[str | None]
+    age: int
+    last_pane: int | None
+    seen_at: Ints
 
 
 class Segments:
@@ -100,19 +99,14 @@ class Segments:
         np.maximum.at(self._seen_at, indexes, ages)
         return by_index(part, ages, indexes)
 
-    def to_state(self) -> State:
-        return {
-            "names": list(self.names),
-            "age": self.age,
-            "last_pane": self.last_pane,
-            "seen_at": self._seen_at.copy(),
-        }
+    def to_state(self) -> SegmentsState:
+        return SegmentsState(list(self.names), self.age, self.last_pane, self._seen_at.copy())
 
-    def restore(self, state: State) -> None:
-        self.names = list(state["names"])
+    def restore(self, state: SegmentsState) -> None:
+        self.names = list(state.names)
         self.indexes = {name: index for index, name in enumerate(self.names) if name is not None}
-        self.age, self.last_pane = state["age"], state["last_pane"]
-        self._seen_at = state["seen_at"].copy()
+        self.age, self.last_pane = state.age, state.last_pane
+        self._seen_at = state.seen_at.copy()
 
     @property
     def room(self) -> int:

@@ -16,14 +16,17 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from driftcr.data.types import Ints, State
+from driftcr.data.types import Ints
 from driftcr.stream.clocks import (
     ARRIVALS_PER_BATCH,
     NEVER,
     RETRY_US,
     WRONG_BY_US,
     Arrivals,
+    ArrivalsState,
+    ClockState,
     PartitionClock,
     reach,
     spread_sample,
@@ -59,6 +62,13 @@ class _Passage(NamedTuple):
 
     since_us: int
     time: int
+
+
+class WatermarkState(Struct):
+    time: int
+    newest: int
+    arrivals: ArrivalsState
+    clocks: dict[int, ClockState]
 
 
 class Watermark:
@@ -151,19 +161,15 @@ class Watermark:
                 times.append(max(clock.voters))
         return max(times) + reach(self._settings)
 
-    def to_state(self) -> State:
-        return {
-            "time": self.time,
-            "newest": self._newest,
-            "arrivals": self._arrivals.to_state(),
-            "clocks": {str(name): clock.to_state() for name, clock in self._clocks.items()},
-        }
+    def to_state(self) -> WatermarkState:
+        clocks = {partition: clock.to_state() for partition, clock in self._clocks.items()}
+        return WatermarkState(self.time, self._newest, self._arrivals.to_state(), clocks)
 
-    def restore(self, state: State) -> None:
-        self.time, self._newest = state["time"], state["newest"]
-        self._arrivals.restore(state["arrivals"])
-        for name, clock in state["clocks"].items():
-            self._clocks[int(name)].restore(clock)
+    def restore(self, state: WatermarkState) -> None:
+        self.time, self._newest = state.time, state.newest
+        self._arrivals.restore(state.arrivals)
+        for partition, clock in state.clocks.items():
+            self._clocks[partition].restore(clock)
 
     def _steady(self, now_us: int) -> bool:
         """It lasts a while, or the old events that end a producers' stall would undo it."""

@@ -5,8 +5,9 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from msgspec import Struct
 
-from driftcr.data.types import Floats, Ints, State
+from driftcr.data.types import Floats, Ints
 from driftcr.stream.panes import add_groups, group
 from driftcr.stream.segments import Closed
 
@@ -33,6 +34,12 @@ def window_bytes(panes: int, segments: int, width: int) -> int:
 
 def _row_bytes(width: int) -> int:
     return 4 * width + 32
+
+
+class WindowsState(Struct):
+    counts: Ints
+    sums: Floats
+    kept: list[Closed]
 
 
 class Windows:
@@ -96,15 +103,14 @@ class Windows:
         joined = Closed.join(own)
         return joined.panes, joined.counts, joined.sums
 
-    def to_state(self) -> State:
+    def to_state(self) -> WindowsState:
         # Blocks never change, so they are shared with the checkpoint, not copied.
-        kept = [block.to_state() for block in self._kept]
-        return {"counts": self.counts.copy(), "sums": self.sums.copy(), "kept": kept}
+        return WindowsState(self.counts.copy(), self.sums.copy(), list(self._kept))
 
-    def restore(self, state: State) -> None:
-        self.counts, self.sums = state["counts"].copy(), state["sums"].copy()
-        blocks, segments = [Closed.from_state(block) for block in state["kept"]], len(self.counts)
-        # Stored in format 1, or for a shorter window.
+    def restore(self, state: WindowsState) -> None:
+        self.counts, self.sums = state.counts.copy(), state.sums.copy()
+        blocks, segments = state.kept, len(self.counts)
+        # They may be in finer steps than this window has room for.
         allowed = max(window_bytes(self._panes, segments, self._width), _EXACT_BYTES)
         too_fine = sum(map(len, blocks)) * _row_bytes(self._width) > 1.25 * allowed
         self._kept = deque()

@@ -367,5 +367,5 @@ def test_state_grows_with_the_logarithm_of_the_window(reference, rng):
     for window in (10_000, 10_000_000):
         subject = tracker(reference, window=window)
         feed(subject, rows(rng, 1000))
-        sizes.append(stored_size(subject.to_state()["alarms"]))
+        sizes.append(stored_size(subject.to_state().alarms))
     assert sizes[1] < 2 * sizes[0]

@@ -44,13 +44,14 @@ class Joiner:
 
     def checkpoint(self):
         self.join()
-        state = stored({"ids": self.store.to_state(), "counted": self.counted})
-        self.store.saved(state["ids"])
-        return state
+        state = stored(self.store.to_state())
+        self.store.saved(state)
+        return state, self.counted.copy()
 
     def restore(self, state):
-        self.store.restore(stored(state)["ids"])
-        self.counted = state["counted"].copy()
+        ids, counted = state
+        self.store.restore(stored(ids))
+        self.counted = counted.copy()
         return self
 
 
@@ -84,8 +85,7 @@ def test_the_last_label_counts_once_through_restarts_from_either_checkpoint(tmp_
     for i, label in {i: c for _, *labels in steps for i, c in zip(*labels, strict=True)}.items():
         expected[i, label] = i in seen
     assert (joiner.counted == expected).all()
-    named = {run["file"] for table in state["ids"]["tables"].values() for run in table["runs"]}
-    assert {path.name for path in tmp_path.iterdir()} == named - {None} != set()
+    assert {path.name for path in tmp_path.iterdir()} == state[0].files != set()
 
 
 def test_it_says_what_became_of_each_label(tmp_path):

@@ -131,7 +131,7 @@ def results_of(daemon):
 def assert_same_end(broken, unbroken):
     assert results_of(broken) == results_of(unbroken)
     assert len(results_of(broken)) > len(PAYLOADS) // 100
-    ours, theirs = (daemon.store.read()["summary"] for daemon in (broken, unbroken))
+    ours, theirs = (daemon.store.read().summary for daemon in (broken, unbroken))
     assert ours["events"] == theirs["events"] == len(PAYLOADS) - 1
     assert ours["rejected"] == theirs["rejected"]
     assert ours["estimate"]["ratios"] == pytest.approx(theirs["estimate"]["ratios"], abs=1e-6)
@@ -185,8 +185,7 @@ def test_a_crash_at_any_step_of_the_commit_order_counts_each_event_once(
     with pytest.raises(Crash):
         crashed.run(exit_at_end=True)
     assert (
-        crashed.source.committed[-1]
-        <= crashed.store.read()["loop"]["feeds"]["events"]["position"]["next"]
+        crashed.source.committed[-1] <= crashed.store.read().loop.feeds["events"].position["next"]
     )
     resumed = start()
     assert resumed.source.next > 0
@@ -223,7 +222,7 @@ def test_on_a_full_disk_counting_goes_on_and_no_offset_is_committed(start, monke
         assert "No space left on device" in caplog.text
         assert daemon.health_problem() is None
     turn(daemon, 3)
-    assert daemon.store.read()["summary"]["events"] > 10 * 333
+    assert daemon.store.read().summary["events"] > 10 * 333
 
 
 def test_no_checkpoint_passes_results_that_are_waiting(start, monkeypatch):
@@ -303,7 +302,7 @@ def test_a_bad_new_reference_leaves_the_old_one_running(start, tmp_path, caplog)
 def test_a_new_pane_size_starts_the_window_again_and_keeps_the_position(start, caplog):
     first = start()
     turn(first, 7)
-    saved = first.store.read()["summary"]["events"]
+    saved = first.store.read().summary["events"]
     second = start(settings=Settings.resolve(pane=50, window=1000))
     second.turn()
     assert second.snapshot().stream.events == saved + 333

@@ -3,17 +3,24 @@ import os
 from pathlib import Path
 
 import pytest
+from msgspec import structs
 
 from driftcr.daemon.state_folder import StateFolder
 from driftcr.errors import InputError
 from driftcr.storage.container import Format, NewerFormatError, pack
+from driftcr.storage.formats import CHECKPOINT
+
+
+def numbered(number):
+    sample = StateFolder(Path(__file__).parents[1] / "formats/version-1").read()
+    return structs.replace(sample, saved_s=number)
 
 
 @pytest.fixture
 def folder(tmp_path):
     with StateFolder(tmp_path / "state").locked() as locked:
-        locked.save({"n": 1})
-        locked.save({"n": 2})
+        locked.save(numbered(1))
+        locked.save(numbered(2))
         yield locked
 
 
@@ -28,19 +35,25 @@ def test_a_first_start_has_no_checkpoint_and_no_incident(tmp_path):
 
 
 def test_the_newest_checkpoint_is_used(folder):
-    assert folder.recover() == folder.read() == {"n": 2}
+    assert folder.recover().saved_s == folder.read().saved_s == 2
 
 
 def test_a_damaged_checkpoint_is_kept_and_the_previous_one_used_loudly(folder, caplog):
     truncate(folder.path / "checkpoint")
-    assert folder.recover() == {"n": 1}
+    assert folder.recover().saved_s == 1
     assert "truncated or damaged" in caplog.text
     assert folder.incidents["checkpoint_damaged"] == 1
     assert (folder.path / "checkpoint.damaged").exists()
 
-    folder.save({"n": 3})
+    folder.save(numbered(3))
     truncate(folder.path / "checkpoint")
-    assert folder.recover() == {"n": 1}
+    assert folder.recover().saved_s == 1
+
+
+def test_a_checkpoint_that_lacks_a_part_is_damaged_and_the_part_named(folder, caplog):
+    (folder.path / "checkpoint").write_bytes(b"".join(pack(CHECKPOINT, {"saved_s": 3})))
+    assert folder.recover().saved_s == 1
+    assert "missing required field `loop`" in caplog.text
 
 
 def test_losing_both_checkpoints_is_loud_and_deletes_neither(folder, caplog):
@@ -55,12 +68,12 @@ def test_losing_both_checkpoints_is_loud_and_deletes_neither(folder, caplog):
 def test_reading_changes_nothing(folder):
     truncate(folder.path / "checkpoint")
     before = sorted(folder.path.iterdir())
-    assert StateFolder(folder.path).read() == {"n": 1}
+    assert StateFolder(folder.path).read().saved_s == 1
     assert sorted(folder.path.iterdir()) == before
 
 
 def test_a_newer_checkpoint_is_refused_and_left_alone(folder):
-    newer = b"".join(pack(Format("checkpoint", b"CKPT", version=3), {"n": 3}))
+    newer = b"".join(pack(Format("checkpoint", b"CKPT", version=4), {}))
     (folder.path / "checkpoint").write_bytes(newer)
     with pytest.raises(NewerFormatError, match="Upgrade driftcr"):
         folder.recover()
@@ -94,8 +107,8 @@ def test_a_save_that_fails_at_any_step_leaves_a_whole_checkpoint(
 
     monkeypatch.setattr(owner, name, failing)
     with pytest.raises(OSError, match="Input/output"):
-        folder.save({"n": 3})
-    assert folder.recover() == {"n": survivor}
+        folder.save(numbered(3))
+    assert folder.recover().saved_s == survivor
     assert not list(folder.path.glob(".*"))
 
 

@@ -6,7 +6,10 @@ import pytest
 
 from driftcr.data.schema import Schema
 from driftcr.errors import InputError
+from driftcr.storage.checks import check_record
+from driftcr.storage.records import from_tree, to_tree
 from tests.support.reading import infer, nested_schema, orders, reasons
+from tests.support.streams import stored
 
 EVENTS = orders(120)
 NAMES = list(EVENTS[0])
@@ -116,15 +119,16 @@ def test_numbers_of_any_size_come_to_unit_spread(centre, spread):
 
 
 def test_the_stored_form_encodes_the_same(schema):
-    copy = Schema.from_state(schema.to_state())
+    copy = stored(schema)
     np.testing.assert_array_equal(encoded(copy, EVENTS), encoded(schema, EVENTS))
 
 
 @pytest.mark.parametrize(
-    "change", [{"size": 10**12}, {"kind": "matrix"}, {"name": "city"}, {"levels": ["a"]}]
+    "change", [{"kind": "category"}, {"kind": "matrix"}, {"name": "city"}, {"levels": ["a"]}]
 )
 def test_a_stored_form_that_contradicts_itself_is_refused(schema, change):
-    state = schema.to_state()
+    state = to_tree(schema)
+    check_record(from_tree(state, Schema), {})
     state["fields"][0].update(change)
-    with pytest.raises(InputError, match="damaged"):
-        Schema.from_state(state)
+    with pytest.raises(ValueError, match=r"at `\$"):
+        check_record(from_tree(state, Schema), {})

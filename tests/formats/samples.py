@@ -5,17 +5,11 @@ import json
 import shutil
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import driftcr
-from driftcr.io.decode import Decoder
-from driftcr.scaleout.sketch_ids import PartitionIds
-from driftcr.scaleout.sketch_record import Header, Recipe, encode
-from driftcr.stream.panes import sum_rows
-from driftcr.stream.settings import Settings
 from tests.support.daemon import run_driftcr
 from tests.support.traffic import START_S, as_lines
 
@@ -31,7 +25,6 @@ DEFAULTS = ["--time", "at"]
 SAVED_AT = 2150
 # And this many labels, so that the other events wait for theirs.
 LABELLED_AT = 1500
-SKETCHED = 200
 _SPARE = shutil.ignore_patterns("lock", "checkpoint.*")
 
 
@@ -53,19 +46,6 @@ def slowed(lines):
     """The same events, 3 s apart."""
     events = [json.loads(line) | {"at": START_S + 3 * i} for i, line in enumerate(lines)]
     return as_lines(events).splitlines(keepends=True)
-
-
-def sketch_of(reference, lines):
-    """What a worker writes for the first events: a header, sums and times."""
-    decoder = Decoder(reference.schema, time="at", segment="region", id="id")
-    events = decoder.decode([line.encode() for line in lines[:SKETCHED]])
-    events = replace(events, rows=reference.embedding.with_discriminants(events.rows))
-    settings, ids = Settings.resolve(time="at", segment="region"), PartitionIds(reference)
-    ids.add(events)
-    place = "events", None, 1, 0, 0, SKETCHED
-    header = Header(Recipe.of(reference, settings), *place, 10**7, 0, extras=ids.drain()[0])
-    sums = sum_rows(reference.embedding, settings, events.rows, events.times_us, events.segments)
-    return header, sums, events.times_us
 
 
 def _draw(rng, count, mix):
@@ -130,8 +110,6 @@ def write_samples(folder):
         expected["learned"], _ = learn_over(Path(name), folder / "auto.ref", lines, SAVED_AT)
     write_defaults(folder, lines)
     write_sketches(folder, lines)
-    (record,) = encode(*sketch_of(driftcr.load(folder / "auto.ref"), lines))
-    (folder / "record.sketch").write_bytes(record)
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 
 

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 
 import driftcr
+from driftcr.daemon.checkpoints import Checkpoint
 from driftcr.monitor.tracker import Tracker
-from driftcr.storage.checkpoint import CHECKPOINT_FORMAT, read_checkpoint
 from driftcr.storage.container import pack, unpack
+from driftcr.storage.formats import CHECKPOINT
+from driftcr.storage.records import decode
 from driftcr.stream.settings import Settings
 from tests.formats.samples import OPTIONS, SAVED_AT
 
@@ -16,7 +18,7 @@ SAMPLES, DAY_US = Path(__file__).with_name("version-1"), 86_400 * 10**6
 
 
 def test_the_events_of_a_leap_under_way_are_counted_when_it_is_believed():
-    old = unpack(CHECKPOINT_FORMAT, (SAMPLES / "checkpoint").read_bytes(), "it")
+    old = unpack(CHECKPOINT, (SAMPLES / "checkpoint").read_bytes(), "it")
     inlet = old["loop"]["tracker"]["inlet"]
     clock = inlet["progress"]["0"]
     times = clock["time"] + DAY_US + np.arange(10)
@@ -30,12 +32,12 @@ def test_the_events_of_a_leap_under_way_are_counted_when_it_is_believed():
         "sums": np.tile(one, (10, 1)),
         "latest": times,
     }
-    state = read_checkpoint(b"".join(pack(replace(CHECKPOINT_FORMAT, version=1), old)), "it")
+    state = decode(
+        CHECKPOINT, Checkpoint, b"".join(pack(replace(CHECKPOINT, version=1), old)), "it"
+    )
     names = [flag[2:].replace("-", "_") for flag in OPTIONS[::2]]
     settings = Settings.resolve(**dict(zip(names, OPTIONS[1::2], strict=True)))
-    tracker, _ = Tracker.restore(
-        driftcr.load(SAMPLES / "auto.ref"), settings, state["loop"]["tracker"]
-    )
+    tracker, _ = Tracker.restore(driftcr.load(SAMPLES / "auto.ref"), settings, state.loop.tracker)
     tracker.advance()
     tracker.flush()
     view = tracker.view()

@@ -17,9 +17,9 @@ import driftcr
 from driftcr.daemon.state_folder import StateFolder
 from driftcr.io.kafka.options import KafkaOptions
 from driftcr.io.kafka.source import KafkaSource
-from driftcr.storage.checkpoint import CHECKPOINT_FORMAT
+from driftcr.storage import formats
 from driftcr.storage.container import unpack
-from driftcr.storage.reference_file import REFERENCE_FORMAT
+from driftcr.storage.records import to_tree
 from tests.formats import samples
 from tests.formats.samples import LABELLED_AT, SAVED_AT
 
@@ -57,13 +57,18 @@ def test_a_reference_keeps_its_features_and_class_statistics(version, method, tm
     sketch = reference.sketch(list(map(json.loads, lines_of(version))))
     sums = json.loads((folder / "sketches.json").read_text())[method]
     assert_allclose(sketch.sums, sums, rtol=1e-4, atol=0.01)
-    solver, old = reference.solver, as_written(REFERENCE_FORMAT, folder / f"{method}.ref")["solver"]
+    solver, old = (
+        reference.solver,
+        as_written(formats.REFERENCE, folder / f"{method}.ref")["solver"],
+    )
     assert_equal(solver.shares, old["shares"])
     assert_equal(solver.moments.means, old["moments"]["means"])
     assert_equal(solver.moments.covariances, old["moments"]["covariances"])
     assert_equal(solver.checks.means, old["checks"]["means"])
+    assert_equal(solver.moments.temporal_covariance, old["moments"]["wander"])
     if "figures" in old:
         assert_equal(solver.derived_model.means, old["figures"]["means"])
+        assert_equal(solver.derived_model.rows, old["figures"]["rows"])
 
 
 @pytest.fixture(scope="module")
@@ -84,9 +89,9 @@ def resumed(request, tmp_path_factory):
         assert [
             line for line in log.splitlines() if "WARNING" in line and "fired" not in line
         ] == []
-        return StateFolder(folder / "state").read()
+        return to_tree(StateFolder(folder / "state").read())
 
-    old = as_written(CHECKPOINT_FORMAT, HERE / name / "checkpoint")
+    old = as_written(formats.CHECKPOINT, HERE / name / "checkpoint")
     return SimpleNamespace(old=old, new=run(SAVED_AT, LABELLED_AT), later=run(len(lines), SAVED_AT))
 
 
@@ -128,11 +133,20 @@ def test_a_state_keeps_its_baselines_and_firing_alarms(resumed):
         assert new["baseline"] == pytest.approx(old["baseline"], abs=1e-4)
         assert not new["warming_up"]
     old, new = (
-        {(a["segment"], a["kind"], a["class_name"], a["time"]) for a in tracker["firing"]}
+        {(a["segment"], a["kind"], a["class_name"], a["time"][:19]) for a in tracker["firing"]}
         for tracker in (resumed.old["loop"]["tracker"], resumed.new["loop"]["tracker"])
     )
     assert new == old
     assert ("__all__", "shift", "fraud") in {alarm[:3] for alarm in old}
+
+
+@every_state
+def test_a_state_keeps_its_history(resumed):
+    old, new = resumed.old.get("history", {"series": []}), resumed.new["history"]
+    for segment, points in old["series"]:
+        assert_equal(new["series"][segment]["ratio"], points["ratio"])
+    firing = [episode["began"] for episode in new["episodes"] if not episode.get("ended")]
+    assert len(firing) == len(resumed.old["loop"]["tracker"]["firing"])
 
 
 @pytest.mark.parametrize("resumed", ["version-2/learning"], indirect=True)
@@ -144,6 +158,15 @@ def test_a_state_keeps_its_label_sums_and_the_ids_that_wait_for_more(resumed):
         for column in ("labels", "counts", "sums", "squares"):
             assert_equal(ours["columns"][column], theirs["columns"][column])
     assert {name: n for name, n in later["outcomes"].items() if n} == {"learned": SAVED_AT}
+
+
+def test_a_merger_keeps_its_offsets_and_those_of_its_workers():
+    """The sample is of one worker, which had read the first events from two partitions."""
+    folder = HERE / "version-2/merger"
+    old, new = as_written(formats.CHECKPOINT, folder / "checkpoint"), StateFolder(folder).read()
+    assert new.loop.feeds["events"].position == old["loop"]["feeds"]["events"]["position"]
+    assert to_tree(new.loop.intake) == old["loop"]["intake"]
+    assert {p: beat.end for p, beat in new.loop.intake.heartbeats.items()} == {0: 1075, 1: 1075}
 
 
 def test_a_request_is_still_taken(tmp_path):

@@ -13,6 +13,7 @@ import zipfile
 from contextlib import closing
 
 import fastavro
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -21,7 +22,8 @@ from driftcr.data.limits import MAX_EVENT_BYTES, MAX_FIELDS, MAX_NESTING, MAX_WI
 from driftcr.io.file_source import FileSource
 from driftcr.io.files.streams import zstd
 from driftcr.storage.container import pack
-from driftcr.storage.reference_file import REFERENCE_FORMAT, write_reference
+from driftcr.storage.formats import REFERENCE
+from driftcr.storage.records import to_tree
 
 CAPPED = """
 import resource, sys
@@ -83,9 +85,10 @@ def test_events_past_a_limit_cost_only_themselves(tmp_path, reference_file):
 
 
 def test_a_reference_that_claims_a_huge_vector_is_refused(tmp_path, payments_reference):
-    state = write_reference(payments_reference)
-    state["schema"]["fields"][0].update(kind="vector", size=10**12)
-    (tmp_path / "ref").write_bytes(b"".join(pack(REFERENCE_FORMAT, state)))
+    state = to_tree(payments_reference)
+    scaling = dict.fromkeys(["centre", "scale", "gain"], np.ones(10**5))
+    state["schema"]["fields"][0].update(kind="vector", scaling=scaling)
+    (tmp_path / "ref").write_bytes(b"".join(pack(REFERENCE, state)))
     result = run("inspect", tmp_path / "ref")
     assert result.returncode == 2
     assert "damaged" in result.stderr

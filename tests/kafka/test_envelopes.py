@@ -14,7 +14,7 @@ LOCAL = ["--listen", "127.0.0.1:0", "--exit-at-end"]
 
 
 def summary(state):
-    return StateFolder(state).read()["summary"]
+    return StateFolder(state).read().summary
 
 
 def test_each_envelope_gives_the_numbers_of_the_flat_events(

@@ -26,7 +26,7 @@ WINDOW_PANES = 20
 
 def saved_events(state):
     try:
-        return StateFolder(state).read()["summary"]["events"]
+        return StateFolder(state).read().summary["events"]
     except InputError:
         return 0
 
@@ -38,8 +38,8 @@ def in_one_block(loop):
     """
     inlet = loop["tracker"]["inlet"]
     oldest = inlet["closed"] - WINDOW_PANES
-    for entry in inlet["left_out"]:
-        entry["counts"] = sorted(row for row in entry["counts"].tolist() if row[0] >= oldest)
+    for segment, counts in inlet["left_out"].items():
+        inlet["left_out"][segment] = sorted(row for row in counts.tolist() if row[0] >= oldest)
     # When events arrived is no part of what was counted.
     inlet["watermark"] = inlet["watermark"]["clocks"]
     windows = loop["tracker"]["windows"]

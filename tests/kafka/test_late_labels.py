@@ -7,6 +7,7 @@ import pytest
 
 from driftcr.daemon.state_folder import StateFolder
 from driftcr.errors import InputError
+from driftcr.storage.records import to_tree
 from tests.support.daemon import Daemon, run_driftcr, wait_for
 from tests.support.kafka_traffic import assert_agree, spread
 from tests.support.labelled import FLAGS, TRUE_SHARE, turned_payments
@@ -27,7 +28,7 @@ def send_labels(broker, topic, labels):
 def saved(state):
     """The outcomes of labels in the checkpoint, whose total grows with every label."""
     try:
-        return StateFolder(state).read()["loop"]["tracker"]["learner"]["outcomes"]
+        return StateFolder(state).read().loop.tracker.learner.outcomes
     except InputError:
         return {}
 
@@ -35,7 +36,7 @@ def saved(state):
 def run_to_end(reference_file, state, *flags):
     where = "--state", state, "--listen", "127.0.0.1:0", "--exit-at-end"
     run_driftcr("run", reference_file, *where, *flags)
-    checkpoint = StateFolder(state).read()
+    checkpoint = to_tree(StateFolder(state).read())
     learner = checkpoint["loop"]["tracker"]["learner"]
     counted = {key: learner["outcomes"][key] for key in ("learned", "repeated", "corrected")}
     estimates = [segment["estimate"] for segment in checkpoint["summary"]["segments"]]

@@ -104,7 +104,7 @@ def test_whole_events_and_enveloped_ids_give_one_result(reference_file, tmp_path
         late = "--labels", write(tmp_path / f"{name}-labels.jsonl", labels), "--label", "verdict"
         rest = *FLAGS, "--segment", "shop", "--exit-at-end", "--listen", "127.0.0.1:0"
         run_driftcr("run", reference_file, *source, *late, *rest, *flags)
-        segments = StateFolder(tmp_path / name).read()["summary"]["segments"]
+        segments = StateFolder(tmp_path / name).read().summary["segments"]
         return [segment["estimate"]["ratios"]["fraud"] for segment in segments]
 
     def wrapped(records, kind="payment"):

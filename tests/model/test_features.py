@@ -5,7 +5,8 @@ import pytest
 from scipy.special import softmax
 
 from driftcr.data.rows import Rows
-from driftcr.storage.embedding_state import read_embedding
+from driftcr.model.embedding import Embedding
+from driftcr.storage.records import from_tree
 
 FOLDS, COLUMNS, UNITS, DEPTH = 2, 4, 5, 3
 
@@ -16,27 +17,31 @@ def random_state(classes, rng):
 
     outputs, questions = classes - 1, (DEPTH, FOLDS, UNITS)
     scorers = {
-        "linear": {"outer": numbers(FOLDS, outputs, COLUMNS + 1)},
-        "network": {
+        "linear": {"type": "Linear", "outer": numbers(FOLDS, outputs, COLUMNS + 1)},
+        "sine_network": {
+            "type": "SineNetwork",
             "inner": numbers(FOLDS, UNITS, COLUMNS + 1),
             "outer": numbers(FOLDS, outputs, UNITS),
         },
-        "parabolas": {
+        "network": {
+            "type": "Network",
             "inner": numbers(FOLDS, UNITS, COLUMNS + 1),
             "outer": 16 * numbers(FOLDS, outputs, UNITS),
         },
-        "bumps": {
+        "kernel_ridge": {
+            "type": "KernelRidge",
             "centres": numbers(UNITS, COLUMNS),
             "sharpness": np.abs(numbers(COLUMNS)),
             "outer": numbers(FOLDS, outputs, UNITS),
         },
-        "forest": {
+        "trees": {
+            "type": "BoostedTrees",
             "columns": rng.integers(COLUMNS, size=questions),
             "cuts": rng.integers(-1000, 1000, questions).astype(np.int16),
             "outer": numbers(FOLDS, UNITS, 2**DEPTH, outputs),
         },
     }
-    view = {"scorers": scorers, "bias": numbers(FOLDS, classes), "tilts": np.float32([1, 8])}
+    view = {"scorers": scorers, "bias": numbers(FOLDS, classes), "prior_odds": np.float32([1, 8])}
     probes = {
         "columns": np.array([2]),
         "mixtures": numbers(1, COLUMNS),
@@ -44,9 +49,10 @@ def random_state(classes, rng):
     }
     probes |= {"sparse": np.array([3]), "centres": numbers(1), "gains": numbers(1)}
     return {
-        "tuned": {"views": [view]},
+        "discriminants": {"type": "ClassProbabilities", "views": [view]},
         "wide": {"frequencies": numbers(3, COLUMNS)},
         "probes": probes,
+        "fields": 2,
     }
 
 
@@ -67,10 +73,12 @@ def log_odds(scorers, fold, x):
 
 
 def features(state, x, missing):
-    (view,) = state["tuned"]["views"]
+    (view,) = state["discriminants"]["views"]
     logits = view["bias"] + [np.append(0, log_odds(view["scorers"], f, x)) for f in range(FOLDS)]
     even = softmax(logits, axis=1)
-    discriminants = [(tilt * even / (1 + (tilt - 1) * even)).mean(axis=0) for tilt in view["tilts"]]
+    discriminants = [
+        (odds * even / (1 + (odds - 1) * even)).mean(axis=0) for odds in view["prior_odds"]
+    ]
     phases, probes = state["wide"]["frequencies"] @ x, state["probes"]
     departures = (
         (x[probes["sparse"]] - probes["centres"]) * probes["gains"] * (x[probes["sparse"]] != 0)
@@ -89,7 +97,7 @@ def test_features_follow_from_the_stored_numbers_alone(classes):
     state = random_state(classes, rng)
     rows = Rows(rng.standard_normal((20, COLUMNS)).astype(np.float32), rng.random((20, 2)) < 0.3)
     rows.values[::2, 3] = 0
-    embedding = read_embedding(state, COLUMNS, 2, classes, learned=True)
+    embedding = from_tree(state, Embedding)
     expected = [features(state, *row) for row in zip(rows.values, rows.missing, strict=True)]
     assert embedding.sum_groups(rows, np.arange(20), 20) == pytest.approx(
         np.array(expected), abs=1e-5

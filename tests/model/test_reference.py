@@ -4,6 +4,7 @@ import copy
 import json
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,8 +12,13 @@ import pytest
 import driftcr
 from driftcr.errors import InputError
 from driftcr.fitting.learn import crossfit
-from driftcr.storage.reference_file import read_reference, write_reference
+from driftcr.model.reference import new_reference
+from driftcr.storage.container import pack, unpack
+from driftcr.storage.formats import REFERENCE
+from driftcr.storage.records import to_tree
 from tests.support.gaussians import covers, draw, fitted, values
+
+SAMPLE = Path(__file__).parents[1] / "formats/version-2/mkl.ref"
 
 
 @cache
@@ -43,10 +49,19 @@ def test_the_seed_decides_the_file(tmp_path):
     assert files[0] == files[1] != files[2]
 
 
+@pytest.fixture
+def opened(tmp_path):
+    def load(tree, version=REFERENCE.version):
+        (tmp_path / "a.ref").write_bytes(b"".join(pack(replace(REFERENCE, version=version), tree)))
+        return driftcr.load(tmp_path / "a.ref")
+
+    return load
+
+
 def arrays_in(node, path=()):
     if isinstance(node, np.ndarray):
         yield path
-    elif isinstance(node, dict | list):
+    elif isinstance(node, dict | list | tuple):
         for key, item in node.items() if isinstance(node, dict) else enumerate(node):
             yield from arrays_in(item, (*path, key))
 
@@ -64,13 +79,11 @@ def arrays_in(node, path=()):
     ],
     ids=["absent", "extra axis", "wrong length", "wrong type", "not finite"],
 )
-def test_every_stored_array_is_checked(damage):
-    state = write_reference(with_every_scorer())
-    view = state["embedding"]["tuned"]["views"][0]
-    shapes = {"centres": (5, 6), "sharpness": (6,), "outer": (len(view["bias"]), 2, 5)}
-    view["scorers"]["bumps"] = {key: np.ones(shape, np.float32) for key, shape in shapes.items()}
-    assert "kernel_ridge" in read_reference(state).embedding.discriminants.views[0].scorers
-    paths = [path for path in arrays_in(state) if path[0] != "schema"]
+@pytest.mark.parametrize("kind", ["every scorer", "mkl, prediction and amount"])
+def test_every_stored_array_is_checked(damage, kind, opened):
+    state = to_tree(with_every_scorer() if kind == "every scorer" else driftcr.load(SAMPLE))
+    opened(state)
+    paths = list(arrays_in(state))
     assert len(paths) > 30
     for *parents, key in paths:
         node = damaged = copy.deepcopy(state)
@@ -78,14 +91,53 @@ def test_every_stored_array_is_checked(damage):
             node = node[parent]
         node[key] = damage(node[key])
         with pytest.raises(InputError, match="damaged"):
-            read_reference(damaged)
+            opened(damaged)
 
 
-def test_a_tree_may_not_ask_for_a_column_that_is_not_there():
-    state = copy.deepcopy(write_reference(with_every_scorer()))
-    state["embedding"]["tuned"]["views"][0]["scorers"]["forest"]["columns"][0, 0, 0] = 99
-    with pytest.raises(InputError, match="columns"):
-        read_reference(state)
+def test_a_tree_may_not_ask_for_a_column_that_is_not_there(opened):
+    state = copy.deepcopy(to_tree(with_every_scorer()))
+    view = state["solver"]["embedding"]["discriminants"]["views"][0]
+    view["scorers"]["trees"]["columns"][0, 0, 0] = 99
+    with pytest.raises(InputError, match=r"values from 0 to 5 - at .*columns"):
+        opened(state)
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "message"),
+    [
+        ("solver classes", ["fine", "fine", "refund"], "distinct classes"),
+        ("solver fields", ["a", "b", "c", "d"], "disagree on the fields"),
+        ("solver moments drift", float("nan"), "drift"),
+        ("solver moments temporal_covariance", -np.eye(2), "positive semidefinite"),
+        ("solver embedding attribution unit", 0.0, "unit"),
+        ("solver embedding discriminants waves frequencies", np.ones((5000, 10), "f4"), "4,096"),
+        ("schema extras prediction", None, "disagree on the prediction"),
+        ("origin method", "auto", "disagree on the method"),
+        ("origin ordered", True, "disagree on the order"),
+        ("origin kernels", [{"field": None, "bandwidth": np.inf, "weight": 1}], "finite"),
+        ("fingerprint", 'a"}\n', "fingerprint"),
+    ],
+)
+def test_a_reference_that_contradicts_itself_is_refused(path, value, message, opened):
+    node = state = to_tree(driftcr.load(SAMPLE))
+    *parents, key = path.split()
+    for parent in parents:
+        node = node[parent]
+    node[key] = value
+    with pytest.raises(InputError, match=f"a.ref is a damaged reference: .*{message}"):
+        opened(state)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_old_reference_is_checked_too(version, opened):
+    file = SAMPLE.parents[1] / f"version-{version}/auto.ref"
+    state = unpack(REFERENCE, file.read_bytes(), "it")
+    opened(state, version)
+    with pytest.raises(InputError, match="it lacks 'embedding'"):
+        opened({key: part for key, part in state.items() if key != "embedding"}, version)
+    state["solver"]["moments"]["means"][0, 0] = np.nan
+    with pytest.raises(InputError, match=r"moments\.means"):
+        opened(state, version)
 
 
 def test_extreme_values_give_finite_answers():
@@ -106,7 +158,9 @@ def test_sketches_of_different_references_do_not_mix():
 def test_sketches_outlive_a_change_of_the_class_statistics():
     reference, (rows, _) = fitted(), draw([50, 30, 20], np.random.default_rng(0))
     moments = replace(reference.solver.moments, rows=reference.solver.moments.rows + 1)
-    changed = replace(reference, solver=replace(reference.solver, moments=moments))
+    changed = new_reference(
+        reference.schema, replace(reference.solver, moments=moments), reference.origin
+    )
     assert changed.fingerprint != reference.fingerprint
     assert changed.estimate(reference.sketch(rows) + changed.sketch(rows)).events == 200
 

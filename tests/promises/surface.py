@@ -40,7 +40,9 @@ def _described(name, thing):
         yield from (f"{name} is a {base.__name__}" for base in thing.__mro__[1:-2])
         return
     # Only fit and load make a reference, and its parts are private.
-    if thing is not driftcr.Reference:
+    if thing is driftcr.Reference:
+        yield from (f"{name}.{f.name}" for f in fields(thing) if f.name.endswith("fingerprint"))
+    else:
         yield from _arguments(name, thing.__init__)
         yield from (
             f"{name}.{field.name}" for field in (fields(thing) if is_dataclass(thing) else ())

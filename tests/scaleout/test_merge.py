@@ -1,7 +1,7 @@
 """The merger's rules, on records made by hand."""
 
-import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,11 +12,14 @@ from driftcr.io.payloads.parser import DecoderUnavailableError
 from driftcr.io.source import Chunk, SourceStatus
 from driftcr.monitor.tracker import Tracker
 from driftcr.scaleout.merge import SketchIntake
-from driftcr.scaleout.sketch_record import SKETCH_FORMAT, Recipe, encode
+from driftcr.scaleout.sketch_record import Recipe, encode
 from driftcr.storage.container import pack
+from driftcr.storage.formats import SKETCH_RECORD
 from driftcr.stream.settings import Settings
 from tests.support.sketches import header, sums, times
+from tests.support.streams import stored
 
+FORMATS = Path(__file__).parents[1] / "formats"
 SECOND = 1_000_000
 
 
@@ -49,7 +52,7 @@ class Merger:
         return progress
 
     def restart(self):
-        state = json.loads(json.dumps(self.intake.to_state()))
+        state = stored(self.intake.to_state())
         self.intake = self.build_intake()
         self.intake.restore(state)
 
@@ -154,10 +157,18 @@ def test_other_records_are_rejected_and_the_rest_counted(merger):
     assert merger.tracker.view().events == 50
 
 
-def test_a_newer_format_is_waited_at_with_nothing_added(merger):
-    newer = b"".join(pack(replace(SKETCH_FORMAT, version=3), {}))
-    with pytest.raises(DecoderUnavailableError, match="Upgrade driftcr"):
-        merger.take([*merger.record([1], end=50), newer])
+@pytest.mark.parametrize(
+    ("record", "advice"),
+    [
+        (b"".join(pack(replace(SKETCH_RECORD, version=4), {})), "Upgrade driftcr"),
+        ((FORMATS / "version-1/record.sketch").read_bytes(), "version 1.* stop the workers"),
+        ((FORMATS / "version-2/record.sketch").read_bytes(), "version 2.* stop the workers"),
+    ],
+    ids=["newer", "1.0", "2.0"],
+)
+def test_another_format_is_waited_at_with_nothing_added(merger, record, advice):
+    with pytest.raises(DecoderUnavailableError, match=advice):
+        merger.take([*merger.record([1], end=50), record])
     assert merger.tracker.view().events == 0
 
 

@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 
 from driftcr.serve.history import DETAIL, EPISODES, History
-from driftcr.storage.container import Format, pack, unpack
+from driftcr.storage.records import fingerprint
 from driftcr.stream.view import WHOLE_STREAM, Alarm
 from tests.support.snapshots import SHIFTED, estimate, record, segment, snapshot
+from tests.support.streams import stored, stored_size
 
 ROWS = snapshot(timed=False)
 
@@ -23,10 +24,6 @@ def points(history, name=WHOLE_STREAM):
 
 def alarm(time, firing, segment=WHOLE_STREAM):
     return Alarm("shift", firing, "fraud", segment, time, 0.05, 0.2, 0.19, 0.21)
-
-
-def stored(history):
-    return b"".join(pack(Format("test", b"TEST", 1), history.to_state()))
 
 
 def test_a_long_run_keeps_its_start_and_all_of_its_newest_points():
@@ -77,13 +74,13 @@ def test_ever_new_segments_of_many_classes_stay_within_a_bounded_size():
     for name in range(300):
         record(history, shown, [replace(one, time=time, segment=str(name)) for time in range(60)])
     assert len(history.past().series) == shown.settings.max_segments + 1
-    assert len(stored(history)) < 6_000_000
+    assert stored_size(history.to_state()) < 6_000_000
 
 
 def test_an_alarm_that_fires_across_a_restart_is_kept_when_it_clears():
     before = record(history_of([1]), ROWS, [estimate(SHIFTED, time=2)], [alarm(2, True)], 50.0)
     after = History()
-    after.restore(unpack(Format("test", b"TEST", 1), stored(before), "history"))
-    assert stored(after) == stored(before)
+    after.restore(stored(before.to_state()))
+    assert fingerprint(after.to_state()) == fingerprint(before.to_state())
     [episode] = record(after, ROWS, [], [alarm(9, False)], 70.0).past().episodes
     assert (episode.span, episode.began_s, episode.ended_s, episode.peak) == ((2, 9), 50, 70, 0.2)

@@ -49,7 +49,7 @@ def test_a_long_window_is_short_by_a_step_at_most_whatever_the_batches(closed, m
     counts, sums = push(windows, closed, 3)
     assert_windows(closed, counts, sums, short_by=7)
     assert counts.tolist() == push(Windows(PANES, WIDTH), closed, 700)[0].tolist()
-    assert sum(len(block["panes"]) for block in windows.to_state()["kept"]) <= 10 * 257
+    assert sum(map(len, windows.to_state().kept)) <= 10 * 257
 
 
 def test_a_window_stored_pane_by_pane_carries_over_in_steps(closed, monkeypatch):
@@ -59,7 +59,7 @@ def test_a_window_stored_pane_by_pane_carries_over_in_steps(closed, monkeypatch)
     windows = Windows(PANES, WIDTH)
     windows.restore(stored(before.to_state()))
     assert windows.counts.tolist() == before.counts.tolist()
-    assert sum(len(block["panes"]) for block in windows.to_state()["kept"]) <= 10 * 257
+    assert sum(map(len, windows.to_state().kept)) <= 10 * 257
     push(windows, closed.take(closed.panes >= 3000), 50)
     own = closed.sums[closed.indexes == 4][-windows.counts[4] :]
     np.testing.assert_allclose(windows.sums[4], own.sum(0), atol=1e-4)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from driftcr.daemon.state_folder import StateFolder
+from driftcr.storage.records import to_tree
 from tests.support.daemon import run_driftcr
 from tests.support.traffic import START_S, as_payloads, with_shift
 
@@ -31,10 +32,10 @@ def spread(broker, topic, payloads, partitions):
 
 
 def run_to_end(reference_file, url, state, *flags):
-    """The last checkpoint of a daemon that reads all there is."""
+    """The last checkpoint, as a tree, of a daemon that reads all there is."""
     where = ["--source", url, "--state", state, "--listen", "127.0.0.1:0"]
     run_driftcr("run", reference_file, *where, *MONITOR_FLAGS, *flags, "--exit-at-end")
-    return StateFolder(state).read()
+    return to_tree(StateFolder(state).read())
 
 
 def assert_agree(ours, theirs, path="state"):
@@ -43,7 +44,7 @@ def assert_agree(ours, theirs, path="state"):
         assert ours.keys() == theirs.keys(), path
         for key in ours:
             assert_agree(ours[key], theirs[key], f"{path}.{key}")
-    elif isinstance(ours, list):
+    elif isinstance(ours, list | tuple):
         assert len(ours) == len(theirs), path
         for i, (one, other) in enumerate(zip(ours, theirs, strict=True)):
             assert_agree(one, other, f"{path}[{i}]")

@@ -1,6 +1,5 @@
 """Random clusters, clocks and faults, played to the watermark turn by turn with no broker."""
 
-import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from driftcr.stream.clocks import spread_sample
 from driftcr.stream.settings import Settings
 from driftcr.stream.watermark import SourceProgress, Watermark
 from tests.support.sketches import header
+from tests.support.streams import stored
 
 SECOND, START_S, SECONDS = 1_000_000, 1_767_225_600, 600
 READERS = ("daemon", "merger", "file")
@@ -148,7 +148,7 @@ class _Cluster:
         return self.outcome
 
     def _restart(self):
-        state = json.loads(json.dumps(self.watermark.to_state()))
+        state = stored(self.watermark.to_state())
         self.watermark = Watermark(self.settings)
         self.watermark.restore(state)
         self.watermark.partitions = self.partitions

@@ -7,7 +7,8 @@ import driftcr
 from driftcr.data.events import EventReader
 from driftcr.data.frames import as_table
 from driftcr.monitor.tracker import Tracker
-from driftcr.storage.container import Format, pack, unpack
+from driftcr.storage import records
+from driftcr.storage.container import Format
 from driftcr.stream.settings import Settings
 
 USUAL, SHIFTED = [0.7, 0.2, 0.1], [0.5, 0.2, 0.3]
@@ -43,12 +44,13 @@ def pass_silence(subject, until_s):
     return subject.advance(estimates=False)
 
 
-def stored(state):
-    return unpack(_FORMAT, b"".join(pack(_FORMAT, state)), "the state")
+def stored(record):
+    """The record, after it has been written and read."""
+    return records.decode(_FORMAT, type(record), b"".join(records.encode(_FORMAT, record)), "It")
 
 
-def stored_size(state):
-    return sum(map(len, pack(_FORMAT, state)))
+def stored_size(record):
+    return sum(map(len, records.encode(_FORMAT, record)))
 
 
 def alarms(updates):

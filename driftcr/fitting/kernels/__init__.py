@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from driftcr.fitting.folds import copy_groups
 from driftcr.fitting.kernels.bank import draw_frequencies, kernel_bank, median_kernel
 from driftcr.fitting.kernels.search import best_kernel_sum, best_single_kernel
 from driftcr.model.fourier import embed
+from driftcr.model.summary import KernelWeight
 
 _SEARCHES = {"cv": best_single_kernel, "mkl": best_kernel_sum}
 _MEDIAN_ROWS = 300
@@ -33,7 +33,7 @@ class KernelChoice:
 
     frequencies: Floats32
     amplitudes: Floats
-    kernels: list[dict[str, Any]]
+    kernels: list[KernelWeight]
     rows: Ints
     independent: bool
 

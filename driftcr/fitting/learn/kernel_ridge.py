@@ -1,9 +1,9 @@
 """Kernel ridge regression on a few centres (Nyström's method), which does best on scarce rows."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from driftcr.data.types import Floats32, Ints
 from driftcr.fitting.learn.task import Task, against_first
@@ -56,7 +56,7 @@ def _fits(task: Task, shape: KernelRidge, homes: Ints) -> Iterator[tuple[float, 
     for penalty in _PENALTIES:
         system = gram + penalty / len(task) * kernel
         system = np.where(allowed & allowed.transpose(0, 2, 1), system, np.eye(len(homes)))
-        model = replace(
+        model = structs.replace(
             shape, outer=against_first(np.linalg.solve(system, pull).transpose(0, 2, 1))
         )
         logits = np.zeros_like(task.targets)

@@ -1,52 +1,60 @@
-"""The checkpoint's format, and how one of format 1 becomes one of today's."""
+"""Format 1 has one source, no history and no labels, another watermark and other alarms."""
 
 import numpy as np
 
-from driftcr.alarms.learning import LEVELS
 from driftcr.data.types import State
-from driftcr.storage.container import Format, unpack, version_of
-from driftcr.stream.clocks import NEVER
-from driftcr.stream.panes import PaneSums
 
-CHECKPOINT_FORMAT = Format("checkpoint", b"CKPT", version=2)
-
-
-def read_checkpoint(data: bytes, name: str) -> State:
-    state = unpack(CHECKPOINT_FORMAT, data, name)
-    return _from_format_1(state) if version_of(data) == 1 else state
+_NEVER = -(2**62)
+# The lengths of stretch at which format 2 keeps an overdispersion.
+_LEVELS = 9
 
 
-def _from_format_1(old: State) -> State:
-    loop = old["loop"]
-    return {
-        "saved_s": old["saved_s"],
-        "last_arrival_s": old["last_arrival_s"],
-        "summary": old["summary"],
-        "history": None,
+def migrate(old: State) -> State:
+    loop, tracker = old["loop"], _tracker(old["loop"]["tracker"], old["summary"])
+    return old | {
+        "summary": _summary(old["summary"]),
+        "history": _history(tracker["firing"]),
         "loop": {
             "feeds": {"events": {"position": loop["position"], "rejected": loop["rejected"]}},
-            "intake": _intake_from_format_1(loop["intake"]),
-            "tracker": _tracker_from_format_1(loop["tracker"], old["summary"]),
+            "intake": _intake(loop["intake"]),
+            "tracker": tracker,
+            "labels": None,
         },
     }
 
 
-def _tracker_from_format_1(old: State, summary: State) -> State:
+def _summary(old: State) -> State:
+    def with_estimate(part: State) -> State:
+        return part | {"estimate": part["estimate"] and part["estimate"] | {"rejected": 0}}
+
+    segments: list[State] = [with_estimate(s) | {"limit_alarms": []} for s in old["segments"]]
+    return with_estimate(old) | {"skipped": 0, "segments": segments}
+
+
+def _history(firing: list[State]) -> State:
+    """It begins with the alarms that are on."""
+    nothing: State = {"classes": [], "timed": False, "series": [], "forgotten": 0, "newest": []}
+    return nothing | {"episodes": [{"began": alarm} for alarm in firing]}
+
+
+def _tracker(old: State, summary: State) -> State:
     return {
-        "identity": old["identity"],
-        "inlet": _inlet_from_format_1(old["inlet"]),
+        # One fingerprint stood for the reference and for its embedding.
+        "identity": old["identity"] | {"embedding": old["identity"]["reference"]},
+        "learner": None,
+        "inlet": _inlet(old["inlet"]),
         "segments": old["segments"],
         "windows": old["windows"],
-        "alarms": _alarms_from_format_1(old["detector"], summary),
+        "alarms": _alarms(old["detector"], summary),
         "firing": [alarm | {"limit": None, "since": alarm["time"]} for alarm in old["firing"]],
         "ended": [alarm | {"limit": None, "since": None} for alarm in old["ended"]],
         "end": old["end"],
     }
 
 
-def _inlet_from_format_1(old: State) -> State:
+def _inlet(old: State) -> State:
     """The events that were held back, as too far ahead, now wait in their panes."""
-    held = [PaneSums.from_state(part) for part in old["held"].values()]
+    held = list(old["held"].values())
     arrivals: State = {"offsets": [], "read_at": []}
     clocks = {}
     for partition, clock in old["progress"].items():
@@ -55,29 +63,34 @@ def _inlet_from_format_1(old: State) -> State:
         clocks[partition] = {"time": clock["time"], "seen": clock["seen"], **votes}
     return {
         **{key: old[key] for key in ("closed", "events", "row", "dropped")},
-        "counted": old["counted"] + sum(int(part.counts.sum()) for part in held),
-        "open": PaneSums.join([PaneSums.from_state(old["open"]), *held]).to_state(),
+        "counted": old["counted"] + sum(int(part["counts"].sum()) for part in held),
+        "open": _joined([old["open"], *held]),
         "left_out": [],
         "awaited": [],
-        "watermark": {"time": NEVER, "newest": NEVER, "arrivals": arrivals, "clocks": clocks},
+        "watermark": {"time": _NEVER, "newest": _NEVER, "arrivals": arrivals, "clocks": clocks},
     }
 
 
-def _intake_from_format_1(old: State) -> State:
+def _joined(parts: list[State]) -> State:
+    arrays = {key: np.concatenate([p[key] for p in parts]) for key in ("panes", "counts", "sums")}
+    return arrays | {"segments": [name for part in parts for name in part["segments"]]}
+
+
+def _intake(old: State) -> State:
     if "heartbeats" not in old:
         return {}
     beats = {name: beat | {"caught_up_us": None} for name, beat in old["heartbeats"].items()}
     return {"topic": old["topic"], "heartbeats": beats, "rejected": old["rejected"]}
 
 
-def _alarms_from_format_1(detector: State, summary: State) -> State:
+def _alarms(detector: State, summary: State) -> State:
     """The baselines, as `alarms.carry` takes them.
 
     Format 1 kept no history of the features, so the misfit alarm measures their spread anew.
     """
     old, bursts = detector["baselines"], detector["bursts"]
     armed, shares = old["armed"], old["shares"]
-    levels = np.minimum(np.arange(LEVELS), bursts["excess"].shape[1] - 1)
+    levels = np.minimum(np.arange(_LEVELS), bursts["excess"].shape[1] - 1)
     baselines = {
         "classes": next((list(s["baseline"]) for s in summary["segments"] if s["baseline"]), []),
         "watched": np.repeat(armed[:, None], shares.shape[1], axis=1),
@@ -93,9 +106,7 @@ def _alarms_from_format_1(detector: State, summary: State) -> State:
         "armed_pane": old["armed_pane"],
         "events": np.zeros(len(armed)),
         "window_sizes": np.zeros(len(armed)),
-        "season": _season_from_format_1(detector["seasons"], old)
-        if "seasons" in detector
-        else None,
+        "season": _season(detector["seasons"], old) if "seasons" in detector else None,
     }
     warm_ups = {
         "mix": detector["tuning"]["mix"],
@@ -109,7 +120,7 @@ def _alarms_from_format_1(detector: State, summary: State) -> State:
     return {"baselines": baselines, "format_1": warm_ups}
 
 
-def _season_from_format_1(seasons: State, baselines: State) -> State:
+def _season(seasons: State, baselines: State) -> State:
     """`readings` are sums during the warm-up, and each slot's mean after it."""
     armed, events = baselines["armed"][:, None, None], seasons["events"]
     offsets = armed * (seasons["readings"] - baselines["reading"][:, None])

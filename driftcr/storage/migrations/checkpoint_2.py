@@ -1,0 +1,41 @@
+"""Format 2 keeps some mappings as lists, and calls a segment's index its slot."""
+
+from driftcr.data.types import State
+
+
+def migrate(old: State) -> State:
+    loop, history = old["loop"], old["history"]
+    labels = loop["labels"] and loop["labels"] | {"ids": _ids(loop["labels"]["ids"])}
+    return old | {
+        "loop": loop | {"tracker": _tracker(loop["tracker"]), "labels": labels},
+        "history": history | {"series": dict(history["series"]), "newest": dict(history["newest"])},
+    }
+
+
+def _tracker(old: State) -> State:
+    inlet, windows, learner = old["inlet"], old["windows"], old["learner"]
+    left_out = {entry["segment"]: entry["counts"] for entry in inlet["left_out"]}
+    kept = [block | {"indexes": block["slots"]} for block in windows["kept"]]
+    return old | {
+        "inlet": inlet | {"left_out": left_out},
+        "windows": windows | {"kept": kept},
+        "learner": learner and learner | {"periods": _periods(learner["periods"])},
+    }
+
+
+def _periods(old: State) -> State:
+    return old | {"open": {name: [s["events"], s["sums"]] for name, s in old["open"].items()}}
+
+
+def _ids(old: State | None) -> State | None:
+    if old is None:
+        return None
+    tables = {
+        name: table | {"runs": [_run(run) for run in table["runs"]]}
+        for name, table in old["tables"].items()
+    }
+    return old | {"tables": tables}
+
+
+def _run(old: State) -> State:
+    return old | {"arrays": None if old["file"] else [old["keys"], old["rows"]]}
