@@ -52,7 +52,7 @@ class Cursor:
         self.topic_id = state["topic_id"]
         self._first_partitions = state["first_partitions"]
         self.offsets = {int(partition): int(at) for partition, at in state["offsets"].items()}
-        # Format 1 has none. They come with the next records.
+        # Where none is known, they come with the next records.
         self.epochs = {int(p): int(epoch) for p, epoch in state.get("epochs", {}).items()}
 
     def count(self, incident: str) -> None:
