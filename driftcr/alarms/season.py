@@ -5,6 +5,7 @@ import numpy as np
 from driftcr.alarms.learning import OUTLIER
 from driftcr.alarms.sums import BySegment, Stored
 from driftcr.data.types import Floats, Ints
+from driftcr.data.zones import to_local
 from driftcr.stream.settings import Settings
 
 # Quarters of an hour in a week. However long a season is, it costs no more than this.
@@ -78,6 +79,8 @@ class Season(BySegment):
         return np.asarray((weights * self.offsets[where]).sum(axis=1) / weights.sum(axis=1))
 
     def _slot(self, panes: Ints) -> Ints:
-        pane = self._settings.pane
-        middles = (panes * pane % self._season + pane / 2) / self._season
+        """By the local clock, so a slot comes twice as it goes back."""
+        settings = self._settings
+        starts = to_local(panes * settings.pane, settings.timezone if settings.timed else None)
+        middles = (starts % self._season + settings.pane / 2) / self._season
         return (middles * self._slots).astype(np.int64) % self._slots

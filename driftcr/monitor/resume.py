@@ -7,7 +7,12 @@ from driftcr.stream.settings import Settings
 
 # Options whose change loses everything; loses the baselines; or lets them be carried over.
 _STREAM = {"clock": "clock", "pane": "pane", "time": "time field", "segment": "segment field"}
-_BASELINES = {"window": "window", "season": "season", "baseline": "baseline"}
+_BASELINES = {
+    "window": "window",
+    "season": "season",
+    "baseline": "baseline",
+    "timezone": "time zone",
+}
 _CARRIED = {"reference": "reference", "memory": "memory"}
 
 Kept = Literal["whole", "carried", "lost"]
@@ -26,6 +31,8 @@ def what_is_kept(stored: dict[str, str], now: dict[str, str]) -> tuple[bool, Kep
     # What was not stored is taken to be as it is now.
     then = now | stored
     changed = {key for key in now if then[key] != now[key]}
+    if now["season"] == "none" or now["clock"] == "rows":
+        changed.discard("timezone")
     if not changed:
         return True, "whole", []
     sums, lost = changed.isdisjoint({"embedding", *_STREAM}), changed & {*_STREAM, *_BASELINES}

@@ -38,6 +38,12 @@ class MonitorOptions:
     time_format: str | None = _option(
         f"fit {PANES}", "FORMAT", "text", "A strptime format, or a unit: s, ms, us, ns or excel."
     )
+    timezone: str | None = _option(
+        f"fit {PANES}",
+        "NAME",
+        "text",
+        "The zone of seasons, and of times that have none, as in Europe/Berlin. Default: UTC.",
+    )
     segment: str | Sequence[str] | None = _option(
         PANES,
         "COL...",

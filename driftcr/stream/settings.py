@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 from driftcr.data.classes import class_index
 from driftcr.data.events import segment_fields
 from driftcr.data.times import EPOCH
+from driftcr.data.zones import check_zone
 from driftcr.errors import InputError, quote
 from driftcr.model.tolerance import Tolerance
 from driftcr.stream.durations import DAY_US, HOUR_US, MINUTE_US, SECOND_US, format_duration, measure
@@ -74,6 +75,7 @@ class Settings:
     min_events: int
     limits: tuple[Limit, ...] = ()
     time_field: str | None = None
+    timezone: str | None = None
     segment_field: str | None = None
     # Whether labels may come, and so whether to keep what they will need.
     learns: bool = False
@@ -104,6 +106,7 @@ class Settings:
             max_segments=_positive("max_segments", options.max_segments, default=256),
             min_events=_positive("min_events", options.min_events, default=fewest),
             time_field=_field_name("time", time),
+            timezone=check_zone(options.timezone),
             segment_field="/".join(segment_fields(options.segment)) or None,
             learns=learns or "label_delay" in given,
             unlabelled=_unlabelled(options),
@@ -152,6 +155,7 @@ class Settings:
         return {
             "clock": "time" if self.timed else "rows",
             "time": self.time_field or "none",
+            "timezone": self.timezone or "UTC",
             "segment": self.segment_field or "none",
             "pane": self._text(self.pane),
             "window": self._text(self.window),

@@ -17,6 +17,7 @@ def _tracker(old: State) -> State:
     left_out = {entry["segment"]: entry["counts"] for entry in inlet["left_out"]}
     kept = [block | {"indexes": block["slots"]} for block in windows["kept"]]
     return old | {
+        "identity": old["identity"] | {"timezone": "UTC"},
         "inlet": inlet | {"left_out": left_out},
         "windows": windows | {"kept": kept},
         "learner": learner and learner | {"periods": _periods(learner["periods"])},
