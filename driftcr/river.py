@@ -1,12 +1,14 @@
 """The monitor in the conventions of river (https://riverml.xyz)."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from datetime import UTC, datetime, timedelta
 from numbers import Integral
 from typing import Any
 
+import narwhals as nw
+import numpy as np
 from river import base
 
 from driftcr.data.times import EPOCH
@@ -25,7 +27,7 @@ __all__ = ["ClassRatioDetector"]
 _MAX_BUFFERED = 512
 
 
-class ClassRatioDetector(base.Transformer, base.DriftDetector):
+class ClassRatioDetector(base.MiniBatchTransformer, base.DriftAndWarningDetector):
     """Watches the class ratios of unlabelled events, one dict at a time.
 
     The options are those of `driftcr.Monitor`. In a pipeline it passes each event on unchanged.
@@ -62,6 +64,7 @@ class ClassRatioDetector(base.Transformer, base.DriftDetector):
         self._buffer = _Buffer(Settings.resolve(**self._options()))
         self._firing: dict[AlarmKey, Alarm] = {}
         self._labelled: list[tuple[dict[Any, Any], Any, datetime | int]] = []
+        self._was_asked = True
         self._nested = any(f.kind == "vector" or "." in f.name for f in reference.schema.fields)
 
     @property
@@ -77,10 +80,11 @@ class ClassRatioDetector(base.Transformer, base.DriftDetector):
     def update(self, x: Mapping[Any, Any], t: datetime | None = None) -> None:  # type: ignore[override]
         """Count one event. `t` is its time, in UTC unless it has a zone."""
         if type(x) is not dict and not isinstance(x, Mapping):
-            raise InputError(f"An event must be a dict of features, not a {type(x).__name__}.")
+            self._answer_retrainer(x)
+            return
         if t is not None and not isinstance(t, datetime):
             raise InputError(f"t must be a datetime, not a {type(t).__name__}.")
-        self.updates, self._drift_detected = [], False
+        self.updates, self._drift_detected, self._was_asked = [], False, False
         if (t is not None) != self._buffer.timed:
             self._change_clock(x, t)
         # The caller may change the event before it is read.
@@ -90,6 +94,19 @@ class ClassRatioDetector(base.Transformer, base.DriftDetector):
     def learn_one(self, x: Mapping[Any, Any], t: datetime | None = None) -> None:
         """The same as `update`, under the name that a pipeline calls."""
         self.update(x, t)
+
+    def learn_many(self, X: Any, t: Iterable[datetime] | None = None) -> None:
+        """Count the rows of a data frame. `drift_detected` says whether an alarm began in any."""
+        events = list(nw.from_native(X, eager_only=True).iter_rows(named=True))
+        times = [None] * len(events) if t is None else list(t)
+        if len(times) != len(events):
+            raise InputError(f"There are {len(events):,} events, and {len(times):,} times.")
+        updates, detected = [], False
+        for x, time in zip(events, times, strict=True):
+            self.update(x, time)
+            updates += self.updates
+            detected |= self._drift_detected
+        self.updates, self._drift_detected = updates, detected
 
     def learn(self, x: Mapping[Any, Any], y: Any, t: datetime | int) -> None:
         """Take the true class of a past event, as `Monitor.learn` does.
@@ -116,6 +133,10 @@ class ClassRatioDetector(base.Transformer, base.DriftDetector):
         """The event, unchanged and not counted."""
         return x
 
+    def transform_many(self, X: Any) -> Any:
+        """The frame, unchanged and not counted."""
+        return X
+
     def flush(self) -> None:
         """Count the buffered events and close the open panes, as at the end of the input."""
         self.updates, self._drift_detected = [], False
@@ -128,6 +149,17 @@ class ClassRatioDetector(base.Transformer, base.DriftDetector):
         self._hand_over()
         self._monitor.rebaseline(segment, class_name)
         self._note(self._monitor.update([]))
+
+    def _answer_retrainer(self, x: object) -> None:
+        """river's retrainer says only whether its model erred, and then reads `drift_detected`."""
+        if not isinstance(x, bool | np.bool_):
+            raise InputError(f"An event must be a dict of features, not a {type(x).__name__}.")
+        if self._was_asked:
+            raise InputError(
+                "The detector needs the events, and DriftRetrainingClassifier gives only errors. "
+                "Put it in front too: detector | DriftRetrainingClassifier(model, detector)."
+            )
+        self._was_asked = True
 
     def _options(self) -> dict[str, Any]:
         return {name: value for name, value in self._get_params().items() if name != "reference"}

@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from river import checks, compose, datasets, linear_model, preprocessing
+from river import checks, compose, datasets, drift, linear_model, preprocessing
 
 import driftcr
 from driftcr.river import ClassRatioDetector
@@ -215,3 +216,34 @@ def test_the_examples_in_the_manual():
     results = doctest.testfile(str(Path(__file__).parents[1] / "docs/python-api.md"), False)
     assert results.attempted
     assert not results.failed
+
+
+def test_a_pipeline_may_learn_a_frame_at_a_time(payments_reference):
+    events, labels = with_shift(3000, 1000)
+    expected, (first, *_) = feed(ClassRatioDetector(payments_reference, **OPTIONS), events)
+    detector, updates, detected = ClassRatioDetector(payments_reference, **OPTIONS), [], []
+    model = detector | compose.Select("speed") | linear_model.LogisticRegression()
+    X, y = pd.DataFrame(events), pd.Series(labels) == "fraud"
+    for start in range(0, 4000, 250):
+        model.learn_many(X[start : start + 250], y[start : start + 250])
+        updates += detector.updates
+        detected.append(detector.drift_detected)
+    assert len(model.predict_many(X)) == 4000
+    assert_same(updates, expected)
+    assert detected.index(True) == (first - 1) // 250
+
+
+def test_rivers_retrainer_resets_its_model_at_an_alarm(payments_reference):
+    events, labels = with_shift(3000, 1000)
+    _, expected = feed(ClassRatioDetector(payments_reference, **OPTIONS), events)
+    detector, resets = ClassRatioDetector(payments_reference, **OPTIONS), []
+    model = compose.Select("speed") | linear_model.LogisticRegression()
+    retrainer = drift.DriftRetrainingClassifier(model, detector)
+    pipeline = detector | retrainer
+    for number, (x, label) in enumerate(zip(events, labels, strict=True), 1):
+        before = retrainer.model
+        pipeline.learn_one(x, label == "fraud")
+        resets += [number] * (retrainer.model is not before)
+    assert resets == expected != []
+    with pytest.raises(driftcr.InputError, match="Put it in front too"):
+        retrainer.learn_one(events[0], True)
