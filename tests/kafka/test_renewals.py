@@ -10,6 +10,7 @@ import threading
 import time
 import uuid
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -18,9 +19,11 @@ from driftcr.errors import InputError
 from driftcr.io.credentials import basic_login, tls_context
 from driftcr.io.kafka.group import Group
 from driftcr.io.kafka.options import CHOICES, KafkaOptions
+from driftcr.io.kafka.results import ResultsTopic
 from driftcr.io.kafka.source import KafkaSource
 from driftcr.io.kafka.tokens import tokens_for
-from driftcr.io.kafka.writer import KafkaWriter
+from driftcr.io.sinks import Sink
+from driftcr.stream.view import Alarm
 from tests.support.daemon import Daemon, wait_for
 from tests.support.kafka_reading import numbered, read, read_until_down
 from tests.support.secure_broker import KEY_PASSWORD, PASSWORD, USER, unsigned_token
@@ -75,7 +78,7 @@ def test_tokens_outlive_the_first(secure, token_server, tmp_path, request, caplo
         options = KafkaOptions(client=client, group=uuid.uuid4().hex, **by_server)
         other = KafkaOptions(client=client, oauth_extensions={"pool": "a"}, **by_file)
         sources += [KafkaSource(url(secure, "SASL", topic), o) for o in (options, other)]
-        writers.append(KafkaWriter(url(secure, "SASL", results), options))
+        writers.append(Sink(ResultsTopic(url(secure, "SASL", results), options), "test"))
         ends = url(secure, "SASL", topic), url(secure, "SASL", sink)
         groups.append(Group(*ends, options, "same", to_end=False))
     for opened in *sources, *writers, *groups:
@@ -95,7 +98,8 @@ def test_tokens_outlive_the_first(secure, token_server, tmp_path, request, caplo
     until = time.monotonic() + 1.1 * TOKEN_LIFE_S
     keep_going(lambda: time.monotonic() > until)
     secure.produce(topic, [b"later"])
-    assert all(writer.send(b"", b"later") for writer in writers)
+    for writer in writers:
+        writer.write([Alarm("misfit", True, None, "eu", 1, 1.0, 9.0)])
     keep_going(lambda: seen == [[b"first", b"later"]] * 4 and all(w.flush(0) for w in writers))
     for group in groups:
 
@@ -152,6 +156,33 @@ def test_an_msk_token_is_signed_for_the_brokers_region(aws):
     assert options.security_protocol == "SASL_SSL"
     with pytest.raises(InputError, match="--kafka-aws-region"):
         tokens_for(options, "127.0.0.1:9098")
+
+
+def test_a_role_keeps_its_session_name_when_its_credentials_are_renewed(aws, monkeypatch, tmp_path):
+    def assume(_):
+        # Within minutes of their end, credentials are renewed at each use.
+        until = datetime.fromtimestamp(time.time() + 300, UTC).isoformat()
+        keys = "<AccessKeyId>A</AccessKeyId><SecretAccessKey>B</SecretAccessKey>"
+        keys += f"<SessionToken>C</SessionToken><Expiration>{until}</Expiration>"
+        result = "AssumeRoleWithWebIdentityResult"
+        return 200, f"<R><{result}><Credentials>{keys}</Credentials></{result}></R>".encode()
+
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    (tmp_path / "identity").write_text("made-up")
+    monkeypatch.setenv("AWS_WEB_IDENTITY_TOKEN_FILE", str(tmp_path / "identity"))
+    monkeypatch.setenv("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/made-up")
+    tokens = tokens_for(KafkaOptions(sasl_mechanism="AWS_MSK_IAM", aws_region="eu-west-1"), "")
+    with json_server(assume) as sts:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", sts.url)
+        tokens.fresh()
+        before = len(sts.requests)
+        # AWS's library names a new session after the second.
+        time.sleep(1.1)
+        tokens.refused()
+        tokens.fresh()
+    names = [parse_qs(request.body)["RoleSessionName"][0] for request in sts.requests]
+    assert 0 < before < len(names)
+    assert len(set(names)) == 1
 
 
 def test_an_msk_token_reaches_the_broker(secure, open_source, aws):

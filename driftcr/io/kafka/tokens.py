@@ -4,8 +4,6 @@ import base64
 import json
 import logging
 import math
-import os
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -17,7 +15,6 @@ from urllib.parse import quote_plus, urlencode
 
 from driftcr.errors import InputError, quote
 from driftcr.io.credentials import basic_login, is_token, read_token, tls_context
-from driftcr.io.deadline import within
 from driftcr.io.kafka.client import ClientError, RefusedError
 from driftcr.io.kafka.options import KafkaOptions
 from driftcr.io.web import NoAnswerError, ask_json
@@ -28,8 +25,6 @@ log = logging.getLogger(__name__)
 _ASSUMED_LIFE_S = 60.0
 # Both libraries log in again after 80% or more of what was left of a token's life.
 _RENEW_AFTER = 0.5
-_AWS_TIMEOUT_S = 10.0
-_MSK_HOST = re.compile(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.amazonaws\.com")
 
 
 class Token(NamedTuple):
@@ -80,7 +75,10 @@ def tokens_for(options: KafkaOptions, servers: str) -> Tokens | None:
             raise InputError(
                 "AWS_MSK_IAM needs the msk extra: pip install aws-msk-iam-sasl-signer-python"
             )
-        return Tokens(partial(_from_aws, _aws_region(options, servers)))
+        from driftcr.io.kafka.msk import Signer, region_of
+
+        signer = Signer(region_of(options, servers))
+        return Tokens(lambda: Token(*signer.sign()))
     if options.oauth_token_file:
         return Tokens(partial(_from_file, options.oauth_token_file), cached=False)
     return Tokens(partial(_from_server, options)) if options.oauth_token_url else None
@@ -101,7 +99,7 @@ def _from_server(options: KafkaOptions) -> Token:
     asked_s = time.time()
     try:
         status, reply = ask_json(
-            url, basic_login(client, secret), tls_context(options.oauth_ca), form
+            url, {"Authorization": basic_login(client, secret)}, tls_context(options.oauth_ca), form
         )
     except NoAnswerError as error:
         kind = RefusedError if "CERTIFICATE_VERIFY_FAILED" in str(error) else ClientError
@@ -124,29 +122,3 @@ def _expiry(token: str) -> float:
     except (ValueError, LookupError, TypeError):
         expires_s = math.nan
     return expires_s if math.isfinite(expires_s) else time.time() + _ASSUMED_LIFE_S
-
-
-def _aws_region(options: KafkaOptions, servers: str) -> str:
-    named = _MSK_HOST.search(servers)
-    variable = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    if region := options.aws_region or (named[1] if named else variable):
-        return region
-    raise InputError("The brokers' names do not show their AWS region: give --kafka-aws-region.")
-
-
-def _from_aws(region: str) -> Token:
-    from aws_msk_iam_sasl_signer.MSKAuthTokenProvider import generate_auth_token
-
-    # At debug level it logs what it signs, session token included.
-    logging.getLogger("botocore").setLevel(logging.WARNING)
-    try:
-        text, expires_ms = within(_AWS_TIMEOUT_S, partial(generate_auth_token, region))
-    except AttributeError:
-        # This is how the signer fails when it finds no credentials.
-        raise RefusedError(
-            "no AWS credentials were found: give this process a role, a profile, "
-            "or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-        ) from None
-    except Exception as error:
-        raise ClientError(f"AWS's signer gave no token ({error})") from None
-    return Token(text, expires_ms / 1000)
