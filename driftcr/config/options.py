@@ -143,6 +143,9 @@ class Config(MonitorOptions):
     schema_registry_token_file: Path | None = _file(
         _DAEMONS, "A file with a bearer token for the registry."
     )
+    schema_registry_headers: dict[str, Any] | None = _option(
+        _DAEMONS, "KEY=VALUE,...", "More HTTP headers for the registry.", parsers.table
+    )
     listen: tuple[str, int] = _option(
         f"demo {_DAEMONS}",
         "HOST:PORT",

@@ -16,7 +16,7 @@ from driftcr.errors import InputError, quote
 from driftcr.io.credentials import RegistryLogin
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource
-from driftcr.io.kafka.options import KafkaOptions, is_topic
+from driftcr.io.kafka.options import Address, KafkaOptions, is_topic
 from driftcr.io.kafka.shared import SharedTopics
 from driftcr.io.layers import kafka_part
 from driftcr.io.records import RecordOptions
@@ -93,7 +93,9 @@ def record_options(
             config.schema_registry_cert,
             config.schema_registry_key,
             config.schema_registry_token_file,
+            tuple((k, str(v)) for k, v in (config.schema_registry_headers or {}).items()),
         ),
+        topic=Address.parse(str(source)).topic if is_topic(source) else None,
     )
 
 

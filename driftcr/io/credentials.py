@@ -10,12 +10,13 @@ from driftcr.io.text import read_small_text
 
 
 class RegistryLogin(NamedTuple):
-    """Files for the schema registry. They are read for each request, so renewed ones are used."""
+    """What the schema registry is shown. The files are read for each request."""
 
     ca: str | Path | None = None
     cert: str | Path | None = None
     key: str | Path | None = None
     token_file: str | Path | None = None
+    headers: tuple[tuple[str, str], ...] = ()
 
 
 def read_secret(file: str | Path, what: str) -> str:

@@ -21,6 +21,7 @@ from driftcr.data.types import Ints
 from driftcr.data.values import is_absent, is_null, kind_of
 from driftcr.errors import quote
 from driftcr.io.layers import Layers, Level, as_payload, places_of
+from driftcr.io.payloads.frame import unframe
 from driftcr.io.payloads.json_events import (
     EnvelopeRows,
     JsonEvents,
@@ -28,7 +29,7 @@ from driftcr.io.payloads.json_events import (
     Role,
     TooManyEventsError,
 )
-from driftcr.io.payloads.json_values import parse_all, parse_json, parse_value, unframe
+from driftcr.io.payloads.json_values import parse_all, parse_json, parse_value
 from driftcr.io.payloads.parser import parse_one
 
 _TOMBSTONE = Reject(0, "tombstone", "the record has no value")

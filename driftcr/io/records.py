@@ -18,8 +18,9 @@ from driftcr.io import hints
 from driftcr.io.credentials import RegistryLogin
 from driftcr.io.envelopes import Envelopes
 from driftcr.io.layers import Layers, kafka_part
+from driftcr.io.payloads.frame import unframe, unframed
 from driftcr.io.payloads.json_events import AS_IT_CAME, JsonEvents, Role, TooManyEventsError
-from driftcr.io.payloads.json_values import parse_all, parse_value, unframe, unframed
+from driftcr.io.payloads.json_values import parse_all, parse_value
 from driftcr.io.payloads.parser import SKIP, Parser, parse_one, user_parser
 from driftcr.io.source import Chunk
 from driftcr.io.text import decode_text
@@ -91,6 +92,7 @@ class RecordOptions:
     avro_schema: str | Path | None = None
     schema_registry: str | None = None
     registry_login: RegistryLogin = dataclasses.field(default_factory=RegistryLogin)
+    topic: str | None = None
     lenient: bool = False
 
 
@@ -252,9 +254,13 @@ def _parser(options: RecordOptions) -> Parser | None:
     if options.schema_registry is not None:
         from driftcr.io.payloads.registry import registry_parser
 
-        return registry_parser(options.format, options.schema_registry, options.registry_login)
+        return registry_parser(
+            options.format, options.schema_registry, options.registry_login, options.topic
+        )
     if options.registry_login != RegistryLogin():
-        raise InputError("The registry's certificates and token need --schema-registry URL.")
+        raise InputError(
+            "The registry's certificates, token and headers need --schema-registry URL."
+        )
     if options.format == "avro":
         raise InputError("--format avro needs one of --avro-schema FILE and --schema-registry URL.")
     if options.format == "protobuf":

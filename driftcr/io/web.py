@@ -2,6 +2,7 @@
 
 import json
 import ssl
+from collections.abc import Mapping
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
@@ -18,13 +19,13 @@ class NoAnswerError(Exception):
 
 
 def ask_json(
-    url: str, authorization: str | None, tls: ssl.SSLContext | None, form: bytes | None = None
+    url: str, headers: Mapping[str, str], tls: ssl.SSLContext | None, form: bytes | None = None
 ) -> tuple[int, dict[str, Any]]:
     """The HTTP status and the reply, which is empty unless it is a JSON object."""
     request = Request(url, form)
-    if authorization:
+    for name, value in headers.items():
         # A redirect may lead to another host.
-        request.add_unredirected_header("Authorization", authorization)
+        request.add_unredirected_header(name, value)
 
     def ask() -> tuple[int, bytes]:
         try:

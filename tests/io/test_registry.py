@@ -3,12 +3,16 @@
 import json
 import ssl
 import struct
+import threading
 import uuid
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from driftcr.config.load import load_config
+from driftcr.config.wiring import record_options
 from driftcr.errors import InputError
 from driftcr.io.credentials import basic_login
 from driftcr.io.decode import Decoder
@@ -18,7 +22,7 @@ from driftcr.io.payloads.registry import Registry, RegistryLogin
 from driftcr.io.records import RecordOptions
 from tests.support.avro import EVENTS, FIELDS, SCHEMA, USER, WRITER, assert_reads_as, encode, record
 from tests.support.commands import call_driftcr
-from tests.support.daemon import run_driftcr
+from tests.support.daemon import run_driftcr, wait_for
 from tests.support.reading import reasons
 from tests.support.secure_broker import make_certificates
 from tests.support.traffic import as_payloads, traffic
@@ -32,6 +36,8 @@ package shop;
 import "shop/user.proto";
 import "confluent/meta.proto";
 import "confluent/type/decimal.proto";
+import "confluent/type/variant.proto";
+import "confluent/types/decimal.proto";
 import "google/protobuf/timestamp.proto";
 import "google/protobuf/wrappers.proto";
 import "google/type/date.proto";
@@ -108,6 +114,11 @@ def look_up(request):
     if request.path in SCHEMAS:
         return 200, SCHEMAS[request.path]
     return 404, {"error_code": 40403}
+
+
+def decodes(parse, payload):
+    with suppress(DecoderUnavailableError):
+        return parse(payload)
 
 
 @pytest.fixture
@@ -240,7 +251,33 @@ def test_an_outage_rejects_nothing(registry, status, message):
         registry.decoder.decode(payloads)
     assert "p%40ss" not in str(error.value)
     registry.failure = None
-    assert_reads_as(registry.decoder.decode(payloads), EVENTS[:1])
+    assert_reads_as(wait_for(lambda: decodes(registry.decoder.decode, payloads)), EVENTS[:1])
+
+
+def test_a_registry_that_hangs_is_waited_for_only_once():
+    answering = threading.Event()
+
+    def answer(request):
+        return look_up(request) if server.requests[1:] and answering.wait(60) else (503, {})
+
+    with json_server(answer) as server:
+        parse, payload = Registry(server.url, RegistryLogin()).parse, encode({"x": 4.0}, SMALL, 2)
+        for _ in range(3):
+            with pytest.raises(DecoderUnavailableError, match="HTTP 503"):
+                parse(payload)
+        answering.set()
+        assert wait_for(lambda: decodes(parse, payload)) == {"x": 4.0}
+    assert len(server.requests) == 2
+
+
+def test_the_topics_subject_and_the_clouds_headers_are_sent():
+    in_context = {"/schemas/ids/1?subject=pay-value": (200, {"schema": json.dumps(SMALL)})}
+    with json_server(lambda request: in_context.get(request.path) or look_up(request)) as server:
+        flags = {"schema_registry": server.url, "schema_registry_headers": "target-sr-cluster=a"}
+        options = record_options(load_config(flags, {}), "kafka://127.0.0.1:1/pay")
+        events = Decoder(SCHEMA, options).decode([encode({"x": 4.0}, SMALL, n) for n in (1, 2)])
+    assert_reads_as(events, [{"x": 4.0}] * 2)
+    assert {request.headers["target-sr-cluster"] for request in server.requests} == {"a"}
 
 
 def test_mutual_tls_and_a_token_that_is_renewed(tmp_path):
@@ -261,7 +298,7 @@ def test_mutual_tls_and_a_token_that_is_renewed(tmp_path):
         with pytest.raises(DecoderUnavailableError, match="empty"):
             parse(payload)
         token.write_text("second\n")
-        assert parse(payload) == {"x": 4.0}
+        assert wait_for(lambda: decodes(parse, payload)) == {"x": 4.0}
     assert [request.headers["Authorization"] for request in server.requests] == ["Bearer second"]
 
 

@@ -17,7 +17,7 @@ def json_server(answer, tls=None):
             status, reply = answer(self)
             self.send_response(status)
             self.end_headers()
-            self.wfile.write(json.dumps(reply).encode())
+            self.wfile.write(reply if isinstance(reply, bytes) else json.dumps(reply).encode())
 
         def do_POST(self):
             self.do_GET()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from driftcr.errors import InputError, quote
+from driftcr.io.payloads.frame import split_frame
 from driftcr.io.payloads.parser import BadPayloadError, Parser, tolerant
 from driftcr.io.text import decode_text
 
@@ -20,8 +21,6 @@ except ImportError as error:
     raise InputError("Avro needs the avro extra: pip install fastavro") from error
 
 _Reader: TypeAlias = Callable[[BytesIO], Any]
-_MAGIC = b"\0"
-_HEADER_BYTES = 5
 # Logical types are read under names of our own, so that other users of fastavro see no change.
 _TOLERANT = "driftcr-"
 
@@ -46,9 +45,9 @@ def avro_parser(schema_file: str | Path) -> Parser:
         try:
             return read(payload)
         except BadPayloadError:
-            if not payload.startswith(_MAGIC):
+            if (framed := split_frame(payload)) is None:
                 raise
-            return read(payload[_HEADER_BYTES:])
+            return read(framed[1])
 
     return parse
 

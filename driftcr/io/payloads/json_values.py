@@ -1,7 +1,6 @@
 """JSON payloads one at a time, as strictly or as leniently as each needs."""
 
 import json
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -13,6 +12,7 @@ from driftcr.data.limits import MAX_NESTING
 from driftcr.data.rows import Reject
 from driftcr.data.table import Table, events_table
 from driftcr.data.types import Ints
+from driftcr.io.payloads.frame import split_frame, unframe
 from driftcr.io.payloads.parser import BadPayloadError, parse_one
 from driftcr.io.text import decode_text
 
@@ -22,9 +22,6 @@ _ANY_JSON = msgspec.json.Decoder()
 _PYTHON_JSON = json.JSONDecoder(
     parse_int=lambda text: int(text) if len(text) < 400 else float(text)
 )
-# A zero and a schema's id, and then an object or array. UTF-16 would go on with another zero.
-_FRAME = re.compile(rb"\x00.{4}(?=\s*[{\[][^\x00])", re.DOTALL)
-_FRAME_BYTES = 5
 
 
 def parse_all(records: Sequence[bytes | None]) -> Table:
@@ -55,34 +52,21 @@ def parse_value(payload: bytes) -> Any:
     return value
 
 
-def unframe(payload: bytes) -> bytes:
-    """Without a schema registry's header, if JSON follows one: JSON needs no schema."""
-    return payload[_FRAME_BYTES:] if _FRAME.match(payload) else payload
-
-
-def unframed(records: Sequence[Any]) -> Sequence[Any]:
-    """Only where the stream has such headers, so that other streams pay nothing."""
-    if not any(isinstance(record, bytes) and _FRAME.match(record) for record in records[:2]):
-        return records
-    return [unframe(record) if isinstance(record, bytes) else record for record in records]
-
-
 def nan_to_null(payload: bytes) -> bytes:
     # No string may hold a raw newline, so a "NaN" inside one fails to parse rather than changes.
     return payload.replace(b"NaN", b"null\n")
 
 
 def _parse_leniently(payload: bytes) -> Any:
-    if _FRAME.match(payload):
-        return parse_value(unframe(payload))
+    if (bare := unframe(payload)) != payload:
+        return parse_value(bare)
     if b"NaN" in payload:
         with suppress(*UNPARSED):
             return _ANY_JSON.decode(nan_to_null(payload))
     try:
-        encoding = json.detect_encoding(payload)
-        return _PYTHON_JSON.decode(decode_text(payload, None if encoding == "utf-8" else encoding))
+        return _PYTHON_JSON.decode(decode_text(payload))
     except (ValueError, RecursionError) as error:
-        if payload[:1] == b"\0" and len(payload) >= _FRAME_BYTES:
+        if split_frame(payload):
             raise BadPayloadError(
                 "malformed",
                 "it starts with a schema registry's magic byte, and no JSON follows; "
