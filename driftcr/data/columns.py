@@ -27,6 +27,24 @@ _TEXT_RUN = 256
 _JSON_VECTOR = msgspec.json.Decoder(list[float])
 
 
+class Shared(list[Any]):
+    """A column in which one long value may stand in many rows, as an envelope's does."""
+
+    def __getitem__(self, at: Any) -> Any:
+        found = super().__getitem__(at)
+        return Shared(found) if isinstance(at, slice) else found
+
+
+def per_value(convert: Callable[[Column], Any], column: Column) -> Any:
+    """`convert(column)`, which gives something for each cell. A shared value is converted once."""
+    if not isinstance(column, Shared):
+        return convert(column)
+    places = np.fromiter(map(id, column), np.uint64, len(column))
+    _, firsts, rows = np.unique(places, return_index=True, return_inverse=True)
+    converted = convert([column[at] for at in firsts.tolist()])
+    return converted[rows] if isinstance(converted, np.ndarray) else [converted[r] for r in rows]
+
+
 def series_column(values: Any) -> Column:
     """An array if the values are plain numbers or times, and otherwise Python's own objects."""
     if isinstance(values, (list, tuple)):
@@ -197,6 +215,7 @@ def _names(values: Any, name_of: Callable[[Any], str | None]) -> list[str | None
     kinds = set(map(type, cells))
     # True equals 1 as a key, but is another name.
     if not (kinds <= {str, int, float, type(None)} or kinds == {bool}):
-        return list(map(name_of, cells))
+        each: list[str | None] = per_value(lambda some: list(map(name_of, some)), cells)
+        return each
     names = {cell: name_of(cell) for cell in set(cells)}
     return list(map(names.__getitem__, cells))

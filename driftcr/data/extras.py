@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from driftcr.data.columns import Column, class_names, to_numbers
+from driftcr.data.columns import Column, class_names, per_value, to_numbers
 from driftcr.data.rows import Rows
 from driftcr.data.types import Floats, Ints
 from driftcr.data.values import is_missing_marker, match_classes
@@ -66,5 +66,5 @@ def predicted(column: Column, classes: Sequence[str]) -> Ints:
 
 def amounts(column: Column) -> Floats:
     """NaN where there is no finite number."""
-    numbers = to_numbers(column)
+    numbers = per_value(to_numbers, column)
     return np.where(np.isfinite(numbers), numbers, np.nan)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from driftcr.data.columns import Column, cells_of
+from driftcr.data.columns import Column, cells_of, per_value
 from driftcr.data.types import Ints
 from driftcr.data.values import read_name
 
@@ -21,7 +21,11 @@ def id_keys(column: Column) -> Ints:
     >>> len(set(keys[:5].tolist())), bool(keys[5] == keys[0]), keys[6:].tolist()
     (1, False, [-1, -1])
     """
-    cells = cells_of(column)
+    keys: Ints = per_value(_keys, cells_of(column))
+    return keys
+
+
+def _keys(cells: Column) -> Ints:
     try:
         quick = set(map(type, cells)) <= {str, int}
         hashes = _hashes(list(map(str, cells)) if quick else _names(cells))

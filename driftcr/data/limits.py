@@ -9,6 +9,11 @@ MAX_NESTING = 500
 MAX_BATCH_EVENTS = 20_000
 # A spreadsheet, unpacked. Its library holds all of its text in memory.
 MAX_SHEET_BYTES = 512 * 1024 * 1024
+# A file of any size may unpack to this, and a larger one to so many times its size.
+MAX_SMALL_FILE_BYTES = 32 * 1024 * 1024
+MAX_EXPANSION = 1_000
+# Even an empty row takes as long to read as so many bytes, and counts as that.
+ROW_BYTES = 100
 # Parts of a dotted field name.
 MAX_PATH_DEPTH = 32
 MAX_FIELDS = 10_000
@@ -22,6 +27,21 @@ MAX_CLASS_CHARS = 1_000
 MAX_SEGMENT_CHARS = 1_000
 # Rarer categories share the "other" bucket, so this one refuses nothing.
 MAX_LEVELS = 100
+
+
+class Expansion:
+    """Counts what a file unpacks to, and refuses it before that is read."""
+
+    def __init__(self) -> None:
+        self._bytes = 0
+
+    def add(self, size: int, *, rows: int = 0, file_bytes: int) -> None:
+        self._bytes += size + ROW_BYTES * rows
+        if self._bytes > max(MAX_SMALL_FILE_BYTES, MAX_EXPANSION * file_bytes):
+            raise InputError(
+                f"it unpacks to over the limit of {MAX_EXPANSION:,} times its size; "
+                "if it is sound, save it as text without compression"
+            )
 
 
 def too_many_fields(parent: str = "") -> InputError:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from driftcr.data.columns import Column
+from driftcr.data.columns import Column, per_value
 from driftcr.data.extras import Extras
 from driftcr.data.fields import MISSING_CODE, UNUSABLE_CODE, Field, Scaling
 from driftcr.data.frames import as_table
@@ -75,12 +75,16 @@ class Schema:
         )
         rejects = {reject.position: reject for reject in table.rejects}
         step = max(_BLOCK_NUMBERS // self.width, min(_MIN_BLOCK_ROWS, 32 * len(self.fields)))
+        judged: dict[int, tuple[Any, tuple[str, str]]] = {}
         for start in range(0, count, step):
             block = slice(start, start + step)
             for row, at in self._fill([column[block] for column in columns], rows.take(block)):
                 if start + row not in rejects:
-                    why = self.fields[at].why_unusable(columns[at][start + row])
-                    rejects[start + row] = Reject(start + row, *why)
+                    cell = columns[at][start + row]
+                    # The events of a batch may share one long value.
+                    if at not in judged or judged[at][0] is not cell:
+                        judged[at] = cell, self.fields[at].why_unusable(cell)
+                    rejects[start + row] = Reject(start + row, *judged[at][1])
         if rows.missing.any():
             self._mark_missing(rows)
             for row in np.flatnonzero(rows.missing.all(axis=1)).tolist():
@@ -143,7 +147,7 @@ class Schema:
         unusable = [cell for group in self._groups for cell in group.fill(columns, rows)]
         for at, field in enumerate(self.fields):
             if field.kind == "category":
-                codes = field.codes(columns[at])
+                codes = per_value(field.codes, columns[at])
                 known = np.flatnonzero(codes >= 0)
                 rows.values[known, field.start + codes[known]] = 1
                 if len(known) < len(codes):
@@ -172,7 +176,10 @@ class _NumberGroup:
         self._targets = slice(targets[0], targets[-1] + 1) if adjacent else targets
 
     def fill(self, columns: Sequence[Column], rows: Rows) -> list[tuple[int, int]]:
-        parts = [f.numbers(columns[at]) for f, at in zip(self._fields, self._members, strict=True)]
+        parts = [
+            per_value(f.numbers, columns[at])
+            for f, at in zip(self._fields, self._members, strict=True)
+        ]
         numbers: Floats = parts[0] if parts[0].ndim == 2 else np.array(parts).T
         scaled = self._scaling.apply(numbers)
         unusable = []

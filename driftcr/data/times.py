@@ -5,13 +5,14 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from itertools import repeat
 from operator import floordiv, itemgetter, sub
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from driftcr.data.columns import cells_of, series_column, to_numbers
+from driftcr.data.columns import Column, cells_of, per_value, series_column, to_numbers
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.data.values import is_null, read_category
 from driftcr.errors import InputError, quote
@@ -89,23 +90,26 @@ def to_microseconds(values: Any, time_format: str | None = None) -> tuple[Ints, 
     >>> times.tolist(), valid.tolist()
     ([1704067200000000, 1704067200000000, 0], [True, True, False])
     """
-    column = series_column(values)
-    if isinstance(column, np.ndarray) and column.dtype.kind == "M":
-        times = column.astype("datetime64[us]").astype(np.int64).astype(np.float64)
-    elif time_format == _SPREADSHEET:
-        with np.errstate(over="ignore"):
-            # A spreadsheet keeps times to the millisecond.
-            times = np.round((to_numbers(column) - _SPREADSHEET_EPOCH_DAYS) * _DAY_US, -3)
-    elif time_format is not None and time_format not in _UNITS_US:
-        times = np.array([_read_formatted(cell, time_format) for cell in cells_of(column)], float)
-    else:
-        times = _read_times(cells_of(column), time_format)
+    times = per_value(partial(_read_column, time_format=time_format), series_column(values))
     valid = (times >= _EARLIEST_US) & (times <= _LATEST_US)
     return np.where(valid, np.rint(times), 0).astype(np.int64), valid
 
 
+def _read_column(column: Column, time_format: str | None) -> Floats:
+    if isinstance(column, np.ndarray) and column.dtype.kind == "M":
+        return column.astype("datetime64[us]").astype(np.int64).astype(np.float64)
+    if time_format == _SPREADSHEET:
+        with np.errstate(over="ignore"):
+            # A spreadsheet keeps times to the millisecond.
+            return np.round((to_numbers(column) - _SPREADSHEET_EPOCH_DAYS) * _DAY_US, -3)
+    if time_format is not None and time_format not in _UNITS_US:
+        return np.array([_read_formatted(cell, time_format) for cell in cells_of(column)], float)
+    return _read_times(cells_of(column), time_format)
+
+
 def why_unreadable(cells: Sequence[Any], time_format: str | None) -> list[str]:
     """What is wrong with each of some times that could not be read, without repeating them."""
+    cells = [cell[:_LONGEST] if isinstance(cell, str) else cell for cell in cells]
     texts = [cell.strip() for cell in cells if isinstance(cell, str)]
     formats = _year_last_formats(texts[:: 1 + len(texts) // _FORMAT_SAMPLE])
     options = " or ".join(f"--time-format {quote(pattern)}" for pattern in formats)

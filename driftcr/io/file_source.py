@@ -87,7 +87,8 @@ class FileSource(OnePartition):
 
     def status(self) -> SourceStatus:
         caught_up = frozenset({0} if self._caught_up else ())
-        return SourceStatus(up=True, caught_up=caught_up, ended=self._ended)
+        problem = f"Nothing writes to the pipe {self.name!r}." if self._raw.lacks_writer else None
+        return SourceStatus(not problem, caught_up=caught_up, ended=self._ended, problem=problem)
 
     def close(self) -> None:
         self._raw.handle.close()

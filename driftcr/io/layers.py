@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftcr.data.columns import Column, absent_cells, cells_of, fill_absent
+from driftcr.data.columns import Column, Shared, absent_cells, cells_of, fill_absent
 from driftcr.data.limits import MAX_FIELDS
 from driftcr.data.table import Table, events_table, fold, take_cells
 from driftcr.data.types import Bools, Ints
@@ -15,6 +15,9 @@ from driftcr.data.values import ABSENT
 from driftcr.io.payloads.json_values import parse_json
 from driftcr.io.payloads.parser import parse_one
 from driftcr.io.source import Chunk
+
+# Reading a shorter value again for each event costs less than finding out that it is the same.
+_LONG_VALUE = 100
 
 
 class Level(NamedTuple):
@@ -29,6 +32,14 @@ class Level(NamedTuple):
 
     def cells(self, column: Column) -> Column:
         return column if self.rows is None else take_cells(column, self.rows)
+
+    def repeats_long_values(self, column: Column) -> bool:
+        if self.rows is None or isinstance(column, np.ndarray):
+            return False
+        return any(
+            type(cell) is list or (type(cell) in (str, bytes) and len(cell) > _LONG_VALUE)
+            for cell in column
+        )
 
 
 @lru_cache(maxsize=MAX_FIELDS)
@@ -110,12 +121,13 @@ class Layers(Table):
 
     def _gather(self, name: str, look: Callable[[Table, str], Column | None]) -> Column | None:
         places = [(self._levels[at], path) for at, path in places_of(name, self._steps)]
-        found = None
+        found, shared = None, False
         for level, path in [*places, *((level, name) for level in self._context)]:
             if (column := look(level.table, path)) is not None:
+                shared |= level is not self._levels[-1] and level.repeats_long_values(column)
                 column = level.cells(column)
                 found = column if found is None else fill_absent(found, column)
-        return found
+        return Shared(found) if shared and found is not None else found
 
 
 def as_payload(cell: Any) -> Any:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from driftcr.data.columns import Column, cells_of, plain_numbers, to_numbers, to_vectors
-from driftcr.data.limits import MAX_FIELDS, too_many_fields
+from driftcr.data.columns import Column, cells_of, per_value, plain_numbers, to_numbers, to_vectors
+from driftcr.data.limits import MAX_FIELDS, MAX_WIDTH, too_many_fields
 from driftcr.data.table import Table
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.data.values import read_number, read_vector
@@ -54,7 +54,7 @@ class RowSample:
         self._names.update(dict.fromkeys(columns))
         if len(self._names) > MAX_FIELDS:
             raise too_many_fields()
-        packed = {name: _pack(column) for name, column in columns.items()}
+        packed = {name: per_value(_pack, column) for name, column in columns.items()}
         block = _Block(packed, _objects(labels), times_us, self._rng.random(len(sound)))
         self._rows_seen += len(sound)
         self._bytes_seen += sum(map(_size, packed.values()))
@@ -102,9 +102,9 @@ def _pack(column: Column) -> NDArray[Any]:
         numbers = to_numbers(column)
         if not (np.abs(numbers) > _EXACT_INTEGERS).any() and _only_amounts(column, numbers):
             return numbers
-    elif size := max(len(read_vector(cell) or ()) for cell in glance):
+    elif 1 < (size := max(len(read_vector(cell) or ()) for cell in glance)) <= MAX_WIDTH:
         vectors = to_vectors(column, size)
-        if size > 1 and not np.isinf(vectors).any():
+        if not np.isinf(vectors).any():
             return vectors
     return _objects(cells_of(column))
 

@@ -1,29 +1,41 @@
 """Bytes to text, for files and payloads whose encoding nobody states."""
 
+import json
 import math
+from collections.abc import Iterable
+from itertools import repeat
 from pathlib import Path
 
 from driftcr.errors import InputError
 
-# Given more to choose from, or left to rank these, the library misreads ordinary files.
-_LIKELY = ["utf_32", "utf_16", "utf_8", "cp1252"]
 _MAX_SMALL_BYTES = 1 << 20
 
 
 def encoding_of(data: bytes) -> str:
-    """The first of the likely encodings that fits. UTF-16 and UTF-32 need a byte order mark.
+    """The form of Unicode that the first bytes show, if all the bytes fit it; or Windows-1252.
 
-    >>> encoding_of("é".encode()), encoding_of("é".encode("cp1252"))
-    ('utf_8', 'cp1252')
+    >>> [encoding_of("a é".encode(name)) for name in ("utf-8-sig", "utf-16-le", "cp1252")]
+    ['utf_8', 'utf_16_le', 'cp1252']
     """
     from charset_normalizer import from_bytes
 
-    matches = from_bytes(data, cp_isolation=_LIKELY, threshold=math.inf, preemptive_behaviour=False)
-    return min((match.encoding for match in matches), key=_LIKELY.index, default=_LIKELY[-1])
+    # Given more to choose from, or left to rank these, the library misreads ordinary files.
+    likely = [json.detect_encoding(data).removesuffix("-sig").replace("-", "_"), "cp1252"]
+    matches = from_bytes(
+        data, 1, 1, threshold=math.inf, cp_isolation=likely, preemptive_behaviour=False
+    )
+    return min((match.encoding for match in matches), key=likely.index, default=likely[-1])
 
 
 def decode_text(data: bytes, encoding: str | None = None) -> str:
     return data.decode(encoding or encoding_of(data), "replace").removeprefix("\ufeff")
+
+
+def decode_lines(lines: Iterable[bytes], encoding: str | None) -> list[str]:
+    """With no `encoding`, each line has its own."""
+    if encoding is None:
+        return [line.decode() if line.isascii() else decode_text(line) for line in lines]
+    return list(map(bytes.decode, lines, repeat(encoding), repeat("replace")))
 
 
 def read_small_text(file: str | Path, what: str) -> str:

@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import os
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,11 @@ def without_cities(**options):
     return as_csv([{k: v for k, v in row.items() if k != "city"} for row in ROWS], **options)
 
 
+def mixed(text, every):
+    lines = enumerate(text.splitlines(keepends=True), 1)
+    return b"".join(line.encode("utf-8" if at % every else "cp1252") for at, line in lines)
+
+
 CSV = as_csv()
 LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
 SAVED = {
@@ -72,6 +78,9 @@ SAVED = {
     "bom": CSV.encode("utf-8-sig"),
     "utf-16": as_csv(delimiter="\t").encode("utf-16"),
     "windows-1252": CSV.encode("cp1252"),
+    "some lines in windows-1252": mixed(CSV, 7),
+    "half in windows-1252": mixed(CSV, 2),
+    "json lines, some in windows-1252": mixed(LINES, 7),
     "gzip": gzip.compress(CSV.encode()),
     "json lines": LINES,
     "json lines, crlf and blank": LINES.replace("\n", "\r\n\r\n"),
@@ -112,7 +121,7 @@ def test_every_way_of_saving_reads_the_same(save, way):
     np.testing.assert_array_equal(rows, EXPECTED)
     table, labels, notices = read_labelled(path, label="label")
     assert labels == LABELS
-    assert ["read as cp1252" in notice for notice in notices] == [True] * (way == "windows-1252")
+    assert ["read as cp1252" in notice for notice in notices] == [True] * ("1252" in way)
     np.testing.assert_array_equal(read_training(table, labels).rows.values, EXPECTED)
 
 
@@ -260,6 +269,17 @@ def test_tiny_records_come_in_bounded_chunks(save):
     chunks = list(chunks_of(save("".join(f'{{"n":{n}}}\n' for n in range(20_000)))))
     assert max(len(chunk.places) for chunk in chunks) < 5000
     assert column_of(chunks, "n") == [place - 1 for chunk in chunks for place in chunk.places]
+
+
+def test_a_named_pipe_is_down_until_it_has_a_writer(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with closing(FileSource(pipe, live=True)) as source:
+        assert (source.poll(0), source.status().ended) == ([], False)
+        assert "Nothing writes" in source.status().problem
+        with pipe.open("wb", buffering=0) as writer:
+            assert (source.poll(0), source.status().up) == ([], True)
+            writer.write(b'{"n": 1}\n')
+        assert column_of(source.chunks(), "n") == [1]
 
 
 def test_a_pipe_gives_each_line_as_it_comes():

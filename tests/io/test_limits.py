@@ -16,7 +16,9 @@ import fastavro
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import feather, parquet
 
 from driftcr.data.limits import MAX_EVENT_BYTES, MAX_FIELDS, MAX_NESTING, MAX_WIDTH
 from driftcr.io.file_source import FileSource
@@ -73,11 +75,13 @@ def test_a_labelled_file_past_a_limit_is_refused(tmp_path, kind):
 
 
 def test_events_past_a_limit_cost_only_themselves(tmp_path, reference_file):
-    endless_line = gzip.compress(b"x" * (1 << 24)) * 28
     deep = b'\n{"amount": %s}\n' % (b"[" * 1000 * MAX_NESTING + b"]" * 1000 * MAX_NESTING)
     many_keys = json.dumps(dict.fromkeys(range(200_000), 0) | json.loads(GOOD)).encode() + b"\n"
-    start, end = gzip.compress(GOOD), gzip.compress(deep + many_keys + GOOD, 1)
-    (tmp_path / "data").write_bytes(start + endless_line + end)
+    with (tmp_path / "data").open("wb") as file:
+        file.write(GOOD + b"x")
+        # A hole, which reads as one endless line.
+        file.seek(28 << 24)
+        file.write(deep + many_keys + GOOD)
     result = run("estimate", reference_file, tmp_path / "data", "--json")
     assert json.loads(result.stdout)["events"] == 3
     assert f"{MAX_EVENT_BYTES:,} bytes" in result.stderr
@@ -116,12 +120,45 @@ def avro_with(text):
     return packed.getvalue()
 
 
+def endless(start, unit):
+    return zstd.compress(b"y,x\n0,1\n1,2\n" + start) + zstd.compress(unit * (1 << 22)) * 50
+
+
+def repeated(size):
+    return pa.DictionaryArray.from_arrays([0] * 8000, ["x" * size])
+
+
+def parquet_with(column, **options):
+    parquet.write_table(
+        pa.table({"y": column}), packed := io.BytesIO(), compression="zstd", **options
+    )
+    return packed.getvalue()
+
+
+def arrow_with(column):
+    feather.write_feather(pa.table({"y": column}), packed := io.BytesIO(), compression="zstd")
+    return packed.getvalue()
+
+
 SHEET_XML = b"http://schemas.openxmlformats.org/spreadsheetml/2006/main"
 FILLER = b"x" * (1 << 24)
 PACKED_TOO_MUCH = {
     "zstd": lambda: zstd.compress(b"y,x\n0,1\n1,2\n") + zstd.compress(FILLER) * 10_000,
     "bzip2": lambda: bz2.compress(FILLER[:100_000]) * 100_000,
     "xz": lambda: lzma.compress(FILLER[:100_000]) * 100_000,
+    "commas": lambda: endless(b"", b",,\n"),
+    "an open quote": lambda: endless(b'1,"', b"a\n"),
+    "gzip of empty rows": lambda: gzip.compress(b"y,x\n" + b"1\n" * 10**7),
+    "parquet's dictionary": lambda: parquet_with(repeated(1 << 20), store_schema=False),
+    "parquet's lists": lambda: parquet_with(
+        pa.ListArray.from_arrays([0, 8000], repeated(1 << 20)), store_schema=False
+    ),
+    "parquet's prefixes": lambda: parquet_with(
+        ["x" * 20_000] * 4000, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY"
+    ),
+    "parquet's runs": lambda: parquet_with(pa.nulls(10**7)),
+    "arrow's dictionary": lambda: arrow_with(repeated(1 << 20)),
+    "arrow's compression": lambda: arrow_with(["x" * 20_000] * 4000),
     "zip": lambda: zipped({"rows.csv": FILLER * 3}),
     "avro": lambda: avro_with("x" * (70 << 20)),
     "a spreadsheet's cell": lambda: sheet_with(b"<row><c><v>%s</v></c></row>" % FILLER),
@@ -146,6 +183,18 @@ def test_envelopes_past_a_limit_cost_only_themselves(tmp_path, reference_file):
     assert json.loads(result.stdout or "{}").get("events") == 2, result.stderr
     assert "2 left out as too_large" in result.stderr
     assert f"{MAX_NESTING} levels" in result.stderr
+
+
+@pytest.mark.parametrize("value", ["é" * 400_000, "[%s1]" % ("1," * 200_000)], ids=["text", "list"])
+def test_an_envelopes_value_is_read_once_for_all_its_events(tmp_path, reference_file, value):
+    outer = dict.fromkeys(["speed", "channel", "at"], value)
+    own = {"speed": 1, "at": 1}
+    records = [outer | {"in": [{"amount": 1} | more] * 8000} for more in ({}, own, {"speed": 1})]
+    (tmp_path / "data").write_text("\n".join(map(json.dumps, records)))
+    result = run("replay", reference_file, tmp_path / "data", "--unwrap", "in", "--time", "at")
+    assert result.returncode == 0, result.stderr
+    assert "8,000 left out as wrong_type" in result.stderr
+    assert "8,000 left out as bad_time" in result.stderr
 
 
 @pytest.mark.parametrize("kind", ["parquet", "feather"])

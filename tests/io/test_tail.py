@@ -45,9 +45,13 @@ class Follower:
 
     def read(self):
         numbers = []
-        while chunks := self.source.poll(0):
+        while (chunks := self.source.poll(0)) or self.busy:
             numbers += column_of(chunks, "n")
         return numbers
+
+    @property
+    def busy(self):
+        return self.source.status().up and not self.source.status().caught_up
 
     def restart(self, **options):
         position = json.loads(json.dumps(self.source.position()))

@@ -33,8 +33,9 @@ def unpack(raw: RawFile, expected: Collection[str], notices: list[str]) -> Itera
     except Exception as error:
         # A damaged file may fail anywhere in the zip, XML or spreadsheet library.
         why = f"it is a damaged zip archive or spreadsheet ({printable(str(error)[:200])})"
-        why = str(error).rstrip(".") if isinstance(error, InputError) else why
-        raise InputError(f"Cannot read {raw.name!r}: {why}.") from error
+        raise InputError(
+            str(error).rstrip(".") if isinstance(error, InputError) else why
+        ) from error
 
 
 def _only_file(archive: zipfile.ZipFile) -> zipfile.ZipInfo:

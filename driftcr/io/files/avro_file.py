@@ -11,7 +11,7 @@ from typing import Any
 import cramjam
 import fastavro
 
-from driftcr.data.limits import MAX_EVENT_BYTES
+from driftcr.data.limits import MAX_EVENT_BYTES, Expansion
 from driftcr.io.files.streams import RawFile, zstd
 from driftcr.io.payloads.avro import parse_schema
 
@@ -32,12 +32,15 @@ def batches(raw: RawFile) -> Iterator[list[Any]]:
         read: Any = partial(fastavro.schemaless_reader, file)
         meta, sync = read({"type": "map", "values": "bytes"}), file.read(_SYNC_BYTES)
         read_record = parse_schema([meta["avro.schema"].decode()])
+        expansion = Expansion()
         while file.peek(1):
             count, packed = read("long"), file.read(_bounded(read("long")))
             if file.read(_SYNC_BYTES) != sync:
                 raise ValueError("it is damaged or was cut short")
-            block = BytesIO(_unpacked(packed, meta.get("avro.codec", b"null").decode()))
-            for left in range(_bounded(count), 0, -_BATCH_ROWS):
+            data = _unpacked(packed, meta.get("avro.codec", b"null").decode())
+            expansion.add(len(data), rows=_bounded(count), file_bytes=raw.size)
+            block = BytesIO(data)
+            for left in range(count, 0, -_BATCH_ROWS):
                 yield [read_record(block) for _ in range(min(left, _BATCH_ROWS))]
 
 

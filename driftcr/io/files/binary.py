@@ -8,9 +8,6 @@ from driftcr.errors import InputError, printable
 from driftcr.io.files.streams import RawFile
 from driftcr.io.source import Chunk
 
-_BATCH_CELLS, _BATCH_BYTES = 200_000, 16 << 20
-_FEWEST_ROWS, _MOST_ROWS = 256, 4096
-
 
 def binary_format(head: bytes) -> str | None:
     """A CSV header may start with the same letters, but not go on with a control character."""
@@ -54,7 +51,7 @@ class BinaryReader:
     def _read_all(self, format: str) -> Iterator[Chunk]:
         passed = 0
         try:
-            for batch in self._avro() if format == "Avro" else self._arrow(format):
+            for batch in self._batches(format):
                 fresh = batch[max(0, self.offset - passed) :]
                 passed += len(batch)
                 if len(fresh):
@@ -69,35 +66,18 @@ class BinaryReader:
             why = printable(" ".join(str(error).split())[:300]) or type(error).__name__
             raise InputError(f"Cannot read {self._raw.name!r} as {format}: {why}") from error
 
-    def _arrow(self, format: str) -> Iterator[Any]:
-        import pyarrow.parquet
+    def _batches(self, format: str) -> Iterator[Any]:
+        if format == "Avro":
+            from driftcr.io.files.avro_file import batches
 
-        if format == "Parquet":
-            file = pyarrow.parquet.ParquetFile(
-                self._raw.handle, buffer_size=1 << 16, pre_buffer=False
-            )
-            self._rows = file.metadata.num_rows
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            row_bytes = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0)
-            size = _batch_rows(file.metadata.num_columns, row_bytes)
-            yield from file.iter_batches(size, use_threads=False)
-            return
+            return batches(self._raw)
         if format == "ORC":
             # pyarrow's reader can abort the whole process on a damaged file.
             raise InputError("that format is not read. Export it as Parquet or CSV.")
-        file = pyarrow.ipc.open_file(self._raw.handle)
-        parts = map(file.get_batch, range(file.num_record_batches))
-        for part in parts:
-            size = _batch_rows(part.num_columns, part.nbytes // max(len(part), 1))
-            yield from (part[at : at + size] for at in range(0, len(part), size))
+        from driftcr.io.files import columnar
 
-    def _avro(self) -> Iterator[list[Any]]:
-        from driftcr.io.files.avro_file import batches
-
-        return batches(self._raw)
-
-
-def _batch_rows(columns: int, row_bytes: int) -> int:
-    """Few rows of images or long texts, since each cell becomes an object of Python's."""
-    by_cells = max(_FEWEST_ROWS, _BATCH_CELLS // max(1, columns))
-    return min(_MOST_ROWS, by_cells, _BATCH_BYTES // max(1, row_bytes) + 1)
+        if format == "Arrow":
+            return columnar.arrow_batches(self._raw)
+        parquet = columnar.Parquet(self._raw)
+        self._rows = parquet.rows
+        return parquet.batches()

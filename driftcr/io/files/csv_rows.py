@@ -17,6 +17,7 @@ from driftcr.data.values import decimal_mark_of, parse_numeral, reads_either_way
 from driftcr.errors import listed, quote
 from driftcr.io.files.csv_layout import Layout, csv_reader, is_number, parse_rows
 from driftcr.io.files.splitters import Cut, Lines, whole_lines
+from driftcr.io.text import decode_lines
 
 _BLANK = " \t\0\x1a\u00a0"
 _NUMBER_STARTS = "-0123456789"
@@ -53,11 +54,11 @@ class CsvRows:
         )
         return [*self._notices, short]
 
-    def cut(self, data: bytes, line: int, final: bool, encoding: str) -> Cut:
+    def cut(self, data: bytes, line: int, final: bool, encoding: str | None) -> Cut:
         if data.isspace():
             return Lines().cut(data, line, final, encoding)
         raw = data[: whole_lines(data, final)].splitlines(keepends=True)
-        lines = list(map(bytes.decode, raw, repeat(encoding.replace("_", "-")), repeat("replace")))
+        lines = decode_lines(raw, encoding)
         rows, places, used = self._parse(lines, line, final)
         rejects: list[Reject] = []
         if (columns := self._regular_columns(rows)) is None:

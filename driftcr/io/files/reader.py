@@ -16,10 +16,11 @@ from driftcr.io.files.csv_layout import find_layout
 from driftcr.io.files.csv_rows import CsvRows
 from driftcr.io.files.splitters import JsonObjects, Lines, Splitter, whole_lines
 from driftcr.io.files.streams import BLOCK_BYTES, RawFile, TextStream
-from driftcr.io.payloads.json_values import parse_json, unframe
+from driftcr.io.payloads.frame import unframe
+from driftcr.io.payloads.json_values import parse_json
 from driftcr.io.payloads.parser import parse_one
 from driftcr.io.source import Chunk
-from driftcr.io.text import encoding_of
+from driftcr.io.text import decode_lines, encoding_of
 
 _SAMPLE_LINES = 200
 _MIN_CHUNK_RECORDS = 500
@@ -40,8 +41,6 @@ _NOT_READ = {
     rb"(?i)\s*<(\?xml|!doctype|html)": "XML or HTML; save the rows as CSV",
     rb"%PDF-": "a PDF document",
 }
-# A line that goes on for this long is no event, and skipping it could take hours.
-_MAX_UNPACKED_LINE = 1 << 30
 _JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.|$)", re.I)
 _JSON_ARRAY = re.compile(rb"\s*\[\s*(\{|\]\s*$)")
 _JSON_BARE_ROWS = re.compile(rb"\s*\[\s*\[[^\]]*\]\s*,\s*\[")
@@ -68,17 +67,18 @@ class TextReader:
         self._raw = raw
         self._splitter: Splitter | None = None
         self._lines_only = options.lines
-        self._stated = options.encoding is not None
         self._expected = set(map(fold, options.columns))
         self._notices: list[str] = []
         blocks = archives.unpack(raw, self._expected, self._notices) if archived else None
         self._stream = TextStream(raw, options.encoding, blocks)
-        self._guessed: str | None = None
+        self._not_utf8 = False
         self._buffer = b""
         self._goal_bytes = BLOCK_BYTES
         # Bytes of an overlong line that were dropped from the buffer, and still count in offsets.
         self._dropped = 0
         self._resume_at = (0, 1)
+        # Bytes of the stream that lie before `offset`, and have yet to be passed.
+        self._to_skip = 0
         self._resume_header: list[str] | None = None
 
     @property
@@ -93,13 +93,11 @@ class TextReader:
     @property
     def notices(self) -> list[str]:
         notices = self._notices + getattr(self._splitter, "notices", [])
-        if self._guessed is None:
-            return notices
-        guess = f"{self._raw.name!r} is not UTF-8, so it is read as {self._guessed}."
-        return [
-            f"{guess} If its names look wrong, give --encoding, or save all of it as UTF-8.",
-            *notices,
-        ]
+        guess = (
+            f"Lines of {self._raw.name!r} that are not UTF-8 are read as cp1252. If its names look "
+            "wrong, give --encoding, or save all of it as UTF-8."
+        )
+        return [guess, *notices] if self._not_utf8 else notices
 
     @property
     def stops_in_an_event(self) -> bool:
@@ -122,32 +120,30 @@ class TextReader:
         self._resume_at = (self.offset, self.line) = (offset, line)
 
     def read(self, *, final: bool) -> Chunk | None:
-        """The next records, or None if there are none now. `final`: the file will not grow."""
-        while not self.ended:
+        """The next records, or None if there is nothing more now. `final`: it will not grow.
+
+        It reads a bounded amount, so the chunk may be empty.
+        """
+        if self.ended:
+            return None
+        try:
             grew = self._fill()
             last = self._raw.at_end and (final or not self._raw.regular)
             if last:
                 self._buffer += self._stream.finish()
-            try:
-                chunk = self._cut(last)
-            except InputError as error:
-                raise InputError(f"Cannot read {self._raw.name!r}: {error}.") from error
-            self.ended = last
-            if chunk is not None or not grew:
-                return chunk
-        return None
+            chunk = self._cut(last)
+        except InputError as error:
+            raise InputError(f"Cannot read {self._raw.name!r}: {error}.") from error
+        self.ended = last
+        return chunk or (Chunk([], []) if grew else None)
 
     def _fill(self) -> bool:
         parts, size = [self._buffer], 0
         while size < self._goal_bytes and (data := self._stream.read()):
             size += len(data)
+            data, self._to_skip = data[self._to_skip :], max(0, self._to_skip - len(data))
             if self._dropped and len(parts) == 1 and not whole_lines(data + b" ", final=False):
                 self._dropped += len(data)
-                if self._dropped > _MAX_UNPACKED_LINE and not self._stream.is_plain:
-                    raise InputError(
-                        f"Cannot read {self._raw.name!r}: line {self.line:,} is far over the limit "
-                        f"of {MAX_EVENT_BYTES:,} bytes."
-                    )
             else:
                 parts.append(data)
         self._buffer = b"".join(parts)
@@ -177,13 +173,14 @@ class TextReader:
         self._goal_bytes = min(max(BLOCK_BYTES, wanted), _MAX_CHUNK_BYTES)
         return Chunk(cut.records, cut.places) if cut.places else None
 
-    def _encoding(self, last: bool) -> str:
-        """Of the buffer's whole lines, since a file's first accent may come late."""
-        if self._stated or self._lines_only or self._buffer.isascii():
-            return "utf_8"
-        if (encoding := encoding_of(self._buffer[: whole_lines(self._buffer, last)])) != "utf_8":
-            self._guessed = encoding
-        return encoding
+    def _encoding(self, last: bool) -> str | None:
+        """Of the buffer's whole lines, or None if each has its own: files are joined by `cat`."""
+        if self._lines_only or self._buffer.isascii():
+            return "utf-8"
+        if encoding_of(self._buffer[: whole_lines(self._buffer, last)]) == "utf_8":
+            return "utf-8"
+        self._not_utf8 = True
+        return None
 
     def _shorten_overlong_line(self, last: bool) -> bool:
         """Keep only enough of an endless line for it to be refused. True while it goes on."""
@@ -217,18 +214,16 @@ class TextReader:
         self._skip(self.offset)
 
     def _skip(self, size: int) -> None:
-        if size > len(self._buffer) and self._raw.regular and self._stream.is_plain:
-            self._raw.handle.seek(size - len(self._buffer), 1)
-            size = len(self._buffer)
-        while size > len(self._buffer) and (data := self._stream.read()):
-            size, self._buffer = size - len(self._buffer), data
-        self._buffer = self._buffer[size:]
+        self._buffer, self._to_skip = self._buffer[size:], max(0, size - len(self._buffer))
+        if self._raw.regular and self._stream.is_plain:
+            self._raw.handle.seek(self._to_skip, 1)
+            self._to_skip = 0
 
 
 def in_pieces(chunk: Chunk | None) -> list[Chunk]:
     """Tiny records may each become a long row of numbers, so their count needs a bound too."""
     if chunk is None or len(chunk.places) <= _MAX_CHUNK_RECORDS:
-        return [] if chunk is None else [chunk]
+        return [chunk] if chunk and chunk.places else []
     count = len(chunk.places)
     size = math.ceil(count / math.ceil(count / _MAX_CHUNK_RECORDS))
     return [chunk.take(slice(start, start + size)) for start in range(0, count, size)]
@@ -242,7 +237,7 @@ def open_reader(raw: RawFile, options: FileOptions) -> TextReader | BinaryReader
 
 
 def _choose_splitter(
-    head: bytes, last: bool, name: str, expected: Collection[str], encoding: str
+    head: bytes, last: bool, name: str, expected: Collection[str], encoding: str | None
 ) -> tuple[Splitter | None, int]:
     """None until `head` shows the format; and the number of lines before the first record."""
     for pattern, what in _NOT_READ.items():
@@ -265,7 +260,5 @@ def _choose_splitter(
         return Lines(), 0
     if b"\0" in filled[0]:
         raise InputError("it is not text, and not Parquet, Avro, Arrow or a spreadsheet")
-    layout = find_layout(
-        [line.decode(encoding, "replace") for line in lines[:_SAMPLE_LINES]], last, expected
-    )
+    layout = find_layout(decode_lines(lines[:_SAMPLE_LINES], encoding), last, expected)
     return (CsvRows(layout), layout.header_lines) if layout else (None, 0)

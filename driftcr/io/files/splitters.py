@@ -9,7 +9,8 @@ import numpy as np
 from driftcr.data.limits import MAX_EVENT_BYTES
 from driftcr.data.table import Table
 from driftcr.errors import InputError
-from driftcr.io.payloads.json_values import brackets, unframe
+from driftcr.io.payloads.frame import unframe
+from driftcr.io.payloads.json_values import brackets
 
 _BETWEEN_OBJECTS = b"[], \t\r\n\x1e"
 _BLANK = b" \t\r\n\0\x1a"
@@ -26,7 +27,7 @@ class Cut(NamedTuple):
 
 
 class Splitter(Protocol):
-    def cut(self, data: bytes, line: int, final: bool, encoding: str) -> Cut:
+    def cut(self, data: bytes, line: int, final: bool, encoding: str | None) -> Cut:
         """`data` starts at a record, on this line. If `final`, nothing follows it."""
 
 
@@ -44,7 +45,7 @@ class Lines:
     def __init__(self, *, json: bool = True) -> None:
         self._json = json
 
-    def cut(self, data: bytes, line: int, final: bool, encoding: str) -> Cut:
+    def cut(self, data: bytes, line: int, final: bool, encoding: str | None) -> Cut:
         size = whole_lines(data, final)
         if data.isspace():
             return Cut([], [], size, data.count(b"\n", 0, size))
@@ -65,7 +66,7 @@ class Lines:
 class JsonObjects:
     """The objects of a JSON array, or ones written over many lines each."""
 
-    def cut(self, data: bytes, line: int, final: bool, encoding: str) -> Cut:
+    def cut(self, data: bytes, line: int, final: bool, encoding: str | None) -> Cut:
         places, depths = brackets(data, b"{", b"}")
         if depths.min(initial=0) < 0:
             at = line + data.count(b"\n", 0, places[np.argmax(depths < 0)])

@@ -2,8 +2,8 @@
 
 import bz2
 import codecs
+import copy
 import io
-import json
 import lzma
 import os
 import select
@@ -17,7 +17,9 @@ from typing import Any, NamedTuple
 
 import lz4.frame
 
+from driftcr.data.limits import Expansion
 from driftcr.errors import InputError
+from driftcr.io.text import encoding_of
 
 if sys.version_info >= (3, 14):
     from compression import zstd as zstd
@@ -53,8 +55,11 @@ class RawFile:
         self._whole_blocks = whole_blocks
         self.name = "standard input" if path == "-" else str(path)
         try:
-            stdin = path == "-"
-            self.handle = io.FileIO(sys.stdin.fileno() if stdin else path, closefd=not stdin)
+            if path == "-":
+                self.handle = io.FileIO(sys.stdin.fileno(), closefd=False)
+            else:
+                # Or opening a named pipe would wait for its writer.
+                self.handle = io.FileIO(path, opener=lambda p, f: os.open(p, f | os.O_NONBLOCK))
         except (OSError, ValueError) as error:
             why = getattr(error, "strerror", None) or error
             raise InputError(f"Cannot read {self.name!r}: {why}.") from error
@@ -63,10 +68,14 @@ class RawFile:
         self.regular = stat.S_ISREG(status.st_mode)
         # The last read found the end of a file, or that a pipe had been closed.
         self.at_end = False
+        # A named pipe that no writer has opened yet.
+        self.lacks_writer = False
+        self._piped_bytes = 0
 
     @property
     def size(self) -> int:
-        return os.fstat(self.handle.fileno()).st_size
+        """Of a pipe, what has been read."""
+        return os.fstat(self.handle.fileno()).st_size if self.regular else self._piped_bytes
 
     @property
     def modified_ns(self) -> int:
@@ -83,12 +92,21 @@ class RawFile:
         return min(1.0, self.handle.tell() / size) if (size := self.size) else 1.0
 
     def read(self) -> bytes:
-        if not self.regular and self._whole_blocks:
-            return self._read_whole_block()
-        if not self.regular and not self.wait(0):
+        if self.regular:
+            data = self.handle.read(BLOCK_BYTES)
+            self.at_end = not data
+            return data
+        data = self._read_whole_block() if self._whole_blocks else self._read_pipe()
+        self._piped_bytes += len(data)
+        return data
+
+    def _read_pipe(self) -> bytes:
+        ready = self.wait(0)
+        if not ready and os.get_blocking(self.handle.fileno()):
             return b""
+        # None from a writer that is silent, and no bytes from none.
         data = self.handle.read(BLOCK_BYTES)
-        self.at_end = data == b""
+        self.at_end, self.lacks_writer = data == b"" and ready, data == b"" and not ready
         return data or b""
 
     def _read_whole_block(self) -> bytes:
@@ -122,6 +140,7 @@ class TextStream:
         self._compression: _Compression | None = None
         self._inflater: Any = None
         self._packed = b""
+        self._expansion = Expansion()
         self._head: bytes | None = b""
         self._transcoder: codecs.IncrementalDecoder | None = None
 
@@ -133,15 +152,14 @@ class TextStream:
     def read(self) -> bytes:
         """Some more bytes, or none if there are no more just now."""
         while data := self._read_unpacked():
+            if self._compression or self._blocks:
+                self._count(data)
             if self._head is not None:
                 self._head += data
                 if len(self._head) < _MAGIC_BYTES:
                     continue
                 data, self._head = self._head, None
-                # Zeros at the start are a hole that truncation left, not wide characters.
-                encoding = self._encoding or json.detect_encoding(data.replace(b"\0\0\0", b"   "))
-                if not (encoding.startswith("utf-8") or data.startswith(codecs.BOM_UTF8)):
-                    self._transcoder = codecs.getincrementaldecoder(encoding)("replace")
+                self._transcoder = _transcoder(data[:_MAGIC_BYTES], self._encoding)
             if data := self._transcoder.decode(data).encode() if self._transcoder else data:
                 return data
         return b""
@@ -149,11 +167,20 @@ class TextStream:
     def finish(self) -> bytes:
         """What was held back, now that the file is known to have ended."""
         if self._compression and not self._inflater.eof:
-            raise InputError(
-                f"{self._raw.name!r} is a {self._compression.name} file that was cut short."
-            )
+            raise InputError(f"it is a {self._compression.name} file that was cut short")
         rest, self._head, self._packed = (self._head or b"") + self._packed, None, b""
         return rest
+
+    def _count(self, data: bytes) -> None:
+        rows = data.count(b"\n") or data.count(b"\r") or data.count(b"}")
+        self._expansion.add(len(data), rows=rows, file_bytes=self._raw.size)
+
+    def _measure(self, compression: _Compression) -> None:
+        """Unpacking is far quicker than parsing, so a small file is refused before that starts."""
+        trial = copy.copy(self)
+        trial._inflater, trial._expansion = compression.new_inflater(), Expansion()
+        while (data := trial._inflate(*compression)) or trial._packed:
+            trial._count(data)
 
     def _read_packed(self) -> bytes:
         if self._blocks is None:
@@ -171,6 +198,8 @@ class TextStream:
             for magic, compression in _COMPRESSIONS.items() if self._known else ():
                 if self._packed.startswith(magic):
                     self._compression, self._inflater = compression, compression.new_inflater()
+                    if self._raw.size <= BLOCK_BYTES:
+                        self._measure(compression)
         if self._compression is None:
             data, self._packed = self._packed or self._read_packed(), b""
             return data
@@ -191,8 +220,18 @@ class TextStream:
         try:
             data: bytes = self._inflater.decompress(self._packed, BLOCK_BYTES)
         except _DAMAGED as error:
-            raise InputError(f"{self._raw.name!r} is a damaged {name} file: {error}.") from error
+            raise InputError(f"it is a damaged {name} file: {error}") from error
         # Only zlib hands back the input that it has not come to.
         rest = "unused_data" if self._inflater.eof else "unconsumed_tail"
         self._packed = getattr(self._inflater, rest, None) or b""
         return data
+
+
+def _transcoder(head: bytes, stated: str | None) -> codecs.IncrementalDecoder | None:
+    """None for UTF-8 and Windows-1252, which are told apart line by line."""
+    # Zeros at the start are a hole that truncation left, not wide characters.
+    encoding = stated or encoding_of(head.replace(b"\0\0\0", b"   "))
+    as_it_is = codecs.lookup(encoding).name.startswith("utf-8") or head.startswith(codecs.BOM_UTF8)
+    if as_it_is or (encoding == "cp1252" and not stated):
+        return None
+    return codecs.getincrementaldecoder(encoding)("replace")
