@@ -14,7 +14,7 @@ from driftcr.config.options import Config
 from driftcr.io.file_source import find_parts
 from driftcr.model.reference import Reference
 from driftcr.model.reference_file import load
-from driftcr.storage.atomic import write_atomically
+from driftcr.storage.atomic import READABLE, write_atomically
 from driftcr.stream.durations import DAY_US, HOUR_US, format_duration
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def tune(config: Config, ref: str, data: Sequence[str]) -> None:
     _say_trials(trials)
     best = trials[0]
     text = _as_toml(best.options | _reading_options(config), [about, _outcome(best)])
-    write_atomically(output, [text.encode()])
+    write_atomically(output, [text.encode()], mode=READABLE)
     say()
     say(_outcome(best))
     say(f"Wrote {output}. Use it with `driftcr replay` or `driftcr run`, as --config {output}.")

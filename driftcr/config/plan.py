@@ -26,7 +26,8 @@ from driftcr.daemon.state_folder import StateFolder
 from driftcr.errors import InputError, quote
 from driftcr.io.kafka.options import is_topic
 from driftcr.io.kafka.shared import SharedTopics
-from driftcr.io.sinks import FileSink, Sink
+from driftcr.io.results_file import ResultsFile
+from driftcr.io.sinks import Destination, Sink
 from driftcr.model.reference_file import load
 
 log = logging.getLogger(__name__)
@@ -70,7 +71,8 @@ class MonitorPlan:
             stack.enter_context(attach_labels(config, loop, clock))
             results = None
             if config.results is not None:
-                results = stack.enter_context(closing(_open_results(config, config.results)))
+                destination = _destination(config, config.results)
+                results = stack.enter_context(closing(Sink(destination, config.name)))
             daemon = Daemon(config.name, loop, checkpoints, clock, read_reference, results)
             log.info("Reading %s", source.name, extra={"fields": settings.describe()})
             for warning in segment_warnings(config, reference):
@@ -112,13 +114,13 @@ def plan_fleet(
     return plans
 
 
-def _open_results(config: Config, target: str) -> Sink:
+def _destination(config: Config, target: str) -> Destination:
     if target == config.source or Path(target).resolve() == Path(config.source or "").resolve():
         raise InputError("--results must not be the source: the daemon would read its own results.")
     if is_topic(target):
-        from driftcr.io.kafka.results import TopicSink
+        from driftcr.io.kafka.results import ResultsTopic
 
-        return TopicSink(target, build_kafka_options(config), config.name)
+        return ResultsTopic(target, build_kafka_options(config))
     if "://" in target:
         raise InputError("--results is a file, or a topic as kafka://HOST:PORT/TOPIC.")
-    return FileSink(Path("/dev/stdout" if target == "-" else target), config.name)
+    return ResultsFile(Path("/dev/stdout" if target == "-" else target))

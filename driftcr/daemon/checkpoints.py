@@ -87,7 +87,7 @@ class Checkpoints:
         """
         try:
             if results is not None and not results.flush(_RESULTS_PATIENCE_S):
-                raise OSError("results have not been delivered")
+                raise OSError(results.problem or "results have not been delivered")
             self.store.save(checkpoint)
         except OSError as error:
             self.failures += 1

@@ -9,6 +9,7 @@ from driftcr.daemon.clock import Clock
 from driftcr.daemon.loop import Loop
 from driftcr.io.decode import REJECT_REASONS
 from driftcr.io.results import as_object
+from driftcr.io.sinks import Sink
 from driftcr.monitor.view import StreamView
 from driftcr.serve.snapshot import Health, Snapshot
 from driftcr.stream.view import SegmentView
@@ -21,7 +22,12 @@ _FRESH_S = 60.0
 
 class Publisher:
     def __init__(
-        self, name: str, loop: Loop, checkpoints: Checkpoints | None, clock: Clock
+        self,
+        name: str,
+        loop: Loop,
+        checkpoints: Checkpoints | None,
+        results: Sink | None,
+        clock: Clock,
     ) -> None:
         self.incidents = {"reference_refused": 0, "config_refused": 0}
         # Why the loop is not being turned, if it is not.
@@ -29,6 +35,7 @@ class Publisher:
         self._name = name
         self._loop = loop
         self._checkpoints = checkpoints
+        self._results = results
         self._clock = clock
         self._started_s = clock.wall_s()
         self._events = 0
@@ -114,6 +121,8 @@ class Publisher:
         labels = loop.labels.health() if loop.labels else None
         for kind, count in (labels.incidents if labels else {}).items():
             incidents[kind] = incidents.get(kind, 0) + count
+        if self._results is not None:
+            incidents["result_refused"] = self._results.refused
         stored_incidents = checkpoints.store.incidents if checkpoints else {}
         timed = loop.tracker.settings.timed
         return Health(

@@ -12,7 +12,7 @@ from driftcr.daemon.rejects import log_dropped
 from driftcr.errors import DriftcrError
 from driftcr.io.logs import ALARM_LOGGER
 from driftcr.io.results import as_object
-from driftcr.io.sinks import Sink
+from driftcr.io.sinks import STUCK_AFTER_S, Sink
 from driftcr.model.reference import Reference
 from driftcr.serve.history import History
 from driftcr.serve.http import Server
@@ -29,8 +29,6 @@ LINGER_S = 0.05
 _PUBLISH_EVERY_S = 0.25
 # With very many segments, snapshots are spaced out to take this share of the time at most.
 _PUBLISH_SHARE = 0.05
-# Well within the 30 s that Kubernetes gives a process to stop.
-_LAST_RESULTS_S = 10.0
 
 
 class Daemon:
@@ -58,12 +56,12 @@ class Daemon:
         self._clock = clock
         self._reload_reference = reload_reference
         self._results = results
-        self._publisher = Publisher(name, loop, checkpoints, clock)
+        self._publisher = Publisher(name, loop, checkpoints, results, clock)
         self._stop_wanted = self._reload_wanted = False
         self._resume()
         self._snapshot = self._publisher.snapshot()
         self._turned_at_s = self._publish_at_s = clock.steady_s()
-        self._warming_up = False
+        self._warming_up = self._awaits_results = False
 
     def run(
         self, *, exit_at_end: bool = False, after_turn: Callable[[], None] | None = None
@@ -73,16 +71,21 @@ class Daemon:
             self.turn(_POLL_S)
             if after_turn is not None:
                 after_turn()
-            if self.resting and not self._loop.ended:
+            if self._awaits_results or (self.resting and not self._loop.ended):
                 self._clock.sleep(LINGER_S)
         self.finish(at_end=self.at_end(exit_at_end))
 
     def turn(self, wait_s: float = 0.0) -> None:
-        waits = self._results is not None and self._results.full
-        self._publisher.waits_for = "Results cannot be delivered." if waits else None
-        self._report([] if waits else self._loop.turn(wait_s, estimates=self._results is not None))
+        results = self._results
+        full = results is not None and results.full
+        self._publisher.waits_for = "Results cannot be delivered." if full else None
+        if not (full or self._awaits_results):
+            self._report(self._loop.turn(wait_s, estimates=results is not None))
         started = self._loop.events.activity.status.up or self._snapshot.stream.events
-        if self._checkpoints and self._checkpoints.due and started:
+        due = bool(self._checkpoints and self._checkpoints.due and started)
+        # A checkpoint or the end needs the results delivered, and other monitors go on meanwhile.
+        self._awaits_results = (due or self._loop.ended) and self._delivering(wait_s)
+        if due and not self._awaits_results:
             self._checkpoint()
         if self._clock.steady_s() >= self._publish_at_s:
             self._serve_requests()
@@ -90,20 +93,23 @@ class Daemon:
         self._turned_at_s = self._clock.steady_s()
 
     def finish(self, *, at_end: bool) -> None:
-        self._flush_results()
+        delivered = self._flush_results()
         # The checkpoint keeps the last panes open, so that a later run can go on filling them.
         self._checkpoint(final=at_end)
         if at_end:
             self._report(self._loop.tracker.flush(estimates=self._results is not None))
+            delivered = self._flush_results()
         self._publish()
         log.info("Stopped", extra={"fields": {"events": self._snapshot.stream.events}})
-        if not self._flush_results():
-            raise DriftcrError("Some results were not delivered.")
+        if not delivered:
+            why = self._results and self._results.problem
+            raise DriftcrError(f"Some results were not delivered. {why or ''}".strip())
         if self._checkpoints and self._checkpoints.failing:
             raise DriftcrError("The last checkpoint failed; a restart resumes from the one before.")
 
     def at_end(self, exit_at_end: bool) -> bool:
-        return self._loop.ended or (exit_at_end and self._loop.all_read)
+        ended = self._loop.ended or (exit_at_end and self._loop.all_read)
+        return ended and not self._awaits_results
 
     @property
     def busy(self) -> bool:
@@ -113,7 +119,7 @@ class Daemon:
     @property
     def resting(self) -> bool:
         """Whether no record is known to be on its way."""
-        return self._publisher.waits_for is not None or self._loop.resting
+        return self._publisher.waits_for is not None or self._awaits_results or self._loop.resting
 
     def note_incident(self, kind: str) -> None:
         self._publisher.incidents[kind] += 1
@@ -161,7 +167,12 @@ class Daemon:
         )
 
     def _flush_results(self) -> bool:
-        return self._results is None or self._results.flush(_LAST_RESULTS_S)
+        return self._results is None or self._results.flush(STUCK_AFTER_S)
+
+    def _delivering(self, wait_s: float) -> bool:
+        """Whether results are under way, and not stuck."""
+        results = self._results
+        return results is not None and not (results.flush(wait_s) or results.problem)
 
     def _publish(self) -> None:
         began_s = self._clock.steady_s()

@@ -15,7 +15,7 @@ from msgspec import Struct, field
 from driftcr.daemon.checkpoints import Checkpoint
 from driftcr.errors import DriftcrError, InputError
 from driftcr.storage import formats, records
-from driftcr.storage.atomic import write_atomically
+from driftcr.storage.atomic import OWNER_ONLY_FOLDER, READABLE, write_atomically
 from driftcr.storage.container import DamagedError
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class StateFolder:
     def locked(self) -> Iterator["StateFolder"]:
         """Hold the folder. The kernel lets go of the lock however the process ends."""
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
+            self.path.mkdir(OWNER_ONLY_FOLDER, parents=True, exist_ok=True)
             lock = self._lock.open("a")
         except OSError as error:
             raise InputError(f"Cannot keep state in {self.path}: {error.strerror}.") from error
@@ -111,7 +111,10 @@ class StateFolder:
             hint = self._monitors_within()
             raise InputError(f"{self.path} is not the --state folder of a driftcr daemon.{hint}")
         request = self.path / f"rebaseline-{uuid.uuid4().hex}.request"
-        records.write_file(formats.REQUEST, RebaselineRequest(segment, class_name), request)
+        # It may be root who asks.
+        records.write_file(
+            formats.REQUEST, RebaselineRequest(segment, class_name), request, mode=READABLE
+        )
 
     def rebaseline_requests(self) -> Iterator[tuple[str | None, str | None]]:
         """The segment and class of each request, which is removed once it is dealt with."""

@@ -10,6 +10,9 @@ import msgspec
 from driftcr.model.estimate import Estimate
 from driftcr.stream.view import Update
 
+# All that may tell two results of one time apart.
+_KEY = ("monitor", "segment", "time", "kind", "class_name", "limit", "figure", "firing")
+
 
 def format_time(time: datetime | int | None) -> str | int | None:
     return time.isoformat().replace("+00:00", "Z") if isinstance(time, datetime) else time
@@ -26,6 +29,11 @@ def as_object(update: Update) -> dict[str, Any]:
 def as_result(update: Update, monitor: str) -> dict[str, Any]:
     kind = "estimate" if isinstance(update, Estimate) else "alarm"
     return {"type": kind, "monitor": monitor} | as_object(update)
+
+
+def result_key(result: dict[str, Any]) -> dict[str, Any]:
+    """Names a result, so that compaction keeps one of each."""
+    return {name: result[name] for name in _KEY if name in result}
 
 
 def as_json_lines(updates: Iterable[Update], monitor: str) -> bytes:

@@ -2,16 +2,29 @@
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
+
+# For whatever may reveal events.
+OWNER_ONLY = 0o600
+OWNER_ONLY_FOLDER = 0o700
+READABLE = 0o644
 
 
 def write_atomically(
-    path: Path, pieces: Iterable[bytes | memoryview], *, keep_old_as: Path | None = None
+    path: Path,
+    pieces: Iterable[bytes | memoryview],
+    *,
+    keep_old_as: Path | None = None,
+    mode: int = OWNER_ONLY,
 ) -> None:
     """Write, fsync, rename, and fsync the folder."""
     draft = path.with_name(f".{path.name}.draft")
     try:
-        with draft.open("wb") as file:
+        draft.unlink(missing_ok=True)
+        with open(draft, "xb", opener=partial(os.open, mode=OWNER_ONLY)) as file:
+            if mode != OWNER_ONLY:
+                os.fchmod(file.fileno(), mode)
             file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())

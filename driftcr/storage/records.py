@@ -14,7 +14,7 @@ import numpy as np
 
 from driftcr.data.types import State
 from driftcr.errors import InputError, printable
-from driftcr.storage.atomic import write_atomically
+from driftcr.storage.atomic import OWNER_ONLY, write_atomically
 from driftcr.storage.container import (
     DamagedError,
     Format,
@@ -74,9 +74,14 @@ def decode(
     return record
 
 
-def write_file(format_: Format, record: object, path: str | PathLike[str]) -> None:
+def write_file(
+    format_: Format, record: object, path: str | PathLike[str], mode: int = OWNER_ONLY
+) -> None:
+    """`mode` is for a new file: whoever could read the old one, such as a daemon, still can."""
+    file = Path(path)
     try:
-        write_atomically(Path(path), encode(format_, record))
+        mode = file.stat().st_mode & 0o777 if file.exists() else mode
+        write_atomically(file, encode(format_, record), mode=mode)
     except OSError as error:
         raise InputError(f"Cannot write the {format_.name} to {path}: {error.strerror}.") from error
 

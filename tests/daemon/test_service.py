@@ -17,10 +17,12 @@ from driftcr.daemon.state_folder import StateFolder
 from driftcr.errors import DriftcrError
 from driftcr.io.decode import Decoder
 from driftcr.io.payloads.parser import DecoderUnavailableError
-from driftcr.io.sinks import FileSink
+from driftcr.io.results_file import ResultsFile
+from driftcr.io.sinks import Sink
 from driftcr.io.source import Chunk, SourceStatus
 from driftcr.monitor.tracker import Tracker
 from driftcr.stream.settings import Settings
+from tests.support.daemon import wait_for
 from tests.support.traffic import START_S, as_payloads, traffic, with_shift
 
 ROWS = Settings.resolve(pane=100, window=1000, warm_up=2000)
@@ -79,8 +81,16 @@ class ListSource:
         return SourceStatus(True, caught_up=frozenset([0] * (self.next == len(self.payloads))))
 
 
+class PromptSink(Sink):
+    """So that what a turn does is the same in every run."""
+
+    def write(self, updates):
+        super().write(updates)
+        wait_for(lambda: super(PromptSink, self).flush(1) or self.problem)
+
+
 @pytest.fixture
-def start(payments_reference, tmp_path):
+def start(payments_reference, tmp_path, request):
     def start(folder="state", settings=ROWS, payloads=PAYLOADS, reference=payments_reference):
         (tmp_path / folder).mkdir(exist_ok=True)
         clock, store = SteppedClock(), StateFolder(tmp_path / folder)
@@ -91,7 +101,8 @@ def start(payments_reference, tmp_path):
 
         loop = Loop(reference, settings, source, intake, clock)
         checkpoints = Checkpoints(store, 3, clock)
-        results = FileSink(tmp_path / folder / "results.jsonl", "test")
+        results = PromptSink(ResultsFile(tmp_path / folder / "results.jsonl"), "test")
+        request.addfinalizer(results.close)
         read_again = partial(driftcr.load, tmp_path / "new")
         daemon = Daemon("test", loop, checkpoints, clock, read_again, results)
         daemon.source, daemon.store, daemon.clock = source, store, clock
@@ -167,8 +178,8 @@ def test_slow_solves_are_spread_over_turns_and_a_stop_between_them_loses_nothing
         (ListSource, "poll"),
         (Tracker, "add"),
         (Tracker, "advance"),
-        (FileSink, "write"),
-        (FileSink, "flush"),
+        (PromptSink, "write"),
+        (PromptSink, "flush"),
         (Loop, "to_state"),
         (StateFolder, "save"),
         (ListSource, "commit"),
@@ -232,7 +243,8 @@ def test_no_checkpoint_passes_results_that_are_waiting(start, monkeypatch):
     turn(daemon, 2)
     committed, file = list(daemon.source.committed), daemon.store.path / "results.jsonl"
     kept = file.rename(file.with_suffix(".1"))
-    file.mkdir()
+    file.symlink_to(file.with_name("no folder") / "file")
+    monkeypatch.setattr("driftcr.io.sinks.STUCK_AFTER_S", 0.5)
     monkeypatch.setattr("driftcr.io.sinks._MOST_WAITING_BYTES", 5000)
     turn(daemon, 8)
     daemon.clock.sleep(5)
@@ -240,8 +252,9 @@ def test_no_checkpoint_passes_results_that_are_waiting(start, monkeypatch):
     assert daemon.source.committed == committed
     assert 2 * 333 < daemon.source.next < 10 * 333
     assert daemon.readiness_problem() == "Results cannot be delivered."
-    file.rmdir()
-    file.write_bytes(kept.read_bytes() + b'{"type":"estimate","monitor":"test","rat')
+    with kept.open("ab") as torn:
+        torn.write(b'{"type":"estimate","monitor":"test","rat')
+    kept.replace(file)
     daemon.run(exit_at_end=True)
     assert_same_end(daemon, unbroken)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from driftcr.data.types import Ints
 from driftcr.io.deadline import within
+from driftcr.io.sinks import Record
 from driftcr.io.source import Chunk
 
 T = TypeVar("T")
@@ -21,6 +22,8 @@ MAX_POLL_RECORDS = 5000
 FETCH_WAIT_MS = 100
 FETCH_MIN_BYTES = 65_536
 FETCH_MAX_BYTES = 16 * 2**20
+# Under the limits of Kafka's brokers and of Azure's Event Hubs.
+MAX_REQUEST_BYTES = 1_000_000
 # How long the open transaction of a dead worker can hold up the merger.
 TRANSACTION_TIMEOUT_MS = 15_000
 SESSION_TIMEOUT_MS = 15_000
@@ -43,6 +46,10 @@ class RefusedError(ClientError):
 
 class MissingTopicError(ClientError):
     """The cluster has no such topic."""
+
+
+class RecordRefusedError(ClientError):
+    """A batch is too large, or holds a record that the brokers find invalid."""
 
 
 class OutOfRangeError(ClientError):
@@ -188,8 +195,8 @@ class Writer(Protocol):
 class Producer(Protocol):
     """A plain producer. After an error it is of no more use."""
 
-    def deliver(self, records: Sequence[tuple[bytes, bytes]]) -> None:
-        """Return once all replicas have these (key, value) records. It has no time limit."""
+    def deliver(self, records: Sequence[Record]) -> None:
+        """Mark each as stored once all replicas have it. It has no time limit."""
 
     def close(self) -> None: ...
 

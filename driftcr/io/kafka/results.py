@@ -1,62 +1,70 @@
 """`--results` on a topic."""
 
-import logging
-import time
-from collections import deque
+import contextlib
+import math
 from collections.abc import Sequence
 
-import msgspec
+from driftcr.io.deadline import in_background
+from driftcr.io.kafka.client import ClientError, Producer, RecordRefusedError, in_time
+from driftcr.io.kafka.cluster import Cluster
+from driftcr.io.kafka.options import Address, KafkaOptions
+from driftcr.io.sinks import Record
 
-from driftcr.io.kafka.options import KafkaOptions
-from driftcr.io.kafka.writer import KafkaWriter
-from driftcr.io.results import as_result
-from driftcr.stream.view import Update
-
-log = logging.getLogger(__name__)
-
-_KEY = ("monitor", "segment", "time", "kind", "class_name")
+_STEP_S = 0.2
+# A batch may have to wait for an election.
+_DELIVERY_TIMEOUTS = 3
+_GROWTH = 1.2
 
 
-class TopicSink:
-    """A `Sink`. Each record's key names its result, so that compaction keeps one of each."""
+class ResultsTopic:
+    """A `Destination`. After an outage, a record that was under way may be written twice.
 
-    def __init__(self, url: str, options: KafkaOptions, monitor: str) -> None:
-        self._writer = KafkaWriter(url, options)
-        self._monitor = monitor
-        # What the writer's buffer had no room for.
-        self._waiting: deque[tuple[bytes, bytes]] = deque()
-        self._failing = False
+    A batch that fails is halved, so it gets under any size limit or quota that one record can.
+    """
 
-    def write(self, updates: Sequence[Update]) -> None:
-        for update in updates:
-            result = as_result(update, self._monitor)
-            key = {name: result[name] for name in _KEY if name in result}
-            self._waiting.append((msgspec.json.encode(key), msgspec.json.encode(result)))
-        while self._waiting:
-            had_room = self._writer.flush(0)
-            if not self._writer.send(*self._waiting[0]):
-                if not had_room:
-                    return
-                log.error(
-                    "A result is too large for Kafka, and is left out: %s", self._waiting[0][0]
-                )
-            self._waiting.popleft()
-
-    def flush(self, patience_s: float) -> bool:
-        # An outage is waited for only once, since other monitors wait too.
-        known_outage = self._failing and self._writer.problem is not None
-        deadline_s = time.monotonic() + (0 if known_outage else patience_s)
-        while (flushed := self._writer.flush(max(deadline_s - time.monotonic(), 0))) and self.full:
-            self.write([])
-        self._failing = not flushed
-        if self._failing:
-            cause = self._writer.problem or "it is slow to answer"
-            log.error("Results are waiting for %s: %s", self._writer.name, cause)
-        return flushed
+    def __init__(self, url: str, options: KafkaOptions, *, timeout_s: float = 5.0) -> None:
+        self._cluster = Cluster(Address.parse(url), options, timeout_s)
+        self.name = str(self._cluster.address)
+        self._patience_s = _DELIVERY_TIMEOUTS * timeout_s
+        self._producer: Producer | None = None
+        self._most: int | None = None
 
     @property
-    def full(self) -> bool:
-        return bool(self._waiting)
+    def problem(self) -> str | None:
+        return self._cluster.problem
+
+    def deliver(self, records: Sequence[Record]) -> None:
+        """Raises InputError if the login was refused before it ever worked."""
+        try:
+            if self._producer is None and self._cluster.wait(_STEP_S):
+                self._producer = in_time(self._patience_s, self._connect)
+                if not records:
+                    self._cluster.worked()
+            if self._producer is not None and records:
+                self._send(self._producer, records[: self._most])
+        except ClientError as error:
+            self.close()
+            self._cluster.failed(error)
 
     def close(self) -> None:
-        self._writer.close()
+        if self._producer:
+            in_background(self._producer.close)
+            self._producer = None
+
+    def _send(self, producer: Producer, batch: Sequence[Record]) -> None:
+        most, self._most = self._most, max(1, len(batch) // 2)
+        try:
+            in_time(self._patience_s, lambda: producer.deliver(batch))
+        except RecordRefusedError as error:
+            self.close()
+            # The brokers refuse a batch as a whole, whichever record is at fault.
+            if len(batch) == 1:
+                batch[0].refusal = self._cluster.redact(error)
+        else:
+            self._most = math.ceil(_GROWTH * most) if most == len(batch) else most
+            self._cluster.worked()
+
+    def _connect(self) -> Producer:
+        contact = self._cluster.connect(self._cluster.address.topic)
+        with contextlib.closing(contact.admin):
+            return contact.client.producer()

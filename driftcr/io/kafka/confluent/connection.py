@@ -41,6 +41,7 @@ _SAFE = {
 # The library asks for a token as often as this says. One that has run out can crash its callback,
 # and one in a file may be replaced at any time.
 _TOKEN_LIFE_S = (2.0, 60.0)
+_BAD_RECORD = {"MSG_SIZE_TOO_LARGE", "RECORD_LIST_TOO_LARGE", "INVALID_RECORD", "INVALID_TIMESTAMP"}
 _OUT_OF_RANGE = ("_AUTO_OFFSET_RESET", "OFFSET_OUT_OF_RANGE", "_LOG_TRUNCATION")
 _UNREACHABLE = ("_TRANSPORT", "_RESOLVE", "_TIMED_OUT", "_TIMED_OUT_QUEUE", "_SSL")
 _CERTIFICATE = re.compile(
@@ -150,6 +151,8 @@ class Connection:
             return client.MissingTopicError(cause)
         if name in _OUT_OF_RANGE:
             return client.OutOfRangeError(cause)
+        if name in _BAD_RECORD:
+            return client.RecordRefusedError(cause)
         if name.endswith("AUTHORIZATION_FAILED"):
             return client.forbidden(cause)
         if name == "_AUTHENTICATION" and not _INTERRUPTED.search(cause):

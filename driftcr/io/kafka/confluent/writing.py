@@ -1,12 +1,14 @@
 """Group membership, transactions and plain writing with confluent-kafka."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from confluent_kafka import TopicPartition
 
 from driftcr.io.kafka.client import Assignment, Commit, in_time
 from driftcr.io.kafka.confluent.connection import Connection
+from driftcr.io.sinks import Record
 
 _JOIN_WAIT_S = 0.2
 
@@ -89,15 +91,22 @@ class ConfluentProducer:
         self._link = link
         self._topic = topic
 
-    def deliver(self, records: Sequence[tuple[bytes, bytes]]) -> None:
+    def deliver(self, records: Sequence[Record]) -> None:
         producer, outcomes = self._link.api, []
+
+        def note(record: Record, error: Any, _: object) -> None:
+            outcomes.append(error)
+            record.stored |= error is None
+
         with self._link.explained():
-            for key, value in records:
-                producer.produce(
-                    self._topic, value, key, on_delivery=lambda error, _: outcomes.append(error)
-                )
-            while len(outcomes) < len(records) and self._link.api:
-                producer.flush(1)
+            try:
+                for record in records:
+                    report = partial(note, record)
+                    producer.produce(self._topic, record.value, record.key, on_delivery=report)
+            finally:
+                # Whatever one of them comes to, the others must not be sent again.
+                while self._link.api and producer.flush(1):
+                    pass
         if error := next(filter(None, outcomes), None):
             raise self._link.explain(error)
 

@@ -32,6 +32,7 @@ _DEFAULTS = {
     "fetch_max_wait_ms": client.FETCH_WAIT_MS,
     "fetch_min_bytes": client.FETCH_MIN_BYTES,
     "fetch_max_bytes": client.FETCH_MAX_BYTES,
+    "max_request_size": client.MAX_REQUEST_BYTES,
     "session_timeout_ms": client.SESSION_TIMEOUT_MS,
     "transaction_timeout_ms": client.TRANSACTION_TIMEOUT_MS,
 }
@@ -45,6 +46,12 @@ _BAD_LOGIN = (
     errors.SaslAuthenticationFailedError,
     errors.UnsupportedSaslMechanismError,
     errors.IllegalSaslStateError,
+)
+_BAD_RECORD = (
+    errors.MessageSizeTooLargeError,
+    errors.RecordListTooLargeError,
+    errors.InvalidRecordError,
+    errors.InvalidTimestampError,
 )
 # A TLS listener's answer to plain text is not a valid frame.
 _UNREACHABLE = (
@@ -240,6 +247,8 @@ class Connection:
         error = error or errors.KafkaTimeoutError("no broker answered")
         if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
             return client.OutOfRangeError(str(error))
+        if isinstance(error, _BAD_RECORD):
+            return client.RecordRefusedError(str(error))
         if isinstance(error, errors.AuthorizationError):
             return client.forbidden(error)
         cause = (self.manager and self.manager.failure) or error

@@ -1,12 +1,14 @@
 """Group membership, transactions and plain writing with kafka-python."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 
 from driftcr.io.kafka.client import Assignment, Commit, in_time, unreachable
 from driftcr.io.kafka.python.connection import Connection
+from driftcr.io.sinks import Record
 
 
 class PythonMember:
@@ -106,11 +108,22 @@ class PythonProducer:
         self._link = Connection(KafkaProducer, settings)
         self._topic = topic
 
-    def deliver(self, records: Sequence[tuple[bytes, bytes]]) -> None:
+    def deliver(self, records: Sequence[Record]) -> None:
+        sent = []
         with self._link.explained():
-            sent = [self._link.api.send(self._topic, value, key) for key, value in records]
+            try:
+                for record in records:
+                    delivery = self._link.api.send(self._topic, record.value, record.key)
+                    sent.append(delivery.add_callback(partial(_mark_stored, record)))
+            finally:
+                # Whatever one of them comes to, the others must not be sent again.
+                self._link.api.flush()
             for delivery in sent:
                 delivery.get()
 
     def close(self) -> None:
         self._link.close_producer()
+
+
+def _mark_stored(record: Record, _: object) -> None:
+    record.stored = True
