@@ -9,6 +9,8 @@ scrape_configs:
   - job_name: driftcr
     static_configs:
       - targets: [driftcr:8471]
+        # Where alerts link to: the address in a browser, outside the stack.
+        labels: {page: "http://127.0.0.1:8471/"}
 
 alerting:
   alertmanagers:

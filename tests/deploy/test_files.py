@@ -59,6 +59,21 @@ def test_pods_run_this_version_as_the_images_own_user():
         assert pod["securityContext"]["runAsUser"] == user
 
 
+def test_the_image_has_every_extra_that_reads_a_source():
+    project = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())["project"]
+    extras = re.search(r"^ARG EXTRAS=(.*)", (DEPLOY / "Dockerfile").read_text(), re.M)[1]
+    assert set(extras.split(",")) == project["optional-dependencies"].keys() - {
+        "test",
+        "benchmarks",
+    }
+
+
+def test_composes_alerts_link_to_the_port_that_it_publishes():
+    (job,) = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())["scrape_configs"]
+    published = SERVICES["driftcr"]["ports"][0].rpartition(":")[0]
+    assert job["static_configs"][0]["labels"] == {"page": f"http://{published}/"}
+
+
 def test_systemd_accepts_the_unit():
     command = [program("systemd", "systemd-analyze"), "verify", UNIT]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -46,12 +46,12 @@ def run_driftcr(*args, stdin=None, env=None, cwd=None, status=0):
 class Daemon:
     """`driftcr run ARGS` on a free loopback port. Leaving a `with` block kills what is left."""
 
-    def __init__(self, *args, command="run", env=None, **popen):
+    def __init__(self, *args, command="run", env=None, within=(), **popen):
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [*COMMAND, command, *map(str, args), "--listen", "127.0.0.1:0"],
+                [*within, *COMMAND, command, *map(str, args), "--listen", "127.0.0.1:0"],
                 env=os.environ | (env or {}),
                 stdout=log,
                 stderr=log,

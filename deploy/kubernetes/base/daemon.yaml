@@ -56,7 +56,11 @@ spec:
             - {name: config, mountPath: /etc/driftcr/config, readOnly: true}
             - {name: reference, mountPath: /etc/driftcr/reference, readOnly: true}
             - {name: state, mountPath: /var/lib/driftcr}
+            - {name: tmp, mountPath: /tmp}
       volumes:
+        # Protobuf schemas are compiled here.
+        - name: tmp
+          emptyDir: {sizeLimit: 64Mi}
         - name: config
           configMap: {name: driftcr-config}
         # kubectl create configmap driftcr-reference --from-file=model.ref

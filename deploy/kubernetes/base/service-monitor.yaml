@@ -15,3 +15,10 @@ spec:
           separator: /
           targetLabel: instance
           action: replace
+        # Where alerts link to. This address works wherever `kubectl proxy` runs; if the page has
+        # an Ingress, put that here.
+        - sourceLabels: [__meta_kubernetes_namespace, __meta_kubernetes_pod_name]
+          separator: /pods/
+          targetLabel: page
+          replacement: http://127.0.0.1:8001/api/v1/namespaces/${1}:8471/proxy/
+          action: replace

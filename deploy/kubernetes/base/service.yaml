@@ -5,7 +5,7 @@ metadata:
   labels: {app.kubernetes.io/name: driftcr, app.kubernetes.io/part-of: driftcr}
 spec:
   clusterIP: None
-  # The page and the metrics matter most while the source is down.
+  # The page and the metrics matter most while the pod is not ready.
   publishNotReadyAddresses: true
   selector: {app.kubernetes.io/name: driftcr}
   ports:

@@ -50,7 +50,10 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/driftcr/config, readOnly: true}
             - {name: reference, mountPath: /etc/driftcr/reference, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
       volumes:
+        # Protobuf schemas are compiled here.
+        - {name: tmp, emptyDir: {sizeLimit: 64Mi}}
         - {name: config, configMap: {name: driftcr-config}}
         - {name: reference, configMap: {name: driftcr-reference}}
 ---
@@ -61,6 +64,7 @@ metadata:
   labels: {app.kubernetes.io/name: driftcr-sketch, app.kubernetes.io/part-of: driftcr}
 spec:
   clusterIP: None
+  publishNotReadyAddresses: true
   selector: {app.kubernetes.io/name: driftcr-sketch}
   ports:
     - {name: http, port: 8471, targetPort: http}
