@@ -26,6 +26,8 @@ _SAMPLE_LINES = 200
 _MIN_CHUNK_RECORDS = 500
 _MAX_CHUNK_RECORDS = 4096
 _MAX_CHUNK_BYTES = 6 << 20
+# A line that goes on for this long is no event, and skipping it could take hours.
+_MAX_UNPACKED_LINE = 1 << 28
 _ZIP = b"PK\x03\x04"
 _MAGIC_BYTES = 512
 _NOT_READ = {
@@ -144,6 +146,10 @@ class TextReader:
             data, self._to_skip = data[self._to_skip :], max(0, self._to_skip - len(data))
             if self._dropped and len(parts) == 1 and not whole_lines(data + b" ", final=False):
                 self._dropped += len(data)
+                if self._dropped > _MAX_UNPACKED_LINE and not self._stream.is_plain:
+                    raise InputError(
+                        f"line {self.line:,} is far over the limit of {MAX_EVENT_BYTES:,} bytes"
+                    )
             else:
                 parts.append(data)
         self._buffer = b"".join(parts)

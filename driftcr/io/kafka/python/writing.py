@@ -1,10 +1,12 @@
 """Group membership, transactions and plain writing with kafka-python."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaError
 
 from driftcr.io.kafka.client import Assignment, Commit, in_time, unreachable
 from driftcr.io.kafka.python.connection import Connection
@@ -116,8 +118,11 @@ class PythonProducer:
                     delivery = self._link.api.send(self._topic, record.value, record.key)
                     sent.append(delivery.add_callback(partial(_mark_stored, record)))
             finally:
-                # Whatever one of them comes to, the others must not be sent again.
-                self._link.api.flush()
+                # Whatever one of them comes to, the others must not be sent again. The library's
+                # flush fails on a batch that it has split.
+                for delivery in sent:
+                    with suppress(KafkaError):
+                        delivery.get()
             for delivery in sent:
                 delivery.get()
 
