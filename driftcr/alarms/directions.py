@@ -11,7 +11,7 @@ _RESIDUALS = 24
 _FLOOR = 0.03
 # Changed features move a share by up to this many times the residual that they leave in the
 # classifier's probabilities. Chosen so that a field moved by one deviation pages as a misfit.
-_DISCRIMINANT_STAKE = 10.0
+_DISCRIMINANT_LEVERAGE = 10.0
 
 
 class Directions:
@@ -22,7 +22,7 @@ class Directions:
 
     - `reach` is how far one odd event can lie;
     - `leak` is how far a whole change of class may move it, as the class means are not exact;
-    - `stake` is how far its change may move a share: 0 for a field that tells nothing of the class.
+    - `leverage` is how far its change may move a share: 0 if its field says nothing of the class.
     """
 
     def __init__(self, reference: Reference, mix: Floats) -> None:
@@ -81,10 +81,10 @@ class Directions:
         owners = np.r_[np.tile(embedding.probes.owners, 2), np.arange(embedding.fields)]
         telling = np.zeros(embedding.fields)
         np.maximum.at(telling, owners, contrast - chance)
-        stakes = np.r_[
-            _DISCRIMINANT_STAKE / (discriminant_reach + 1e-9), telling[owners], 0 * widest
+        leverages = np.r_[
+            _DISCRIMINANT_LEVERAGE / (discriminant_reach + 1e-9), telling[owners], 0 * widest
         ]
-        self.stake = stakes.clip(0, 1)
+        self.leverage = leverages.clip(0, 1)
 
     def read(self, counts: Floats, sums: Floats) -> Floats:
         return np.asarray(sums @ self.matrix / np.maximum(counts, 1)[..., None] + self.offset)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftcr.alarms.normal import CLASSES, MISFIT, Normal
+from driftcr.alarms.baselines import CLASSES, MISFIT, Baselines
 from driftcr.alarms.rules import HOLD, AlarmRule, LimitRule, MisfitRule, Observations, ShiftRule
 from driftcr.alarms.sums import BySegment, Gatherer, PrefixSums, Stored
 from driftcr.data.types import Floats, Ints, State
@@ -44,20 +44,20 @@ class _Key(NamedTuple):
 
 
 class AlarmEngine(BySegment):
-    begun = Stored("begun", dtype=bool)
-    learning = Stored("learning", dtype=bool)
+    begun = Stored(dtype=bool)
+    learning = Stored(dtype=bool)
     # Set by a rebaseline, after which stated shares no longer apply.
-    relearns = Stored("relearns", dtype=bool)
+    relearns = Stored(dtype=bool)
     # The ages of the last review, and of the next or of the warm-up's end.
-    reviewed = Stored("reviewed", dtype=np.int64)
-    due = Stored("due", dtype=np.int64)
-    armed_pane = Stored("armed_pane", dtype=np.int64)
+    reviewed = Stored(dtype=np.int64)
+    due = Stored(dtype=np.int64)
+    armed_pane = Stored(dtype=np.int64)
     # Whether an alarm has been on since the last review, and whether one was on then.
-    alarmed = Stored("alarmed", dtype=bool)
-    unsettled = Stored("unsettled", dtype=bool)
+    alarmed = Stored(dtype=bool)
+    unsettled = Stored(dtype=bool)
     # All events, and the sum over them of the size of their window.
-    events = Stored("events")
-    window_sizes = Stored("window_sizes")
+    events = Stored()
+    window_sizes = Stored()
 
     def __init__(
         self, reference: Reference, settings: Settings, correct: Correct | None = None
@@ -71,14 +71,14 @@ class AlarmEngine(BySegment):
         if settings.baseline == "reference":
             self._stated = reference.solver.shares
         mix = reference.solver.shares if self._stated is None else self._stated
-        self.normal = normal = Normal(reference, settings, mix)
+        self.baselines = baselines = Baselines(reference, settings, mix)
         self._gatherer = Gatherer(max(settings.min_events // 2, 1), reference.embedding.width)
-        self.prefix = PrefixSums(settings.window_panes, normal.channels)
-        self._shift = ShiftRule(normal)
-        self._rules: list[AlarmRule] = [MisfitRule(normal), self._shift]
-        self._rules += [LimitRule(normal)] if settings.limits else []
-        self._parts: dict[str, BySegment] = {"normal": normal, "history": normal.history}
-        self._parts |= {"season": normal.season} if normal.season else {}
+        self.prefix = PrefixSums(settings.window_panes, baselines.channels)
+        self._shift = ShiftRule(baselines)
+        self._rules: list[AlarmRule] = [MisfitRule(baselines), self._shift]
+        self._rules += [LimitRule(baselines)] if settings.limits else []
+        self._parts: dict[str, BySegment] = {"baselines": baselines, "history": baselines.history}
+        self._parts |= {"season": baselines.season} if baselines.season else {}
         self._parts |= {"prefix": self.prefix, "gatherer": self._gatherer}
         self._firing: dict[_Key, Alarm] = {}
 
@@ -111,7 +111,7 @@ class AlarmEngine(BySegment):
         """No events came after this pane and up to `until`. End the warm-ups that ran out then."""
         if until > pane and not self._settings.season:
             over = self.learning & (self.due <= age + until - pane)
-            over &= self.normal.fresh_events >= max(_FEWEST_EVENTS, self._settings.min_events)
+            over &= self.baselines.fresh_events >= max(_FEWEST_EVENTS, self._settings.min_events)
             for due in np.unique(self.due[over]).tolist():
                 self._settle(
                     np.flatnonzero(over & (self.due == due)), age, pane + max(due - age, 1)
@@ -132,7 +132,7 @@ class AlarmEngine(BySegment):
         A limit is no baseline, so its alarm stays.
         """
         self.grow(max(indexes) + 1)
-        normal, segments = self.normal, np.array(indexes)
+        baselines, segments = self.baselines, np.array(indexes)
         # Either of two classes is the other's mirror.
         names = self._classes if class_name is None or len(self._classes) == 2 else [class_name]
         ended = [
@@ -149,9 +149,11 @@ class AlarmEngine(BySegment):
         else:
             classes = np.array([self._classes.index(name) for name in names])
             where = np.ix_(segments, classes)
-            normal.watched[where] = normal.kept[where] = normal.carried[where] = False
-            normal.held_until[where] = age + normal.history.memory
-            self.prefix.zero_channels(segments, 1 + np.r_[classes, normal.steady.start + classes])
+            baselines.watched[where] = baselines.kept[where] = baselines.carried[where] = False
+            baselines.held_until[where] = age + baselines.history.memory
+            self.prefix.zero_channels(
+                segments, 1 + np.r_[classes, baselines.adjusted.start + classes]
+            )
             self.start_learning(segments[self.begun[segments]], age)
         return self._end(ended, pane)
 
@@ -159,26 +161,26 @@ class AlarmEngine(BySegment):
         """These segments' first events come with the pane after this age."""
         self.relearns[segments] |= self.relearns[WHOLE_INDEX]
         self.start_learning(segments, age)
-        self.normal.history.begin(segments, age + 1)
+        self.baselines.history.begin(segments, age + 1)
         if self._stated is not None:
             stated = segments[~self.relearns[segments]]
-            self.normal.assume(stated, self._stated)
+            self.baselines.assume(stated, self._stated)
             if not self._settings.warm_up:
-                self.normal.watched[stated] = self.normal.kept[stated] = True
+                self.baselines.watched[stated] = self.baselines.kept[stated] = True
 
     def start_learning(self, segments: Ints, age: int | Ints) -> None:
         """Begin a warm-up with the pane after this age."""
         self.begun[segments] = self.learning[segments] = True
-        self.due[segments] = age + self.normal.learning_panes
-        self.normal.fresh_events[segments] = self.normal.fresh_sums[segments] = 0
+        self.due[segments] = age + self.baselines.learning_panes
+        self.baselines.fresh_events[segments] = self.baselines.fresh_sums[segments] = 0
 
     def baseline(self, index: int, pane: int) -> dict[str, float] | None:
-        if index >= len(self.begun) or not self.normal.watched[index].any():
+        if index >= len(self.begun) or not self.baselines.watched[index].any():
             relearns = self.relearns[WHOLE_INDEX] or self.relearns[index : index + 1].any()
             return None if self._stated is None or relearns else self._named(self._stated)
-        if pane < self.armed_pane[index] and not self.normal.doubt[index].any():
+        if pane < self.armed_pane[index] and not self.baselines.prior_variance[index].any():
             return None
-        shares = self._named(self.normal.usual_shares(np.array([index]), pane)[0])
+        shares = self._named(self.baselines.usual_shares(np.array([index]), pane)[0])
         return self._watched(index, shares)
 
     def describe(
@@ -188,7 +190,10 @@ class AlarmEngine(BySegment):
         self.grow(max(indexes) + 1)
         segments = np.array(indexes)
         counts = np.array([max(view.window_events, 1.0) for view in views])
-        usual, latest = self.normal.usual_shares(segments, pane), self.prefix.latest(segments, pane)
+        usual, latest = (
+            self.baselines.usual_shares(segments, pane),
+            self.prefix.latest(segments, pane),
+        )
         # Traffic ebbs and flows, so power is judged by the window that the usual event is in.
         events, weighted = self.events[segments], self.window_sizes[segments]
         busy = np.where(events > 0, weighted / np.maximum(events, 1), counts)
@@ -199,7 +204,7 @@ class AlarmEngine(BySegment):
             return self._shift.detectable(segments, latest, shares, events, chances)
 
         present = detectable(usual, counts) + self._shift.bias(segments, latest)[:, None]
-        sizes = np.minimum(present, 1), detectable(self.normal.shares[segments], busy)
+        sizes = np.minimum(present, 1), detectable(self.baselines.shares[segments], busy)
         return [
             self._described(view, index, pane, now, usually)
             for view, index, now, usually in zip(views, indexes, *sizes, strict=True)
@@ -215,10 +220,10 @@ class AlarmEngine(BySegment):
 
     def to_state(self) -> State:
         state = {name: part.to_state() for name, part in self._parts.items()}
-        return state | {"engine": super().to_state(), "mix": self.normal.directions.mix}
+        return state | {"engine": super().to_state(), "mix": self.baselines.directions.mix}
 
     def restore(self, state: State) -> None:
-        self.normal.read_near(state["mix"])
+        self.baselines.read_near(state["mix"])
         super().restore(state["engine"])
         for name, part in self._parts.items():
             part.restore(state[name])
@@ -235,7 +240,7 @@ class AlarmEngine(BySegment):
         for alarm in alarms:
             place = places.get((alarm.kind, alarm.class_name, alarm.limit))
             index = indexes.get(alarm.segment)
-            if place and index is not None and (alarm.limit or self.normal.watched[index].any()):
+            if place and index is not None and (alarm.limit or self.baselines.watched[index].any()):
                 self._firing[_Key(index, *place)] = alarm
             else:
                 gone.append(alarm)
@@ -257,31 +262,31 @@ class AlarmEngine(BySegment):
             return
         if len(segments := np.flatnonzero(due & ~self.learning)):
             calm = ~self.alarmed[segments]
-            self.normal.review(segments, age, age - self.reviewed[segments], calm)
+            self.baselines.review(segments, age, age - self.reviewed[segments], calm)
             self._schedule(segments, age)
         fewest = np.full(len(due), max(self._settings.min_events, _FEWEST_EVENTS))
         fewest[WHOLE_INDEX] = self._settings.min_events
-        thin = self.normal.fresh_events + self._gatherer.waiting < fewest
-        thin |= self.normal.fresh_events == 0
+        thin = self.baselines.fresh_events + self._gatherer.waiting < fewest
+        thin |= self.baselines.fresh_events == 0
         every = max(self._settings.window_panes // 4, 1)
         self.due[due & self.learning & thin] = (age // every + 1) * every
         if len(segments := np.flatnonzero(due & self.learning & ~thin)):
             self._settle(segments, age, pane)
 
     def _settle(self, segments: Ints, age: int, pane: int) -> None:
-        self.armed_pane[segments[~self.normal.watched[segments].any(axis=1)]] = pane
+        self.armed_pane[segments[~self.baselines.watched[segments].any(axis=1)]] = pane
         # A misfit that outlives a change of reference must not become the normal.
-        self.normal.kept[segments, MISFIT] |= self._on(_MISFIT_RULE)[segments, 0] != 0
-        self.normal.settle(segments, age)
+        self.baselines.kept[segments, MISFIT] |= self._on(_MISFIT_RULE)[segments, 0] != 0
+        self.baselines.settle(segments, age)
         self.learning[segments] = False
         self._schedule(segments, age)
 
     def _schedule(self, segments: Ints, age: int) -> None:
         """Reviews fall on multiples of a power of two, so that many segments share one."""
-        normal = self.normal
-        swings = normal.excess[segments, -1, normal.plain].any(axis=1)
+        baselines = self.baselines
+        swings = baselines.overdispersion[segments, -1, baselines.plain].any(axis=1)
         swings = swings & (self._settings.baseline == "recent") | self.alarmed[segments]
-        panes = normal.history.span(segments, age) / np.where(swings, _REVIEWS, _REVIEWS**0.5)
+        panes = baselines.history.span(segments, age) / np.where(swings, _REVIEWS, _REVIEWS**0.5)
         fewest = max(self._settings.window_panes / 2, 4)
         every = 1 << np.ceil(np.log2(np.maximum(panes, fewest))).astype(np.int64)
         self.reviewed[segments], self.due[segments] = age, (age // every + 1) * every
@@ -290,7 +295,7 @@ class AlarmEngine(BySegment):
 
     def _chances(self, segments: Ints, gaps: Ints | Floats) -> Floats:
         """With segments, the whole stream has half of the budget, and they share the other half."""
-        others = int(self.normal.watched[1:].any(axis=1).sum())
+        others = int(self.baselines.watched[1:].any(axis=1).sum())
         parts = np.where(segments == WHOLE_INDEX, 1 + (others > 0), 2 * max(others, 1))
         panes = np.clip(gaps, 1, self._settings.window_panes)
         return np.asarray(panes * self._settings.pane / self._settings.false_alarm_every / parts)
@@ -303,7 +308,7 @@ class AlarmEngine(BySegment):
         sizes, count = steps.counts * counts[steps.rows], len(self.events)
         self.events[:] += np.bincount(segments, steps.counts, count)
         self.window_sizes[:] += np.bincount(segments, sizes, count)
-        deviations = self.normal.observe(steps, self.unsettled[segments])
+        deviations = self.baselines.observe(steps, self.unsettled[segments])
         stretches = self.prefix.add(segments, steps.panes, deviations)
 
         def solve(at: Ints) -> Solutions:
@@ -357,7 +362,7 @@ class AlarmEngine(BySegment):
         self, view: SegmentView, index: int, pane: int, now: Floats, usually: Floats
     ) -> SegmentView:
         """A firing alarm holds through silence, but a quiet one is no longer known to be quiet."""
-        known, watched = view.estimate is not None, self.normal.watched[index]
+        known, watched = view.estimate is not None, self.baselines.watched[index]
 
         def states(number: int, able: Iterable[bool]) -> dict[str, bool]:
             subjects = enumerate(zip(self._rules[number].subjects, able, strict=True))
@@ -383,7 +388,7 @@ class AlarmEngine(BySegment):
         return dict(zip(self._classes, values.tolist(), strict=True))
 
     def _watched(self, index: int, values: dict[str, float]) -> dict[str, float]:
-        watched = self.normal.watched[index, CLASSES].tolist()
+        watched = self.baselines.watched[index, CLASSES].tolist()
         return {name: values[name] for name, on in zip(self._classes, watched, strict=True) if on}
 
 

@@ -1,24 +1,24 @@
 """What a history of blocks says is normal: its middle, its spread, and what holds still in it.
 
 Arrays are (segments, blocks, statistics), and `counts` (segments, blocks). The spread is kept as
-an *excess*: the variance of a mean over that of as many independent events, less 1.
+overdispersion: the variance of a mean over that of as many independent events, less 1.
 """
 
 import numpy as np
 
 from driftcr.data.types import Bools, Floats
 
-# The excess is kept for 1, 2, 4, ... blocks, up to twice a whole history.
+# Overdispersion is kept for 1, 2, 4, ... blocks, up to twice a whole history.
 LEVELS = 9
 # Deviations past which a block is an incident, and not the traffic's usual way.
 OUTLIER = 3.0
-# Standard errors by which an excess must show, so that independent events pay nothing for it.
+# Standard errors by which it must show, so that independent events pay nothing for it.
 _SIGNIFICANT = 2.7
 # A length with fewer independent blocks than this leans on the shorter lengths.
 _FEW_BLOCKS = 6
 # Where nothing is measured, a doubling of length adds this much of what the last one added.
 _GROWTH_KEPT = 0.6
-# Runs of blocks that `steadying` leaves out in turn. Half as many lose 3% of the incidents.
+# Runs of blocks that `control_variates` leaves out in turn. Half as many lose 3% of the incidents.
 _FOLDS = 16
 
 _MEDIAN_SQUARE = 0.455  # Of a standard normal variable.
@@ -64,7 +64,7 @@ def incidents(scores: Floats, counts: Floats) -> Bools:
     return marked
 
 
-def excess(
+def overdispersion(
     deviations: Floats,
     counts: Floats,
     variance: Floats,
@@ -72,7 +72,7 @@ def excess(
     left_out: Bools | None,
     fine: bool,
 ) -> Floats:
-    """The excess (segments, LEVELS, statistics) by batch means, never below a shorter length's.
+    """By batch means (segments, LEVELS, statistics), and never below a shorter length's.
 
     Given `left_out`, the baseline is fixed and the traffic may have left it for good, so the
     spread is that of second differences, which ignore a level and a slope. With `fine`, the
@@ -81,7 +81,7 @@ def excess(
     sums, events = _prefix(deviations * counts[..., None]), _prefix(counts[..., None])
     spoiled = None if left_out is None else _prefix(left_out)
     shape = len(counts), deviations.shape[2]
-    # An excess that has shown once needs less to stay.
+    # What has shown once needs less to stay.
     needed = np.where(before[:, 0] > 0, 1, _SIGNIFICANT)
     found, ratio, growth = [], np.ones(shape), np.ones(shape)
     for level in range(LEVELS + 1):
@@ -117,7 +117,7 @@ def excess(
     return np.where(disturbed[:, None], before, now.round(2))
 
 
-def steadying(shares: Floats, residuals: Floats, counts: Floats) -> tuple[Floats, Floats]:
+def control_variates(shares: Floats, residuals: Floats, counts: Floats) -> tuple[Floats, Floats]:
     """Weights (R, K) by which one segment's residuals predict the swings of its shares.
 
     Residuals ignore the mix, so the shares less this prediction still move one for one with it:

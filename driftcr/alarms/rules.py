@@ -12,8 +12,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from driftcr.alarms.baselines import CLASSES, MISFIT, Baselines
 from driftcr.alarms.learning import OUTLIER
-from driftcr.alarms.normal import CLASSES, MISFIT, Normal
 from driftcr.alarms.sums import Steps, Stretches
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.model.solver import Solutions
@@ -80,8 +80,8 @@ class AlarmRule(ABC):
     # The class, and the limit's text, of each of the rule's alarms.
     subjects: list[tuple[str | None, str | None]]
 
-    def __init__(self, normal: Normal) -> None:
-        self._normal, self._settings = normal, normal.settings
+    def __init__(self, baselines: Baselines) -> None:
+        self._baselines, self._settings = baselines, baselines.settings
 
     @abstractmethod
     def judge(self, observed: Observations, firing: Bools) -> Verdicts | None:
@@ -97,16 +97,16 @@ class ShiftRule(AlarmRule):
 
     kind = "shift"
 
-    def __init__(self, normal: Normal) -> None:
-        super().__init__(normal)
-        self.subjects = [(name, None) for name in normal.reference.classes]
+    def __init__(self, baselines: Baselines) -> None:
+        super().__init__(baselines)
+        self.subjects = [(name, None) for name in baselines.reference.classes]
 
     def judge(self, observed: Observations, firing: Bools) -> Verdicts | None:
-        normal, steps = self._normal, observed.steps
+        baselines, steps = self._baselines, observed.steps
         scores = self._scores(steps.segments, observed.chances)
-        usual = normal.shares[steps.segments, None]
-        if normal.season:
-            usual = (usual + observed.stretches.means(normal.offset_channels)).clip(0, 1)
+        usual = baselines.shares[steps.segments, None]
+        if baselines.season:
+            usual = (usual + observed.stretches.means(baselines.offset_channels)).clip(0, 1)
         may_fire = self._may_fire(steps.segments, observed.stretches, usual, scores)
         if not (chosen := firing | np.isin(steps.segments, steps.segments[may_fire])).any():
             return None
@@ -117,18 +117,18 @@ class ShiftRule(AlarmRule):
         enough = (counts >= self._settings.min_events)[..., None]
         beyond = enough * (np.abs(moved) - band)
         # Weights that were fitted to whole blocks say little of single panes.
-        coverage = _coverage(normal, segments[:, None], counts, stretches.panes)
+        coverage = _coverage(baselines, segments[:, None], counts, stretches.panes)
         beyond[1:] *= (coverage >= _BRIEF)[..., None]
         strength = beyond / margin
         suspect = _Pairs(*np.nonzero((strength > 1).any(axis=(0, 3))))
         bias = np.zeros(counts.shape)
-        bias[suspect] = _bias(normal, segments, stretches, suspect)
+        bias[suspect] = _bias(baselines, segments, stretches, suspect)
         signed = np.sign(moved) * ((beyond - bias[..., None]) / margin).clip(0)
         up, down = signed.max(axis=(0, 2)) > 1, signed.min(axis=(0, 2)) < -1
         clear = (strength.max(axis=(0, 2)) < _CLEAR_WITHIN) & _may_clear(
-            normal, segments, stretches
+            baselines, segments, stretches
         )
-        verdicts = np.full((len(steps), normal.classes), HOLD)
+        verdicts = np.full((len(steps), baselines.classes), HOLD)
         verdicts[chosen] = np.select([up & ~down, down & ~up, clear], [1, -1, CLEAR], HOLD)
         places = np.cumsum(chosen) - 1
 
@@ -163,7 +163,7 @@ class ShiftRule(AlarmRule):
                 segments, window, usual[:, None], side * size, scores
             )
             size = np.minimum(band + margin + _NINE_IN_TEN * deviation, 1)
-        if (swings := self._normal.reference.solver.moves) is not None:
+        if (swings := self._baselines.reference.solver.moves) is not None:
             # Where classes have drifted, residuals follow the mix and steadying cancels real moves
             # too. So a reading that holds stiller than the true mix did is not that much sharper.
             floor = (scores[1, :, None, None] + _NINE_IN_TEN) * np.sqrt(swings)
@@ -174,7 +174,7 @@ class ShiftRule(AlarmRule):
         """The room (segments,) that is being left for changed features, on top of `detectable`."""
         bias = np.zeros(latest.counts.shape)
         enough = _Pairs(*np.nonzero(latest.counts >= self._settings.min_events))
-        bias[enough] = _bias(self._normal, segments, latest, enough)
+        bias[enough] = _bias(self._baselines, segments, latest, enough)
         return np.asarray(bias.max(axis=1))
 
     def _scores(self, segments: Ints, chances: Floats) -> Floats:
@@ -183,22 +183,24 @@ class ShiftRule(AlarmRule):
         Where swings outweigh sampling, neighbouring tests say the same, and count as one: half a
         window's do for the steadied reading. The plain one has the long tails of bursts.
         """
-        normal = self._normal
-        excess = normal.excess_at(segments, normal.window_events[segments], normal.plain)
+        baselines = self._baselines
+        excess = baselines.dispersion_at(
+            segments, baselines.window_events[segments], baselines.plain
+        )
         fewest = np.array([[_TESTS_PER_STEP / 2], [min(2 / self._settings.window_panes, 1)]])
         tests = (2 * _TESTS_PER_STEP / (1 + excess.min(axis=1))).clip(fewest, _TESTS_PER_STEP)
-        return _score((1 - _MISFIT_BUDGET) * chances / (2 * normal.classes * tests))
+        return _score((1 - _MISFIT_BUDGET) * chances / (2 * baselines.classes * tests))
 
     def _parts(self, segments: Ints) -> list[slice]:
-        normal = self._normal
-        steadied = normal.steadying[np.unique(segments)].any()
-        return [normal.plain, normal.steady] if steadied else [normal.plain]
+        baselines = self._baselines
+        steadied = baselines.controls[np.unique(segments)].any()
+        return [baselines.plain, baselines.adjusted] if steadied else [baselines.plain]
 
     def _may_fire(
         self, segments: Ints, stretches: Stretches, usual: Floats, scores: Floats
     ) -> Bools:
         """A cheap test that every step that can fire passes: most steps end here."""
-        variance = self._normal.directions.readout.event_variance(usual)
+        variance = self._baselines.directions.readout.event_variance(usual)
         floor = (_CLEAR_WITHIN + 1) / 2 * scores[1, :, None, None] * np.sqrt(variance)
         root = np.sqrt(stretches.counts * (stretches.counts >= self._settings.min_events))
         band, may_fire = self._settings.tolerance.width(usual), np.zeros(len(segments), bool)
@@ -211,28 +213,34 @@ class ShiftRule(AlarmRule):
         self, segments: Ints, stretches: Stretches, usual: Floats, moved: Floats, scores: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """For moves (readings, steps, H, K): the tolerance, their deviation, and chance's reach."""
-        normal, directions = self._normal, self._normal.directions
+        baselines, directions = self._baselines, self._baselines.directions
         counts = np.maximum(stretches.counts, 1)[..., None]
         band, inverse = (
             self._settings.tolerance.width(usual),
-            normal.inverse_events[segments, None, CLASSES],
+            baselines.inverse_events[segments, None, CLASSES],
         )
         own, weight, slack = 1 / counts, counts * inverse, np.zeros(1)
-        if normal.season:
-            weight, slack = map(stretches.means, (normal.error_channel, normal.slack_channels))
+        if baselines.season:
+            weight, slack = map(
+                stretches.means, (baselines.error_channel, baselines.slack_channels)
+            )
             own = own * (1 + weight)
         # If nothing has changed, these events and the baseline's together give the mix best.
         mix = (usual + moved[0] * weight / (1 + weight)).clip(0, 1)
         # The share may lie anywhere in the band.
         variance = directions.readout.event_variance(mix) + band * np.abs(1 - 2 * mix) + 1e-12
         parts, events = self._parts(segments), 1 / np.maximum(inverse.max(axis=2), 1e-15)
-        excess = np.stack([_excess(normal, segments, stretches, part) for part in parts])
-        settled = np.stack([normal.excess_at(segments[:, None], events, part) for part in parts])
-        sampling = variance * ((1 + excess) * own + (1 + settled) * inverse * (not normal.season))
-        deviation = np.sqrt(sampling + normal.doubt[segments, None])
+        excess = np.stack([_dispersion(baselines, segments, stretches, part) for part in parts])
+        settled = np.stack(
+            [baselines.dispersion_at(segments[:, None], events, part) for part in parts]
+        )
+        sampling = variance * (
+            (1 + excess) * own + (1 + settled) * inverse * (not baselines.season)
+        )
+        deviation = np.sqrt(sampling + baselines.prior_variance[segments, None])
         # Cornish and Fisher's term for a long tail. The baseline's own skew works the other way.
         tail_scale = np.sign(moved) * (1 / counts - inverse) * sampling / deviation**2
-        bursts = np.stack([normal.excess[segments, :1, part] for part in parts])
+        bursts = np.stack([baselines.overdispersion[segments, :1, part] for part in parts])
         tail = (tail_scale * (directions.skew(mix) + _BURST_SKEW * bursts * (1 - 2 * mix))).clip(0)
         score = scores[: len(moved), :, None, None]
         return band + slack, deviation, score * deviation + (score**2 - 1) / 6 * tail
@@ -243,41 +251,41 @@ class MisfitRule(AlarmRule):
 
     kind = "misfit"
 
-    def __init__(self, normal: Normal) -> None:
-        super().__init__(normal)
+    def __init__(self, baselines: Baselines) -> None:
+        super().__init__(baselines)
         self.subjects = [(None, None)]
 
     def judge(self, observed: Observations, firing: Bools) -> Verdicts | None:
-        normal, steps, stretches = self._normal, observed.steps, observed.stretches
+        baselines, steps, stretches = self._baselines, observed.steps, observed.stretches
         # There are many residuals, and their delay matters less, so few lengths are tested.
         lengths = stretches.counts.shape[1]
         tested = np.zeros(stretches.counts.shape, bool)
         tested[:, [*range(0, lengths, 5), lengths - 1]] = True
         tested[:, :-1] &= stretches.counts[:, :-1] < stretches.counts[:, -1:]
         tested &= stretches.counts >= self._settings.min_events
-        pairs, residuals = _Pairs(*np.nonzero(tested)), len(normal.directions.reach)
+        pairs, residuals = _Pairs(*np.nonzero(tested)), len(baselines.directions.reach)
         scores = _score(_MISFIT_BUDGET * observed.chances / (2 * residuals))[pairs.steps]
-        sizes = np.abs(stretches.means(_channels(normal.residuals), pairs))
+        sizes = np.abs(stretches.means(_channels(baselines.residuals), pairs))
         # No residual's range is narrower than this, so most stretches need not be judged.
-        calmest = np.sqrt(normal.directions.class_variance.min(axis=0))
+        calmest = np.sqrt(baselines.directions.class_variance.min(axis=0))
         least = (_CLEAR_MISFIT * scores / np.sqrt(stretches.counts[pairs]))[:, None] * calmest
         kept = (sizes - _NEGLIGIBLE > least).any(axis=1)
         if not (kept.any() or firing.any()):
             return None
         pairs, scores = _Pairs(pairs.steps[kept], pairs.lengths[kept]), scores[kept]
-        limits = _range(normal, steps.segments, stretches, pairs, scores)
+        limits = _range(baselines, steps.segments, stretches, pairs, scores)
         # Features that already differ from the reference's must move by as much again.
-        limits += np.abs(normal.level[steps.segments[pairs.steps], normal.residuals])
+        limits += np.abs(baselines.level[steps.segments[pairs.steps], baselines.residuals])
         strength = np.zeros(tested.shape)
         strength[pairs] = ((sizes[kept] - _NEGLIGIBLE) / limits).max(axis=1, initial=0)
         worst = strength.max(axis=1, keepdims=True)
-        fire = (worst > 1) & normal.watched[steps.segments, MISFIT, None]
-        clear = (worst < _CLEAR_MISFIT) & _may_clear(normal, steps.segments, stretches)
+        fire = (worst > 1) & baselines.watched[steps.segments, MISFIT, None]
+        clear = (worst < _CLEAR_MISFIT) & _may_clear(baselines, steps.segments, stretches)
 
         def figures(step: int, _: int) -> AlarmFigures:
             """A change in one field among many hardly shows in the window's misfit."""
             now = observed.solve(steps.rows[step : step + 1]).misfit[0]
-            usual = normal.misfit[steps.segments[step]]
+            usual = baselines.misfit[steps.segments[step]]
             return float(usual), float(max(now, fire[step, 0] * usual * (1 + worst[step, 0] ** 2)))
 
         return Verdicts(np.select([fire, clear], [1, CLEAR], HOLD), figures)
@@ -288,16 +296,16 @@ class LimitRule(AlarmRule):
 
     kind = "limit"
 
-    def __init__(self, normal: Normal) -> None:
-        super().__init__(normal)
+    def __init__(self, baselines: Baselines) -> None:
+        super().__init__(baselines)
         limits: tuple[Limit, ...] = self._settings.limits
         self.subjects = [(limit.class_name, str(limit)) for limit in limits]
-        self._classes = [normal.reference.classes.index(limit.class_name) for limit in limits]
+        self._classes = [baselines.reference.classes.index(limit.class_name) for limit in limits]
         self._shares = np.array([limit.share for limit in limits])
         self._sides = np.array([1 if limit.above else -1 for limit in limits])
 
     def judge(self, observed: Observations, firing: Bools) -> Verdicts | None:
-        normal, steps = self._normal, observed.steps
+        baselines, steps = self._baselines, observed.steps
         if not (known := observed.window_counts[steps.rows] >= self._settings.min_events).any():
             return None
         rows = steps.rows[known]
@@ -306,15 +314,17 @@ class LimitRule(AlarmRule):
             part[:, self._classes] for part in (solved.ratios, solved.lower, solved.upper)
         )
         # The interval holds 95% of single windows. Looking at every pane needs more.
-        noise = (solved.ratios @ normal.directions.readout.class_variance)[:, self._classes]
-        excess = normal.excess_at(steps.segments[known], np.ones(len(counts)), normal.plain)
+        noise = (solved.ratios @ baselines.directions.readout.class_variance)[:, self._classes]
+        excess = baselines.dispersion_at(
+            steps.segments[known], np.ones(len(counts)), baselines.plain
+        )
         variance = (noise + self._shares * (1 - self._shares)) * (1 + excess[:, self._classes])
         tests = len(self._shares) * min(1, 2 * _TESTS_PER_STEP / self._settings.window_panes)
         more = _score(observed.chances[known] / tests) ** 2 - _95_PERCENT**2
         reach = np.where(self._sides > 0, ratios - lower, upper - ratios)
         past = self._sides * (ratios - self._shares)
         fire = past > np.sqrt(reach**2 + variance * (more / counts)[:, None])
-        usual = normal.window_events[steps.segments[known]]
+        usual = baselines.window_events[steps.segments[known]]
         clear = (past <= 0) & (counts >= _BRIEF * usual)[:, None]
         verdicts = np.full((len(steps), len(self._shares)), HOLD)
         verdicts[known] = np.select([fire, clear], [1, CLEAR], HOLD)
@@ -336,56 +346,58 @@ def _channels(statistics: slice) -> slice:
     return slice((statistics.start or 0) + 1, statistics.stop + 1)
 
 
-def _coverage(normal: Normal, segments: Ints, counts: Floats, panes: Ints) -> Floats:
+def _coverage(baselines: Baselines, segments: Ints, counts: Floats, panes: Ints) -> Floats:
     """How much of a window a stretch is, by its time or by its events."""
-    by_events = counts / np.maximum(normal.window_events[segments], 1)
-    return np.asarray(np.maximum(panes / normal.settings.window_panes, by_events))
+    by_events = counts / np.maximum(baselines.window_events[segments], 1)
+    return np.asarray(np.maximum(panes / baselines.settings.window_panes, by_events))
 
 
-def _excess(
-    normal: Normal, segments: Ints, stretches: Stretches, statistics: slice, which: Any = None
+def _dispersion(
+    baselines: Baselines, segments: Ints, stretches: Stretches, statistics: slice, which: Any = None
 ) -> Floats:
     """The excess of every stretch, or of the pairs (steps, stretches) in `which`."""
     segments, which = (segments[:, None], ...) if which is None else (segments[which.steps], which)
     counts = stretches.counts[which]
-    brevity = np.maximum(_BRIEF / _coverage(normal, segments, counts, stretches.panes[which]), 1)
-    return np.asarray(normal.excess_at(segments, counts, statistics) * brevity[..., None])
+    brevity = np.maximum(_BRIEF / _coverage(baselines, segments, counts, stretches.panes[which]), 1)
+    return np.asarray(baselines.dispersion_at(segments, counts, statistics) * brevity[..., None])
 
 
-def _may_clear(normal: Normal, segments: Ints, stretches: Stretches) -> Bools:
+def _may_clear(baselines: Baselines, segments: Ints, stretches: Stretches) -> Bools:
     """Whether an alarm may clear: traffic that has thinned out is no evidence that all is well."""
     counts, panes = stretches.counts[:, -1], stretches.panes[:, -1]
-    fewest = normal.settings.min_events
-    plenty = fewest**2 * (1 + normal.excess[segments, 0, normal.plain].max(axis=1))
-    enough = np.maximum(np.minimum(_BRIEF * normal.window_events[segments], plenty), fewest)
-    covered = _coverage(normal, segments, counts, panes) >= 0.5
+    fewest = baselines.settings.min_events
+    plenty = fewest**2 * (1 + baselines.overdispersion[segments, 0, baselines.plain].max(axis=1))
+    enough = np.maximum(np.minimum(_BRIEF * baselines.window_events[segments], plenty), fewest)
+    covered = _coverage(baselines, segments, counts, panes) >= 0.5
     return np.asarray((counts >= enough) & covered)[:, None]
 
 
 def _range(
-    normal: Normal, segments: Ints, stretches: Stretches, pairs: _Pairs, scores: Floats
+    baselines: Baselines, segments: Ints, stretches: Stretches, pairs: _Pairs, scores: Floats
 ) -> Floats:
     """How far the residuals (pairs, R) of these stretches may lie with the features unchanged."""
-    directions, owners = normal.directions, segments[pairs.steps]
+    directions, owners = baselines.directions, segments[pairs.steps]
     counts, scores = np.maximum(stretches.counts[pairs], 1)[:, None], scores[:, None]
-    moved = stretches.means(_channels(normal.plain), pairs)
-    mix = (normal.shares[owners] + moved).clip(1e-9, 1)
+    moved = stretches.means(_channels(baselines.plain), pairs)
+    mix = (baselines.shares[owners] + moved).clip(1e-9, 1)
     variance = mix @ directions.class_variance / mix.sum(axis=1, keepdims=True)
-    variance *= 1 + _RESIDUAL_TAILS**2 * _excess(
-        normal, segments, stretches, normal.residuals, pairs
+    variance *= 1 + _RESIDUAL_TAILS**2 * _dispersion(
+        baselines, segments, stretches, baselines.residuals, pairs
     )
-    chance = scores * np.sqrt(variance * (1 / counts + normal.inverse_events[owners, MISFIT, None]))
+    chance = scores * np.sqrt(
+        variance * (1 / counts + baselines.inverse_events[owners, MISFIT, None])
+    )
     odd_events = (scores**2 - 1) / 6 * directions.reach / counts
-    # Each class has a steady residual of its own, so a new mix has a new one.
-    leak = OUTLIER * (directions.leak + np.abs(normal.level[owners, normal.residuals]))
+    # Each class has a adjusted residual of its own, so a new mix has a new one.
+    leak = OUTLIER * (directions.leak + np.abs(baselines.level[owners, baselines.residuals]))
     return np.asarray(
         chance + odd_events + leak * np.abs(moved).max(axis=1, keepdims=True).clip(0, 1)
     )
 
 
-def _bias(normal: Normal, segments: Ints, stretches: Stretches, pairs: _Pairs) -> Floats:
+def _bias(baselines: Baselines, segments: Ints, stretches: Stretches, pairs: _Pairs) -> Floats:
     """How far changed features may have moved the shares, from the first suspicion of a change."""
-    sizes = np.abs(stretches.means(_channels(normal.residuals), pairs))
-    usual = _range(normal, segments, stretches, pairs, np.full(len(sizes), OUTLIER))
-    bias = ((sizes - usual) * normal.directions.stake).max(axis=1, initial=0)
-    return np.asarray(bias * normal.watched[segments[pairs.steps], MISFIT])
+    sizes = np.abs(stretches.means(_channels(baselines.residuals), pairs))
+    usual = _range(baselines, segments, stretches, pairs, np.full(len(sizes), OUTLIER))
+    bias = ((sizes - usual) * baselines.directions.leverage).max(axis=1, initial=0)
+    return np.asarray(bias * baselines.watched[segments[pairs.steps], MISFIT])

@@ -15,13 +15,13 @@ _MOST_SLOTS = 672
 class Season(BySegment):
     """`learn` adds up each slot's readings, and `settle` turns them into what is expected."""
 
-    events = Stored("events", "slots")
-    sums = Stored("sums", "slots", "classes")
-    offsets = Stored("offsets", "slots", "classes", dtype=np.float32)
+    events = Stored("slots")
+    sums = Stored("slots", "classes")
+    offsets = Stored("slots", "classes", dtype=np.float32)
     # How far the shares may move within a slot that is longer than a pane.
-    slack = Stored("slack", "slots", "classes", dtype=np.float32)
+    slack = Stored("slots", "classes", dtype=np.float32)
     # The events behind an offset, for each pane of its slot. 0 until the first `settle`.
-    density = Stored("density", "slots")
+    density = Stored("slots")
 
     def __init__(self, settings: Settings, season: int, classes: int) -> None:
         self._settings, self._season = settings, season

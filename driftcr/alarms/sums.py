@@ -18,10 +18,13 @@ BLOCKS = 128
 
 
 class Stored:
-    """Declares an array of a `BySegment`: its stored name, and its axes after the segment's."""
+    """Declares an array of a `BySegment`, by its axes after the segment's."""
 
-    def __init__(self, name: str, *axes: str, dtype: type = np.float64) -> None:
-        self.name, self.axes, self.dtype = name, axes, dtype
+    def __init__(self, *axes: str, dtype: type = np.float64) -> None:
+        self.axes, self.dtype = axes, dtype
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self.name = name
 
     def __get__(self, owner: "BySegment", _: object = None) -> np.ndarray:
         return owner.arrays[self.name]
@@ -51,7 +54,9 @@ class BySegment:
         return {name: array.copy() for name, array in self.arrays.items()}
 
     def restore(self, state: State) -> None:
-        self.arrays = {name: state[name].copy() for name in self.arrays}
+        """An array that was not stored is zero."""
+        self.grow(max(map(len, state.values()), default=1))
+        self.arrays = {name: state.get(name, new).copy() for name, new in self.arrays.items()}
 
 
 @dataclass(frozen=True)
@@ -79,10 +84,10 @@ class Steps:
 class Gatherer(BySegment):
     """Cuts each segment into steps of about `size` events or more, so thin traffic costs little."""
 
-    events = Stored("events", dtype=np.int64)
-    last_age = Stored("last_age", dtype=np.int64)
-    waiting = Stored("waiting")
-    waiting_sums = Stored("waiting_sums", "width")
+    events = Stored(dtype=np.int64)
+    last_age = Stored(dtype=np.int64)
+    waiting = Stored()
+    waiting_sums = Stored("width")
 
     def __init__(self, size: int, width: int) -> None:
         super().__init__({"width": width})
@@ -140,10 +145,10 @@ class PrefixSums(BySegment):
     Channel 0 counts the events.
     """
 
-    steps = Stored("steps", dtype=np.int64)
-    totals = Stored("totals", "channels")
-    marks = Stored("marks", "marks", "channels")
-    marked_panes = Stored("marked_panes", "marks", dtype=np.int64)
+    steps = Stored(dtype=np.int64)
+    totals = Stored("channels")
+    marks = Stored("marks", "channels")
+    marked_panes = Stored("marks", dtype=np.int64)
 
     def __init__(self, window_panes: int, channels: int) -> None:
         self._window, self._ring = window_panes, 2 * _PER_DOUBLING
@@ -207,10 +212,10 @@ class PrefixSums(BySegment):
 class BlockHistory(BySegment):
     """The last `memory` panes in at most BLOCKS blocks, which double in length as it fills."""
 
-    born = Stored("born", dtype=np.int64)
-    doublings = Stored("doublings", dtype=np.int64)
-    numbers = Stored("numbers", "blocks", dtype=np.int64)
-    sums = Stored("sums", "blocks", "channels", dtype=np.float32)
+    born = Stored(dtype=np.int64)
+    doublings = Stored(dtype=np.int64)
+    numbers = Stored("blocks", dtype=np.int64)
+    sums = Stored("blocks", "channels", dtype=np.float32)
 
     def __init__(self, memory: int, channels: int) -> None:
         super().__init__({"blocks": BLOCKS, "channels": channels})

@@ -15,7 +15,8 @@ from driftcr.fitting.fit import fit as fit_reference
 def fit(config: Config, data: Sequence[str]) -> None:
     """Make a reference from labelled files, or a folder of them: CSV, JSON, Parquet and others.
 
-    With --time, the rows are taken in time order, and the reference allows for their drift.
+    With --time, the rows are taken in time order, and the reference remembers their rate, swings
+    and seasons, from which a monitor chooses its own options.
     """
     from driftcr.config.wiring import file_options, record_options
     from driftcr.io.file_source import find_parts
@@ -48,7 +49,9 @@ def fit(config: Config, data: Sequence[str]) -> None:
             labelled.labels,
             method=config.method,
             seed=config.seed,
-            ordered=config.time is not None,
+            time=config.time,
+            time_format="us",
+            timezone=config.timezone,
             ignore=ignore,
             categorical=config.categorical,
             keep=config.keep,

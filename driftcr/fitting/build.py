@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -18,6 +18,7 @@ from driftcr.fitting.kernels import KernelChoice, choose_kernels
 from driftcr.fitting.learn.crossfit import fold_count, learn_block
 from driftcr.fitting.learn.task import balanced_sample
 from driftcr.fitting.moments import confounded_classes, measure_moments, reading_skewness
+from driftcr.fitting.past import measure_past
 from driftcr.fitting.temporal import time_stretches
 from driftcr.model.classifier import ClassProbabilities
 from driftcr.model.embedding import BLOCK_EVENTS, Embedding, Probes
@@ -32,6 +33,8 @@ _WIDE_FREQUENCIES = 64
 # The most numbers that the features of labelled rows may come to; large classes are thinned.
 _MAX_MEASURED_NUMBERS = 25_000_000
 
+_Features = Callable[[Ints], Floats32]
+
 
 @dataclass(frozen=True)
 class TrainingRows:
@@ -44,6 +47,8 @@ class TrainingRows:
     ordered: bool
     groups: Ints
     firm_groups: Ints
+    times: Ints | None = None
+    timezone: str | None = None
 
     @cached_property
     def stretch_of(self) -> Ints:
@@ -76,11 +81,11 @@ def build_reference(
         choice = None
         discriminants: ClassProbabilities | ProjectedFourier
         if method == "auto":
-            discriminants, used, features = _learned_block(data, rng, on_progress)
+            discriminants, used, held_out = _learned_block(data, rng, on_progress)
         else:
             choice = choose_kernels(method, data.rows.values, data.labels, spans, rng)
-            discriminants, used, features = _kernel_block(data, choice)
-        labels = data.labels[used]
+            discriminants, used, held_out = _kernel_block(data, choice)
+        features, labels = held_out(used), data.labels[used]
         worth = measured_rows(data.groups[used], labels, features)
         moments = measure_moments(features, labels, worth, data.stretch_of[used], method == "auto")
         probes = Probes.choose(data.schema.fields, data.rows.values, rng)
@@ -102,6 +107,9 @@ def build_reference(
                 notices = notices + memorised_warnings(
                     name, solver, rows.predictions, features, labels
                 )
+        past = None
+        if data.ordered:
+            past = measure_past(solver, stretches, data.rows, held_out, data.times, data.timezone)
     origin = Origin(
         method,
         data.ordered,
@@ -111,13 +119,13 @@ def build_reference(
         choice is not None and choice.independent,
     )
     on_progress(1.0)
-    return new_reference(data.schema, solver, origin)
+    return new_reference(data.schema, solver, origin, past)
 
 
 def _learned_block(
     data: TrainingRows, rng: np.random.Generator, on_progress: Callable[[float], None]
-) -> tuple[ClassProbabilities, Ints, Floats32]:
-    """The block, the rows that are to make the class means, and their held-out features."""
+) -> tuple[ClassProbabilities, Ints, _Features]:
+    """The block, the rows that are to make the class means, and any rows' held-out features."""
     values, count = data.rows.values, fold_count(len(data.labels))
     if data.ordered:
         folds = assign_time_folds(data.groups, data.labels, count)
@@ -125,13 +133,13 @@ def _learned_block(
         folds = assign_folds(data.groups, data.labels, count, rng)
     discriminants = learn_block(values, data.labels, folds, data.stretch_of, rng, on_progress)
     used = data.sample(discriminants.width, rng)
-    features = _in_blocks(lambda rows: discriminants.held_out(values[rows].T, folds[rows]), used)
-    return discriminants, used, features
+    held_out = partial(_in_blocks, lambda rows: discriminants.held_out(values[rows].T, folds[rows]))
+    return discriminants, used, held_out
 
 
 def _kernel_block(
     data: TrainingRows, choice: KernelChoice
-) -> tuple[ProjectedFourier, Ints, Floats32]:
+) -> tuple[ProjectedFourier, Ints, _Features]:
     values, used = data.rows.values, choice.rows
     waves = FourierFeatures(np.ascontiguousarray(choice.frequencies.T))
     amplitudes = np.tile(choice.amplitudes, 2)
@@ -145,7 +153,7 @@ def _kernel_block(
     return (
         discriminants,
         used,
-        _in_blocks(lambda rows: discriminants.features(values[rows].T), used),
+        partial(_in_blocks, lambda rows: discriminants.features(values[rows].T)),
     )
 
 
@@ -197,7 +205,7 @@ def _solver(
     )
 
 
-def _in_blocks(features: Callable[[Ints], Floats32], rows: Ints) -> Floats32:
+def _in_blocks(features: _Features, rows: Ints) -> Floats32:
     """The features (rows, any) of `rows`, from a function that gives one column a row."""
     found = np.empty((len(rows), len(features(rows[:1]))), np.float32)
     for start in range(0, len(rows), BLOCK_EVENTS):

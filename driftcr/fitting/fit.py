@@ -1,12 +1,17 @@
 """From labelled rows to a reference."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from driftcr.data.frames import coded_columns
+from driftcr.data.zones import check_zone
 from driftcr.errors import InputError, quote, suggest
+from driftcr.fitting.infer import as_names
+from driftcr.fitting.order import in_time_order
 from driftcr.fitting.training import read_training
 from driftcr.model.reference import Reference
 from driftcr.model.summary import METHODS
@@ -19,6 +24,9 @@ def fit(
     seed: int = 0,
     ordered: bool = False,
     *,
+    time: Any = None,
+    time_format: str | None = None,
+    timezone: str | None = None,
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
     keep: Sequence[str] = (),
@@ -29,8 +37,12 @@ def fit(
 ) -> Reference:
     """Learn the classes from rows `X` (a 2-D array, a data frame, or dicts) and their labels `y`.
 
-    `method` is "auto", or one of the paper's: "median", "cv", "mkl". `ordered` says that the rows
-    are in time order. The fields named in `ignore` are left out, those in `categorical` are read as
+    `method` is "auto", or one of the paper's: "median", "cv", "mkl". `time` is the column with each
+    row's time, or those times; `ordered` says that rows without times are in time order. From
+    either, a monitor knows the traffic's usual swings, and chooses its own options. `time_format`
+    and `timezone` are those of `Monitor`.
+
+    The fields named in `ignore` are left out, those in `categorical` are read as
     categories, and those in `keep` are used even if they look like identifiers. Rows with one
     value in the column `group` belong together, and live events come from other groups.
     `prediction` names the column with your own classifier's predicted class, for estimates of its
@@ -51,6 +63,11 @@ def fit(
     from driftcr.fitting.smote import without_smote_rows
 
     _check_options(method, seed)
+    times = None
+    if time is not None:
+        categorical = [*as_names(categorical), *coded_columns(X)]
+        X, y, times = in_time_order(X, y, time, time_format)
+        ignore = [*as_names(ignore), *([time] if isinstance(time, str) else [])]
     training = read_training(
         X,
         y,
@@ -61,12 +78,14 @@ def fit(
         prediction=prediction,
         amount=amount,
     )
-    schema, rows, labels, classes, notices, identities, stated = without_smote_rows(training)
+    schema, rows, labels, classes, notices, kept, identities, stated = without_smote_rows(training)
     if stated is None:
         groups = find_groups(rows.values, labels, identities)
     else:
         groups = stated_groups(rows.values, stated)
     data = TrainingRows(schema, rows, labels, classes, bool(ordered), groups.leaders, groups.firm)
+    if times is not None:
+        data = replace(data, ordered=True, times=times[kept], timezone=check_zone(timezone))
     rng, on_progress = np.random.default_rng(seed), on_progress or (lambda _: None)
     return build_reference(data, method, notices + groups.notices, rng, on_progress)
 

@@ -57,6 +57,7 @@ def without_smote_rows(training: Training) -> Training:
         rows=training.rows.take(~synthetic),
         labels=training.labels[~synthetic],
         notices=notices,
+        kept=training.kept[~synthetic],
         stated_groups=None if (stated := training.stated_groups) is None else stated[~synthetic],
         identities={
             name: places[pairs[:, ~synthetic[pairs].any(axis=0)]]

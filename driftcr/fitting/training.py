@@ -36,6 +36,8 @@ class Training(NamedTuple):
     labels: Ints
     classes: tuple[str, ...]
     notices: list[str]
+    # Each row's place among those that were given.
+    kept: Ints
     identities: dict[str, Ints]
     stated_groups: Ints | None = None
 
@@ -57,9 +59,10 @@ def read_training(
         raise InputError(f"There are {len(table):,} rows and {len(given):,} labels.")
     names = [name for name in given if name is not None]
     classes, notices = find_classes(names), []
+    kept = np.flatnonzero([name is not None for name in given])
     if unlabelled := len(given) - len(names):
         notices.append(f"Left out {unlabelled:,} of {len(given):,} rows, which have no label.")
-        table = table.take(np.flatnonzero([name is not None for name in given]))
+        table = table.take(kept)
     ignore = as_names(ignore)
     owners = None if group is None else _group_codes(table, str(group))
     ignore += [] if group is None else [str(group)]
@@ -84,12 +87,11 @@ def read_training(
         classes = left
     numbers = {name: k for k, name in enumerate(classes)}
     labels = np.fromiter(map(numbers.__getitem__, names), np.int64, len(names))
+    read = schema, events.rows, labels, classes, notices + about_fields, kept[events.kept]
     if owners is not None:
-        return Training(
-            schema, events.rows, labels, classes, notices + about_fields, {}, owners[events.kept]
-        )
+        return Training(*read, {}, owners[events.kept])
     identities = identity_links(table, left_out(table, schema, ignore), events.kept, labels)
-    return Training(schema, events.rows, labels, classes, notices + about_fields, identities)
+    return Training(*read, identities)
 
 
 def _group_codes(table: Table, name: str) -> Ints:

@@ -42,7 +42,7 @@ def read_labelled(
     on_progress: Callable[[float], None] | None = None,
     **file_options: Any,
 ) -> Labelled:
-    """The files' fields and labels, in time order if `time` names a column.
+    """The files' fields and labels, in time order if `time` names a column: then in microseconds.
 
     The fields are the events' own, and any of `named` that are elsewhere in their records. More
     than `max_rows`, or more than memory should hold, gives an even sample.
@@ -131,7 +131,7 @@ class _LabelledRows:
             notices.append(f"{problem} and are left out; {self._first_fault}.")
         if self._skipped:
             notices.append(f"Skipped {self._skipped:,} rows, and kept {self._rows:,}.")
-        table, labels = self._store.finish()
+        table, labels = self._store.finish(self._wanted.get("time"))
         if len(table) < self._rows - self._rejected:
             notices.append(f"Using a random {len(table):,} of the file's {self._rows:,} rows.")
         return Labelled(table, labels, notices)

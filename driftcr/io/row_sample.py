@@ -64,12 +64,16 @@ class RowSample:
         if self._held > _OVERSHOOT * self._capacity:
             self._thin()
 
-    def finish(self) -> tuple[Table, list[str | None]]:
-        """The rows by time, and in the file's order where times are equal. Empties the store."""
+    def finish(self, time: str | None) -> tuple[Table, list[str | None]]:
+        """The rows by time, and in the file's order where times are equal. Empties the store.
+
+        Their times, in microseconds, become the column `time`.
+        """
         if self._held > self._capacity:
             self._thin()
-        order = np.argsort(np.concatenate([b.times_us for b in self._blocks]), kind="stable")
-        columns = {}
+        times = np.concatenate([block.times_us for block in self._blocks])
+        order = np.argsort(times, kind="stable")
+        columns: dict[str, Column] = {} if time is None else {time: times[order]}
         for name in self._names:
             parts = [b.columns.pop(name, np.full(len(b.tickets), np.nan)) for b in self._blocks]
             columns[name] = _join(parts)[order]

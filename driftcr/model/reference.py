@@ -13,6 +13,7 @@ from driftcr.errors import InputError
 from driftcr.model.bound import Bound, error_bound
 from driftcr.model.embedding import Embedding
 from driftcr.model.estimate import Estimate
+from driftcr.model.past import Past
 from driftcr.model.sketch import Sketch, check_same_reference
 from driftcr.model.solver import Solver
 from driftcr.model.summary import WINDOWS, Origin, describe_backtest, expected_errors
@@ -40,6 +41,8 @@ class Reference:
     # feature map. Sums add only if the latter are equal.
     fingerprint: _Fingerprint
     embedding_fingerprint: _Fingerprint
+    # Of a reference in time order.
+    past: Past | None = None
 
     @property
     def embedding(self) -> Embedding:
@@ -150,10 +153,13 @@ class Reference:
         return f"<Reference {self.fingerprint}: {self.method}, {sizes}>"
 
 
-def new_reference(schema: Schema, solver: Solver, origin: Origin) -> Reference:
+def new_reference(
+    schema: Schema, solver: Solver, origin: Origin, past: Past | None = None
+) -> Reference:
     """With the fingerprints that these parts have. `replace` would keep the old ones."""
-    whole = records.fingerprint(schema, solver, origin)
-    return Reference(schema, solver, origin, whole, records.fingerprint(schema, solver.embedding))
+    whole = records.fingerprint(schema, solver, origin, past)
+    features = records.fingerprint(schema, solver.embedding)
+    return Reference(schema, solver, origin, whole, features, past)
 
 
 def all_rows(events: Events) -> Rows:

@@ -20,6 +20,8 @@ _LONGEST_AXES = {
     "depth": 8,
     "R": MAX_RESIDUALS,
     "stretches": 4096,
+    "pieces": 4096,
+    "slots": 672,
 }
 
 
@@ -71,6 +73,7 @@ def _sizes(reference: Reference) -> Sizes:
         "inputs+1": inputs + 1,
         "fields": len(reference.schema.fields),
         "probes": range(1, 2 * inputs + 1),
+        "width": embedding.width,
         "T": embedding.discriminants.width,
         "C": embedding.checked.stop - embedding.checked.start,
         "attribution": embedding.attribution.width if embedding.attribution else 0,

@@ -226,7 +226,7 @@ class Tracker:
             segments=self._segments.to_state(),
             windows=self._windows.to_state(),
             alarms=self._alarms.to_state()
-            | {"baselines": carry.baselines_of(self._alarms, self._last_pane)},
+            | {"portable": carry.baselines_of(self._alarms, self._last_pane)},
             learner=self.learner.to_state() if self.learner else None,
             firing=list(self._alarms.firing),
             ended=list(self._ended),

@@ -240,7 +240,7 @@ def test_damaged_files_give_finite_rows_or_a_message(tmp_path_factory, way, at, 
 def test_labelled_rows_are_put_in_time_order(save):
     text = "t,x,y\n03/01/2024,3,a\n01/02/2024,4,b\n02/01/2024,2,a\n"
     labelled = read_labelled(save(text), label="y", time="t", time_format="%d/%m/%Y")
-    assert (labelled.table.names, list(labelled.table.find("x"))) == (("x",), [2, 3, 4])
+    assert (labelled.table.names, list(labelled.table.find("x"))) == (("t", "x"), [2, 3, 4])
     with pytest.raises(InputError, match=r"line 2.*day or the month first"):
         read_labelled(save(text), label="y", time="t")
 

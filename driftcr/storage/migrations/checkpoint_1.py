@@ -117,7 +117,7 @@ def _alarms(detector: State, summary: State) -> State:
         "learned": old["error"] > 0,
         "stated_variance": old["stated_variance"],
     }
-    return {"baselines": baselines, "format_1": warm_ups}
+    return {"baselines": baselines, "sums": warm_ups}
 
 
 def _season(seasons: State, baselines: State) -> State:

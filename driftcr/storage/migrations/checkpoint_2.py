@@ -2,6 +2,13 @@
 
 from driftcr.data.types import State
 
+_ARRAYS = {
+    "doubt": "prior_variance",
+    "excess": "overdispersion",
+    "steadying": "controls",
+    "steady_level": "adjusted_level",
+}
+
 
 def migrate(old: State) -> State:
     loop, history = old["loop"], old["history"]
@@ -20,8 +27,21 @@ def _tracker(old: State) -> State:
         "identity": old["identity"] | {"timezone": "UTC"},
         "inlet": inlet | {"left_out": left_out},
         "windows": windows | {"kept": kept},
+        "alarms": _alarms(old["alarms"]),
         "learner": learner and learner | {"periods": _periods(learner["periods"])},
     }
+
+
+def _alarms(old: State) -> State:
+    """Format 1 has only the baselines in terms of classes, which its own migration has made."""
+    new = {name: part for name, part in old.items() if name not in ("normal", "baselines")}
+    if "normal" in old:
+        new["baselines"] = _renamed(old["normal"])
+    return new | {"portable": _renamed(old["baselines"])}
+
+
+def _renamed(arrays: State) -> State:
+    return {_ARRAYS.get(name, name): array for name, array in arrays.items()}
 
 
 def _periods(old: State) -> State:

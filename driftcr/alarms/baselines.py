@@ -1,7 +1,7 @@
 """What is normal for each segment: its baseline, and how far its traffic usually strays from it.
 
-The statistics are those of `Directions`, K shares and R residuals, and then the K *steadied*
-shares of `learning.steadying`. Arrays by "alarm" have an entry for each class, then the misfit's.
+The statistics are those of `Directions`, K shares and R residuals, and then the K shares
+*adjusted* by control variates. Arrays by "alarm" have an entry for each class, then the misfit's.
 """
 
 import numpy as np
@@ -18,38 +18,38 @@ from driftcr.stream.segments import WHOLE_INDEX
 from driftcr.stream.settings import Settings
 
 # Steadying is used where it leaves at most this share of a window's variance.
-_WORTH_STEADYING = 0.8
+_WORTH_ADJUSTING = 0.8
 
 # Places in an array by alarm.
 CLASSES, MISFIT = slice(-1), -1
 
 
-class Normal(BySegment):
+class Baselines(BySegment):
     """A segment *learns* in a warm-up, which `settle` ends. After that come the reviews."""
 
-    watched = Stored("watched", "alarms", dtype=bool)
+    watched = Stored("alarms", dtype=bool)
     # Baselines that the warm-up leaves alone: stated, carried over, or those of other classes.
-    kept = Stored("kept", "alarms", dtype=bool)
+    kept = Stored("alarms", dtype=bool)
     # The age until which a recent baseline stands still, as the history cannot yet replace it.
-    held_until = Stored("held_until", "alarms", dtype=np.int64)
+    held_until = Stored("alarms", dtype=np.int64)
     # The baseline as `Directions` reads it, and as the estimator does, which users are shown.
-    level = Stored("level", "directions")
-    shares = Stored("shares", "classes")
-    misfit = Stored("misfit")
+    level = Stored("directions")
+    shares = Stored("classes")
+    misfit = Stored()
     # The baseline's error: 1 / the events behind it, and a variance if it was not learned here.
-    inverse_events = Stored("inverse_events", "alarms")
-    doubt = Stored("doubt", "classes")
+    inverse_events = Stored("alarms")
+    prior_variance = Stored("classes")
     # How far the shares lay from the baseline when the reference was changed, if it was.
-    carried_move = Stored("carried_move", "classes")
-    carried = Stored("carried", "classes", dtype=bool)
-    steadying = Stored("steadying", "residuals", "classes")
-    steady_level = Stored("steady_level", "classes")
-    excess = Stored("excess", "levels", "statistics")
-    block_events = Stored("block_events")
-    window_events = Stored("window_events")
+    carried_move = Stored("classes")
+    carried = Stored("classes", dtype=bool)
+    controls = Stored("residuals", "classes")
+    adjusted_level = Stored("classes")
+    overdispersion = Stored("levels", "statistics")
+    block_events = Stored()
+    window_events = Stored()
     # Since the warm-up began or the last review.
-    fresh_events = Stored("fresh_events")
-    fresh_sums = Stored("fresh_sums", "width")
+    fresh_events = Stored()
+    fresh_sums = Stored("width")
 
     def __init__(self, reference: Reference, settings: Settings, mix: Floats) -> None:
         self.reference, self.settings = reference, settings
@@ -57,7 +57,7 @@ class Normal(BySegment):
         self.classes = classes = len(mix)
         width, self._features = self.directions.width, reference.embedding.width
         self.plain, self.residuals = slice(classes), slice(classes, width)
-        self.steady = slice(width, width + classes)
+        self.adjusted = slice(width, width + classes)
         self._alarm_of = np.minimum(np.arange(width), classes)
         sizes = {"classes": classes, "alarms": classes + 1, "residuals": width - classes}
         sizes |= {"directions": width, "statistics": width + classes, "levels": LEVELS}
@@ -72,7 +72,7 @@ class Normal(BySegment):
         self.learning_panes = settings.panes_in(settings.warm_up or settings.window)
         # Of `observe`: the events, the statistics, and a season's error, offsets and slack.
         self.channels = 1 + width + classes + seasonal + classes * bool(self.season)
-        self.error_channel = slice(1 + self.steady.stop, 2 + self.steady.stop)
+        self.error_channel = slice(1 + self.adjusted.stop, 2 + self.adjusted.stop)
         self.offset_channels = slice(self.error_channel.stop, self.error_channel.stop + classes)
         self.slack_channels = slice(self.offset_channels.stop, None)
 
@@ -97,14 +97,14 @@ class Normal(BySegment):
             remembered.append(counts[:, None] * np.column_stack([error, offsets]))
             seasonal = [error, offsets, slack]
         self.history.add(segments, steps.ages, *remembered)
-        steady = self._steadied(segments, counts, moves) * watched[:, CLASSES]
+        adjusted = self._adjusted(segments, counts, moves) * watched[:, CLASSES]
         moves[:, self.plain] *= watched[:, CLASSES]
-        values = np.column_stack([np.ones(len(counts)), moves, steady, *seasonal])
+        values = np.column_stack([np.ones(len(counts)), moves, adjusted, *seasonal])
         return np.asarray(values * (counts * watched.any(axis=1))[:, None])
 
-    def excess_at(self, segments: Ints, counts: Floats, statistics: slice) -> Floats:
+    def dispersion_at(self, segments: Ints, counts: Floats, statistics: slice) -> Floats:
         """The excess (..., statistics) of means of so many events. The arguments broadcast."""
-        table = self.excess[:, :, statistics].reshape(len(self.excess) * LEVELS, -1)
+        table = self.overdispersion[:, :, statistics].reshape(len(self.overdispersion) * LEVELS, -1)
         blocks = counts / np.maximum(self.block_events[segments], 1)
         place = np.log2(blocks.clip(1, 2 ** (LEVELS - 1) - 1e-6))
         below = segments * LEVELS + place.astype(np.int64)
@@ -123,7 +123,7 @@ class Normal(BySegment):
         """Take these shares as the baseline, and the reference's classes as the normal features."""
         readout = self.directions.readout
         self.shares[segments] = self.level[segments, self.plain] = shares
-        self.doubt[segments] = readout.reference_variance(shares) + doubt
+        self.prior_variance[segments] = readout.reference_variance(shares) + doubt
         self.kept[segments, CLASSES] = True
         self.inverse_events[segments, MISFIT] = shares**2 @ (1 / readout.class_rows)
         self.misfit[segments] = 1
@@ -186,7 +186,7 @@ class Normal(BySegment):
         for array, chosen, new in (
             (self.level, which[:, self._alarm_of], level),
             (self.shares, which[:, CLASSES], shares),
-            (self.doubt, which[:, CLASSES], 0),
+            (self.prior_variance, which[:, CLASSES], 0),
             (self.inverse_events, which, 1 / events[:, None]),
             (self.misfit, which[:, MISFIT], misfit),
         ):
@@ -197,24 +197,26 @@ class Normal(BySegment):
         shares, size = self.shares[segments], self.level[segments, self.residuals] ** 2
         size = size / self.directions.variance(shares)[:, self.residuals]
         noise = shares @ self.directions.readout.class_variance
-        widened = np.maximum(self.doubt[segments], noise * size.mean(axis=1, keepdims=True))
-        self.doubt[segments] = widened * (self.doubt[segments] > 0)
+        widened = np.maximum(
+            self.prior_variance[segments], noise * size.mean(axis=1, keepdims=True)
+        )
+        self.prior_variance[segments] = widened * (self.prior_variance[segments] > 0)
 
     def _anchor(self, segments: Ints, seen: Floats) -> None:
         """Where a new reference reads the traffic a little differently, that is no move."""
         level = self.level[segments, self.plain]
         gap = seen[:, self.plain] - self.carried_move[segments] - level
-        near = self.carried[segments] & (gap**2 < OUTLIER**2 * self.doubt[segments])
+        near = self.carried[segments] & (gap**2 < OUTLIER**2 * self.prior_variance[segments])
         self.level[segments, self.plain] = level + near * gap
         self.inverse_events[segments, CLASSES] += near / self.fresh_events[segments, None]
-        self.doubt[segments] *= ~near
+        self.prior_variance[segments] *= ~near
         self.carried[segments] = False
 
     def _top_up(self, segments: Ints, panes: Ints) -> None:
         """A baseline learned from thin traffic takes in calm traffic, until it is thin no more."""
         events, inverse = self.fresh_events[segments], self.inverse_events[segments]
         thin = inverse * (events * self.learning_panes / panes)[:, None] > 2
-        thin[:, CLASSES] &= self.doubt[segments] == 0
+        thin[:, CLASSES] &= self.prior_variance[segments] == 0
         if not (some := thin.any(axis=1)).any():
             return
         segments, events, thin = segments[some], events[some], thin[some]
@@ -281,55 +283,59 @@ class Normal(BySegment):
     def _spread(
         self, segments: Ints, moves: Floats, counts: Floats, fixed: bool, first: Bools
     ) -> None:
-        variance, before, left_out = self._variance(segments), self.excess[segments], None
+        variance, before, left_out = self._variance(segments), self.overdispersion[segments], None
         if fixed:
             known = variance * (1 + before[:, 0, : moves.shape[2]])
             scores = moves * np.sqrt(counts[..., None] / known[:, None])
             left_out = learning.incidents(scores, counts) & ~first[:, None, None]
 
         def excess(values: Floats, part: slice, rows: slice | Bools = slice(None)) -> Floats:
-            source = self.plain if part == self.steady else part
+            source = self.plain if part == self.adjusted else part
             known = counts[rows], variance[rows, source], before[rows, :, part]
             spoiled = None if left_out is None else left_out[rows, :, source]
-            return learning.excess(values, *known, spoiled, fine=part != self.residuals)
+            return learning.overdispersion(values, *known, spoiled, fine=part != self.residuals)
 
         for part in (self.plain, self.residuals):
-            self.excess[segments, :, part] = excess(moves[..., part], part)
-        self.excess[segments, :, self.steady] = self.excess[segments, :, self.plain]
-        self.steadying[segments] = self.steady_level[segments] = 0
+            self.overdispersion[segments, :, part] = excess(moves[..., part], part)
+        self.overdispersion[segments, :, self.adjusted] = self.overdispersion[
+            segments, :, self.plain
+        ]
+        self.controls[segments] = self.adjusted_level[segments] = 0
         window = self.window_events[segments]
-        plain = self.excess_at(segments, window, self.plain)
+        plain = self.dispersion_at(segments, window, self.plain)
         if not (swings := (plain > 1).any(axis=1) & self.watched[segments, MISFIT]).any():
             return
         segments, shares, counted = segments[swings], moves[swings][..., self.plain], counts[swings]
         usual = self._usual_residuals(segments[:, None], counted, moves[swings])
-        fits = map(learning.steadying, shares, usual, counted)
+        fits = map(learning.control_variates, shares, usual, counted)
         weights, unseen = map(np.array, zip(*fits, strict=True))
-        steady = shares - unseen
-        level = learning.middle(steady, counted, variance[swings, self.plain])[0] * (not fixed)
-        self.excess[segments, :, self.steady] = excess(steady - level[:, None], self.steady, swings)
-        steadied = self.excess_at(segments, window[swings], self.steady)
-        better = 1 + steadied < _WORTH_STEADYING * (1 + plain[swings])
-        tables = (self.excess[segments, :, part] for part in (self.steady, self.plain))
-        self.excess[segments, :, self.steady] = np.where(better[:, None], *tables)
-        self.steadying[segments] = weights * better[:, None]
-        self.steady_level[segments] = level * better
+        adjusted = shares - unseen
+        level = learning.middle(adjusted, counted, variance[swings, self.plain])[0] * (not fixed)
+        self.overdispersion[segments, :, self.adjusted] = excess(
+            adjusted - level[:, None], self.adjusted, swings
+        )
+        steadied = self.dispersion_at(segments, window[swings], self.adjusted)
+        better = 1 + steadied < _WORTH_ADJUSTING * (1 + plain[swings])
+        tables = (self.overdispersion[segments, :, part] for part in (self.adjusted, self.plain))
+        self.overdispersion[segments, :, self.adjusted] = np.where(better[:, None], *tables)
+        self.controls[segments] = weights * better[:, None]
+        self.adjusted_level[segments] = level * better
 
     def _usual_residuals(self, segments: Ints, counts: Floats, moves: Floats) -> Floats:
         """Residuals cut to their usual range: beyond it, their effect is not known."""
         variance = self.directions.variance(self.shares[segments])[..., self.residuals]
         counts = np.maximum(counts, self.block_events[segments])
-        excess = self.excess_at(segments, counts, self.residuals)
+        excess = self.dispersion_at(segments, counts, self.residuals)
         limits = OUTLIER * np.sqrt(variance * (1 + excess) / np.maximum(counts, 1)[..., None])
         # One that holds still could only predict the mix itself, through the class means' errors.
         limits *= excess > 0
         return np.asarray(moves[..., self.residuals].clip(-limits, limits))
 
-    def _steadied(self, segments: Ints, counts: Floats, moves: Floats) -> Floats:
-        steady = moves[:, self.plain] - self.steady_level[segments]
+    def _adjusted(self, segments: Ints, counts: Floats, moves: Floats) -> Floats:
+        adjusted = moves[:, self.plain] - self.adjusted_level[segments]
         present = segments[run_starts(segments)]
-        for segment in present[self.steadying[present].any(axis=(1, 2))]:
+        for segment in present[self.controls[present].any(axis=(1, 2))]:
             own = slice(*np.searchsorted(segments, [segment, segment + 1]))
             usual = self._usual_residuals(segments[own][:1], counts[own], moves[own])
-            steady[own] -= usual @ self.steadying[segment]
-        return np.asarray(steady)
+            adjusted[own] -= usual @ self.controls[segment]
+        return np.asarray(adjusted)

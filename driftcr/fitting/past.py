@@ -1,0 +1,119 @@
+"""The past that an ordered reference hands to a monitor: its sums, its pace and any cycle."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from driftcr.data.rows import Rows
+from driftcr.data.types import Floats, Floats32, Ints
+from driftcr.data.zones import to_local
+from driftcr.fitting.backtest import ReferenceStretches
+from driftcr.model.past import DAY_US, HOUR_US, SLOT_US, WINDOWS, Cycle, Pace, Past, window_events
+from driftcr.model.solver import Solver
+
+# As many windows as a monitor remembers.
+_WINDOWS_KEPT = 60
+_MOST_PIECES, _FEWEST_ROWS = 320, 10
+_BATCH_ROWS = 20_000
+# Standard errors by which fields or mix must have changed, since either loosens the alarms.
+_SURE = 4.0
+_GRAINS = [DAY_US, HOUR_US, SLOT_US, 600_000_000, 300_000_000, 60_000_000, 1_000_000]
+# A cycle must have come round so often, and predict this much of the swings of the other rounds.
+_FEWEST_CYCLES, _CYCLE_EXPLAINS = 3, 0.3
+
+
+def measure_past(
+    solver: Solver,
+    stretches: ReferenceStretches,
+    rows: Rows,
+    held_out: Callable[[Ints], Floats32],
+    times: Ints | None,
+    timezone: str | None,
+) -> Past:
+    """`held_out` gives the discriminants of some rows, by models that never saw them."""
+    total = len(rows)
+    kept = np.arange(max(total - _WINDOWS_KEPT * window_events(total), 0), total)
+    pieces = int(np.clip(len(kept) // _FEWEST_ROWS, 1, _MOST_PIECES))
+    piece_of = np.arange(len(kept)) * pieces // len(kept)
+    sums, readings = np.zeros((pieces, solver.embedding.width)), []
+    weights = solver.readout(solver.shares).weights[:, solver.embedding.blocks["discriminants"]]
+    for start in range(0, len(kept), _BATCH_ROWS):
+        batch = slice(start, start + _BATCH_ROWS)
+        discriminants = held_out(kept[batch])
+        some = replace(rows.take(kept[batch]), discriminants=discriminants)
+        sums += solver.embedding.sum_groups(some, piece_of[batch], pieces)
+        readings.append(discriminants @ weights.T)
+    counts = np.bincount(piece_of).astype(np.float64)
+    past = Past(total, counts, sums.astype(np.float32), *_changes(solver, stretches))
+    if times is None or times[0] == times[-1]:
+        return past
+    pace = _pace(times)
+    cycle = _cycle(to_local(times[kept], timezone), np.vstack(readings), piece_of, pace.grain)
+    return replace(past, pace=pace, cycle=cycle and replace(cycle, timezone=timezone))
+
+
+def grain_of(times: Ints) -> int:
+    """The longest round length that all the gaps between these times are made of."""
+    gaps = np.diff(np.unique(times)).astype(np.int64)
+    # Local midnights are 23 or 25 hours apart twice a year.
+    return next((grain for grain in _GRAINS if len(gaps) and np.mean(gaps % grain == 0) > 0.9), 1)
+
+
+def _changes(solver: Solver, stretches: ReferenceStretches) -> tuple[bool, bool]:
+    """Whether the fields, and whether the mix, differ between stretches by more than chance."""
+    count, rows = len(stretches.counts), stretches.counts.sum(axis=1)
+    chance = np.sqrt(2 / solver.checks.degrees_of_freedom(solver.shares) / count) / rows.mean()
+    expected = rows[:, None] * solver.shares
+    freedom = max((count - 1) * (len(solver.shares) - 1), 1)
+    pearson = (np.square(stretches.counts - expected) / np.maximum(expected, 1)).sum() / freedom
+    swings = (np.cbrt(pearson) - 1) * np.sqrt(4.5 * freedom) > _SURE
+    return bool(stretches.drifts.mean() > _SURE * chance), bool(swings)
+
+
+def _pace(times: Ints) -> Pace:
+    grain = grain_of(times)
+    edges = times[np.linspace(0, len(times) - 1, 5 * WINDOWS + 1).astype(np.int64)]
+    lengths = np.diff(edges).astype(np.float64)
+    # One stray date, or a month without data, says nothing of the rate.
+    if (longest := np.sort(lengths))[-3] > 0:
+        lengths = np.minimum(lengths, 3 * longest[-3])
+    span = int(lengths.sum()) + grain
+    rates = len(times) / len(lengths) / np.maximum(lengths, 1)
+    rate = len(times) / span
+    # Rows that share a coarse time did not all come at once.
+    busiest = min(np.quantile(rates, 0.9), np.unique(times, return_counts=True)[1].max() / grain)
+    return Pace(rate, float(min(rates.min(), rate)), float(max(busiest, rate)), grain, span)
+
+
+def _cycle(local: Ints, readings: Floats, piece_of: Ints, grain: int) -> Cycle | None:
+    """The week, if its days differ as predicted; or else the day, if its hours do."""
+    for length, part in ((7 * DAY_US, DAY_US), (DAY_US, HOUR_US)):
+        rounds = (local - local.min()) // length
+        if grain > part or len(np.unique(rounds)) <= _FEWEST_CYCLES:
+            continue
+        moves = readings - _means(rounds, readings)[rounds]
+        bins = np.unique(local // part, return_inverse=True)[1]
+        seen, predicted = _means(bins, moves)[bins], _by_others(local % length // part, bins, moves)
+        if np.square(seen - predicted).sum() < (1 - _CYCLE_EXPLAINS) * np.square(seen).sum():
+            hours = np.unique(local // HOUR_US, return_inverse=True)[1]
+            offsets = _means(piece_of, _by_others(local % length // HOUR_US, hours, moves))
+            slots, count = local % length // SLOT_US, length // SLOT_US
+            events = np.bincount(slots, minlength=count).astype(np.float64)
+            return Cycle(length, None, events, _sums(slots, moves, count), offsets)
+    return None
+
+
+def _by_others(slots: Ints, bins: Ints, values: Floats) -> Floats:
+    """For each row, the mean of its slot's rows in other bins."""
+    counted = np.column_stack([np.ones(len(values)), values])
+    others = _sums(slots, counted)[slots] - _sums(bins, counted)[bins]
+    return np.asarray(others[:, 1:] / np.maximum(others[:, :1], 1))
+
+
+def _sums(groups: Ints, values: Floats, count: int = 0) -> Floats:
+    return np.column_stack([np.bincount(groups, column, count) for column in values.T])
+
+
+def _means(groups: Ints, values: Floats) -> Floats:
+    return np.asarray(_sums(groups, values) / np.maximum(np.bincount(groups), 1)[:, None])
