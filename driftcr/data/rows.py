@@ -65,6 +65,8 @@ class Events:
     ids: Sequence[object] | None = None
     # How many events were filtered out on purpose.
     skipped: int = 0
+    # How many events each one's label stands for.
+    weights: Floats | None = None
 
     @classmethod
     def join(cls, parts: Sequence["Events"]) -> "Events":

@@ -115,7 +115,8 @@ class Learner:
         classes = self.class_indexes(events.labels or [None] * len(times))
         names, segments = number_segments(events.segments, len(times))
         some = classes != NO_LABEL
-        readings, weights = self.readings.of_rows(events.rows.take(some)), np.ones(some.sum())
+        readings = self.readings.of_rows(events.rows.take(some))
+        weights = np.ones(some.sum()) if events.weights is None else events.weights[some]
         self.add(Labels(times[some], names, segments[some], classes[some], readings, weights), now)
 
     def add(self, labels: Labels, now: int | None) -> None:

@@ -14,6 +14,7 @@ from driftcr.data.events import EventReader
 from driftcr.data.frames import as_table
 from driftcr.data.rows import Events
 from driftcr.data.types import Ints
+from driftcr.data.weights import checked_weights
 from driftcr.errors import InputError
 from driftcr.labels.live_audit import LabelsView
 from driftcr.model.reference import Reference
@@ -115,11 +116,14 @@ class Monitor:
                 updates += self._tracker.advance()
         return updates
 
-    def learn(self, X: Any, y: Any, times: Any = None, segments: Any = None) -> None:
+    def learn(
+        self, X: Any, y: Any, times: Any = None, segments: Any = None, weights: Any = None
+    ) -> None:
         """Take the true classes `y` of past events, once each, to correct the estimates to come.
 
         `times` are the events' own. On a row clock they are row numbers, where the first row that
-        was given to `update` is 0. Windows, baselines and alarms are not affected.
+        was given to `update` is 0. `weights` say how many events each label stands for: one over
+        its chance of being labelled.
 
         >>> import driftcr
         >>> X = [[i % 7 + 9 * (i % 2)] for i in range(1000)]
@@ -130,7 +134,8 @@ class Monitor:
         True
         """
         table = as_table(X)
-        for name, values in (("labels", y), ("times", times), ("segments", segments)):
+        given = {"labels": y, "times": times, "segments": segments, "weights": weights}
+        for name, values in given.items():
             _check_one_each(name, values, len(table))
         if not len(table):
             return
@@ -142,6 +147,8 @@ class Monitor:
         self._started = True
         labels = class_names(y)
         events = replace(events, labels=[labels[at] for at in events.kept.tolist()])
+        if weights is not None:
+            events = replace(events, weights=checked_weights(weights, labels)[events.kept])
         self._unreadable_labels += len(events.rejects)
         when = events.times_us if rows is None else rows[events.kept]
         assert when is not None

@@ -231,3 +231,15 @@ def test_a_look_at_open_panes_is_corrected_as_if_they_had_closed(reference, rng)
     looked = subject.view(include_open=True).segments[0].estimate
     assert looked.ratios == pytest.approx(estimates(subject.flush())[-1].ratios, abs=1e-4)
     assert looked.ratios["c"] > 0.25
+
+
+def test_weights_undo_a_sample_that_favours_a_class(reference, rng):
+    X, y = traffic(rng, 30)
+    chance = np.where(y == "c", 0.8, 0.2)
+    rows = np.flatnonzero(rng.random(len(y)) < chance)
+    monitor = driftcr.Monitor(reference, pane=WINDOW, window=WINDOW)
+    monitor.update(X)
+    monitor.learn(X[rows], y[rows], rows, weights=1 / chance[rows])
+    assert column(monitor.update(X[: 5 * WINDOW])).mean() == pytest.approx(0.31, abs=0.03)
+    with pytest.raises(driftcr.InputError, match="weight of row 2 is '0'"):
+        monitor.learn(X[:2], y[:2], [0, 1], weights=[1, 0])
