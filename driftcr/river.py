@@ -6,6 +6,7 @@ from copy import copy
 from datetime import UTC, datetime, timedelta
 from numbers import Integral
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import narwhals as nw
 import numpy as np
@@ -78,7 +79,7 @@ class ClassRatioDetector(base.MiniBatchTransformer, base.DriftAndWarningDetector
         return self._monitor.rejected
 
     def update(self, x: Mapping[Any, Any], t: datetime | None = None) -> None:  # type: ignore[override]
-        """Count one event. `t` is its time, in UTC unless it has a zone."""
+        """Count one event. `t` is its time, in `timezone` unless it has a zone."""
         if type(x) is not dict and not isinstance(x, Mapping):
             self._answer_retrainer(x)
             return
@@ -209,6 +210,7 @@ class _Buffer:
         self._settings = settings
         self._events: list[dict[Any, Any]] = []
         self._times: list[datetime] = []
+        self._zone = ZoneInfo(settings.timezone) if settings.timezone else UTC
         self._handed_over = 0
         self._room = 1
         # The pane that the watermark was in at the last hand-over, and is in now.
@@ -219,7 +221,7 @@ class _Buffer:
         self._events.append(event)
         if time is not None:
             self._times.append(time)
-            since = (time if time.tzinfo else time.replace(tzinfo=UTC)) - EPOCH
+            since = (time if time.tzinfo else time.replace(tzinfo=self._zone)) - EPOCH
             watermark_us = since // timedelta(microseconds=1) - self._settings.grace
             self._pane = watermark_us // self._settings.pane
         return len(self._events) >= self._room or self._pane > self._last_pane

@@ -35,6 +35,7 @@ def fit(config: Config, data: Sequence[str]) -> None:
             label=label,
             time=config.time,
             time_format=config.time_format,
+            timezone=config.timezone,
             ignore=[name for name in ignore if name not in extras],
             named=[*extras, *config.keep, *config.categorical, *filter(None, [config.group])],
             reading=record_options(config),

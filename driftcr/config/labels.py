@@ -42,6 +42,7 @@ def build_label_decoder(config: Config, reference: Reference) -> Decoder | IdLab
         reading,
         time=config.time,
         time_format=config.time_format,
+        timezone=config.timezone,
         segment=config.segment,
         label=label,
     )

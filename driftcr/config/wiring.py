@@ -124,6 +124,7 @@ def build_decoder(
         record_options(config, source),
         time=config.time,
         time_format=config.time_format,
+        timezone=config.timezone,
         segment=config.segment,
         label=label,
         id=config.id if config.labels or config.sink or config.examples else None,

@@ -51,6 +51,7 @@ class IntakeState(Struct):
     topic: str | None = None
     heartbeats: dict[int, Heartbeat] = {}
     rejected: dict[str, int] = {}
+    repeated_hour: dict[int, list[int]] = {}
 
 
 class Intake(Protocol):
@@ -140,7 +141,8 @@ class EventIntake:
         """The source's records are the events themselves."""
 
     def to_state(self) -> IntakeState:
-        return IntakeState(self.skipped)
+        return IntakeState(self.skipped, repeated_hour=dict(self._decoder.clock.recent))
 
     def restore(self, state: IntakeState) -> None:
         self.skipped = state.skipped
+        self._decoder.clock.recent = dict(state.repeated_hour)

@@ -25,6 +25,8 @@ _NOT_PLAIN = (struct.error, msgspec.MsgspecError, TypeError, ValueError, Overflo
 _COMMON_GAPS = dict.fromkeys(["", "NA", "N/A", "null", "NULL", "?"], "nan")
 _TEXT_RUN = 256
 _JSON_VECTOR = msgspec.json.Decoder(list[float])
+# numpy's times have no zone, so those that had one carry this mark.
+_IN_UTC = {"zone": "UTC"}
 
 
 class Shared(list[Any]):
@@ -64,6 +66,9 @@ def series_column(values: Any) -> Column:
         return np.asarray(values) if hasattr(values, "__array__") else list(values)
     kind = series.dtype
     whole = (kind.is_integer() or kind == nw.Boolean) and not series.null_count()
+    if isinstance(kind, nw.Datetime) and kind.time_zone:
+        instants = np.asarray(values.to_numpy())
+        return instants.view(np.dtype(instants.dtype.str, metadata=_IN_UTC))
     if whole or kind.is_float() or kind == nw.Datetime:
         return np.asarray(values.to_numpy())
     try:
@@ -75,6 +80,10 @@ def series_column(values: Any) -> Column:
     if series.implementation.is_pyarrow() and arrow.types.is_map(values.type):
         return [None if pairs is None else dict(pairs) for pairs in cells]
     return cells
+
+
+def in_utc(times: NDArray[Any]) -> bool:
+    return times.dtype.metadata == _IN_UTC
 
 
 def _arrow_cell(scalar: Any) -> Any:

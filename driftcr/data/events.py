@@ -1,7 +1,7 @@
 """A table's rows as events, each with its time, segment and label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from driftcr.data.schema import Schema
 from driftcr.data.table import Table
 from driftcr.data.times import check_time_format, to_microseconds, why_unreadable
 from driftcr.data.types import Ints
+from driftcr.data.zones import LocalClock, Provenance
 from driftcr.errors import InputError, quote
 
 NO_VALUE = "__missing__"
@@ -32,17 +33,24 @@ class EventReader:
     segment: str | Sequence[str] | None = None
     label: str | None = None
     id: str | None = None
+    clock: LocalClock = field(default_factory=LocalClock)
 
     def __post_init__(self) -> None:
         check_time_format(self.time_format)
 
-    def read(self, table: Table, times: Any = None, segments: Any = None) -> Events:
+    def read(
+        self,
+        table: Table,
+        times: Any = None,
+        segments: Any = None,
+        provenance: Provenance | None = None,
+    ) -> Events:
         """`times` and `segments`, a value for each row, take the place of the named fields."""
         if times is None and self.time is not None:
             times = table.require(self.time, "time")
         labels = None if self.label is None else class_names(table.require(self.label, "label"))
         events = self.schema.encode(table)
-        times_us, bad_times = (None, []) if times is None else self._read_times(times)
+        times_us, bad_times = (None, []) if times is None else self._read_times(times, provenance)
         names = self._read_segments(table) if segments is None else segment_names(segments)
         rows, kept, rejects = events.rows, events.kept, events.rejects
         if more := bad_times + _overlong(names or ()):
@@ -68,8 +76,8 @@ class EventReader:
         names = {values: crossed(values) for values in set(combinations)}
         return list(map(names.__getitem__, combinations))
 
-    def _read_times(self, times: Any) -> tuple[Ints, list[Reject]]:
-        times_us, valid = to_microseconds(times, self.time_format)
+    def _read_times(self, times: Any, provenance: Provenance | None) -> tuple[Ints, list[Reject]]:
+        times_us, valid = to_microseconds(times, self.time_format, self.clock, provenance)
         if valid.all():
             return times_us, []
         cells = list(cells_of(times))

@@ -5,16 +5,16 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from functools import partial
 from itertools import repeat
 from operator import floordiv, itemgetter, sub
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from driftcr.data.columns import Column, cells_of, per_value, series_column, to_numbers
+from driftcr.data.columns import Column, cells_of, in_utc, per_value, series_column, to_numbers
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.data.values import is_null, read_category
+from driftcr.data.zones import LocalClock, Provenance
 from driftcr.errors import InputError, quote
 
 # A moment on a time clock, or a number of events on a row clock.
@@ -41,6 +41,7 @@ _UNIT_STARTS = np.array([1e11, 1e14, 1e17])
 _FULL_ISO = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?)(?:Z|[+-]\d\d:\d\d)?")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T]+(\d\d?)(?=:))?", re.I)
 _ZONE = re.compile(r"\s*(?:(?:UTC|GMT|Z)(?=$|[+-])|(?=[+-]\d\d:?\d\d$))|\[[\w/+-]+\]$", re.I)
+_NAMES_UTC = re.compile(r"(?:\d ?Z|UTC|GMT)(?![a-z+-])", re.I)
 _YEAR_LAST = re.compile(r"\s*\d\d?([-/.])\d\d?\1(?:\d{4}|\d\d)(?:$|[ T,])")
 _YEAR_LAST_PARTS = re.compile(
     r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)"
@@ -58,6 +59,9 @@ _NAMED_FORMATS = [
     for clock in (" %H:%M:%S", "", " %H:%M:%S%z", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 ]
 _LONGEST = 100
+
+# Microseconds, and whether they are of a wall clock, with no zone: for each, or for all.
+_Read: TypeAlias = tuple[Floats, Bools | bool]
 
 
 def tick(time: Time | None) -> int:
@@ -83,27 +87,41 @@ def check_time_format(time_format: str | None) -> None:
     )
 
 
-def to_microseconds(values: Any, time_format: str | None = None) -> tuple[Ints, Bools]:
-    """The times, and which of them could be read. A time without a zone is in UTC.
+def to_microseconds(
+    values: Any,
+    time_format: str | None = None,
+    clock: LocalClock | None = None,
+    provenance: Provenance | None = None,
+) -> tuple[Ints, Bools]:
+    """The times, and which of them could be read. One without a zone is `clock`'s, or in UTC.
 
     >>> times, valid = to_microseconds(["2024-01-01T01:00+01:00", 1704067200000, "01/02/2024"])
     >>> times.tolist(), valid.tolist()
     ([1704067200000000, 1704067200000000, 0], [True, True, False])
     """
-    times = per_value(partial(_read_column, time_format=time_format), series_column(values))
+
+    def read(column: Column) -> Floats:
+        return np.column_stack(np.broadcast_arrays(*_read_column(column, time_format)))
+
+    times, zoneless = per_value(read, series_column(values)).T
     valid = (times >= _EARLIEST_US) & (times <= _LATEST_US)
-    return np.where(valid, np.rint(times), 0).astype(np.int64), valid
+    times = np.where(valid, np.rint(times), 0).astype(np.int64)
+    if clock and clock.zone and (local := valid & (zoneless > 0)).any():
+        about = (np.broadcast_to(each, len(times))[local] for each in provenance or Provenance())
+        times[local] = clock.read(times[local], *about)
+    return times, valid
 
 
-def _read_column(column: Column, time_format: str | None) -> Floats:
+def _read_column(column: Column, time_format: str | None) -> _Read:
     if isinstance(column, np.ndarray) and column.dtype.kind == "M":
-        return column.astype("datetime64[us]").astype(np.int64).astype(np.float64)
+        times = column.astype("datetime64[us]").astype(np.int64)
+        return times.astype(np.float64), not in_utc(column)
     if time_format == _SPREADSHEET:
         with np.errstate(over="ignore"):
             # A spreadsheet keeps times to the millisecond.
-            return np.round((to_numbers(column) - _SPREADSHEET_EPOCH_DAYS) * _DAY_US, -3)
+            return np.round((to_numbers(column) - _SPREADSHEET_EPOCH_DAYS) * _DAY_US, -3), True
     if time_format is not None and time_format not in _UNITS_US:
-        return np.array([_read_formatted(cell, time_format) for cell in cells_of(column)], float)
+        return _read_moments([_parse_formatted(cell, time_format) for cell in cells_of(column)])
     return _read_times(cells_of(column), time_format)
 
 
@@ -146,7 +164,7 @@ def _year_last_formats(texts: Sequence[str]) -> list[str]:
         rest += f"{half[:-2]}%p" if half else ""
         rest += f"{' ' * zone.startswith(' ')}%z" if zone else ""
     patterns = [mark.join([*order, rest]) for order in (("%d", "%m"), ("%m", "%d"))]
-    read = [sum(not math.isnan(_read_formatted(text, p)) for text in texts) for p in patterns]
+    read = [sum(_parse_formatted(text, p) is not None for text in texts) for p in patterns]
     return [p for p, count in zip(patterns, read, strict=True) if count == max(read) > 0]
 
 
@@ -163,7 +181,7 @@ def looks_like_time(value: Any) -> bool:
     return any(form.match(value.strip()) for form in (_YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH))
 
 
-def _read_times(cells: Sequence[Any], unit: str | None) -> Floats:
+def _read_times(cells: Sequence[Any], unit: str | None) -> _Read:
     for read_quickly in (_read_aligned_iso, _read_iso):
         with suppress(TypeError, ValueError, LookupError):
             return read_quickly(cells)
@@ -181,12 +199,15 @@ def _read_times(cells: Sequence[Any], unit: str | None) -> Floats:
     for at in np.flatnonzero((numbers == 0) | (numbers == 1)).tolist():
         if str(cells[at]).strip().lower() in ("true", "false"):
             times[at] = math.nan
-    for at in np.flatnonzero(np.isinf(numbers)).tolist():
-        times[at] = _read_moment(cells[at])
-    return times
+    written, zoneless = np.flatnonzero(np.isinf(numbers)), np.zeros(len(cells), bool)
+    moments = (cells[at] for at in written.tolist())
+    times[written], zoneless[written] = _read_moments(
+        [_parse_moment(cell.strip()) if isinstance(cell, str) else cell for cell in moments]
+    )
+    return times, zoneless
 
 
-def _read_aligned_iso(cells: Sequence[Any]) -> Floats:
+def _read_aligned_iso(cells: Sequence[Any]) -> _Read:
     """A column of ISO 8601 text in one layout and one zone, as most programs write it."""
     first = _FULL_ISO.fullmatch(cells[0])
     if first is None:
@@ -198,23 +219,27 @@ def _read_aligned_iso(cells: Sequence[Any]) -> Floats:
     if not ((grid == grid[0]) | (digits & free)).all():
         raise ValueError
     local = grid[:, :end].copy().view(f"S{end}")[:, 0].astype("datetime64[us]").astype(np.int64)
-    offset = datetime.fromisoformat(cells[0]).utcoffset() or timedelta()
-    return (local - offset // _MICROSECOND).astype(np.float64)
+    offset = datetime.fromisoformat(cells[0]).utcoffset()
+    return (local - (offset or timedelta()) // _MICROSECOND).astype(np.float64), offset is None
 
 
-def _read_iso(cells: Sequence[Any]) -> Floats:
+def _read_iso(cells: Sequence[Any]) -> _Read:
     """A column of nothing but ISO 8601 text, all with a zone or all without."""
     # Without its dashes, a date could be an epoch number.
     if set(map(itemgetter(4), cells)) != {"-"}:
         raise ValueError
     moments = list(map(datetime.fromisoformat, cells))
     spans = map(sub, moments, repeat(EPOCH if moments[0].tzinfo else _NAIVE_EPOCH))
-    return np.fromiter(map(floordiv, spans, repeat(_MICROSECOND)), np.float64, len(cells))
+    times = np.fromiter(map(floordiv, spans, repeat(_MICROSECOND)), np.float64, len(cells))
+    return times, moments[0].tzinfo is None
+
+
+def _read_moments(cells: Sequence[Any]) -> _Read:
+    zoneless = [getattr(cell, "tzinfo", None) is None for cell in cells]
+    return np.array(list(map(_read_moment, cells)), float), np.array(zoneless, bool)
 
 
 def _read_moment(cell: Any) -> float:
-    if isinstance(cell, str):
-        cell = _parse_moment(cell.strip())
     if is_null(cell):
         return math.nan
     if isinstance(cell, np.datetime64):
@@ -231,7 +256,16 @@ def _parse_moment(text: str) -> datetime | None:
         return datetime.fromisoformat(text)
     if len(text) > _LONGEST:
         return None
-    text = _ZONE.sub("", text)
+    moment = _parse_loosely(_ZONE.sub("", text))
+    return moment and _with_named_zone(moment, text)
+
+
+def _with_named_zone(moment: datetime, text: str) -> datetime:
+    """The parsers pass over UTC where it is a word, or a pattern's plain Z."""
+    return moment.replace(tzinfo=UTC) if not moment.tzinfo and _NAMES_UTC.search(text) else moment
+
+
+def _parse_loosely(text: str) -> datetime | None:
     if match := _YEAR_FIRST.match(text):
         year, month, day, hour = match.groups()
         start = f"{year}-{month:0>2}-{day:0>2}" + (f"T{hour:0>2}" if hour else "")
@@ -244,10 +278,10 @@ def _parse_moment(text: str) -> datetime | None:
     return None
 
 
-def _read_formatted(cell: Any, pattern: str) -> float:
+def _parse_formatted(cell: Any, pattern: str) -> date | np.datetime64 | None:
     if isinstance(cell, (date, np.datetime64)):
-        return _read_moment(cell)
+        return cell
     with suppress(TypeError, ValueError, OverflowError):
         text = cell.strip() if isinstance(cell, str) else read_category(cell) or ""
-        return _read_moment(datetime.strptime(text, pattern))
-    return math.nan
+        return _with_named_zone(datetime.strptime(text, pattern), text)
+    return None

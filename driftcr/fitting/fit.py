@@ -66,7 +66,7 @@ def fit(
     times = None
     if time is not None:
         categorical = [*as_names(categorical), *coded_columns(X)]
-        X, y, times = in_time_order(X, y, time, time_format)
+        X, y, times = in_time_order(X, y, time, time_format, timezone)
         ignore = [*as_names(ignore), *([time] if isinstance(time, str) else [])]
     training = read_training(
         X,

@@ -9,6 +9,7 @@ from driftcr.data.frames import as_table
 from driftcr.data.table import Table
 from driftcr.data.times import check_time_format, to_microseconds, why_unreadable
 from driftcr.data.types import Ints
+from driftcr.data.zones import LocalClock
 from driftcr.errors import InputError
 
 
@@ -18,12 +19,14 @@ class InOrder(NamedTuple):
     times: Ints
 
 
-def in_time_order(X: Any, y: Any, time: Any, time_format: str | None) -> InOrder:
+def in_time_order(
+    X: Any, y: Any, time: Any, time_format: str | None, timezone: str | None
+) -> InOrder:
     """`time` is a column's name, or a time for each row. Rows of one time keep their order."""
     check_time_format(time_format)
     table, labels = as_table(X), class_names(y)
     column = table.require(time, "time") if isinstance(time, str) else time
-    times, valid = to_microseconds(column, time_format)
+    times, valid = to_microseconds(column, time_format, LocalClock(timezone))
     if not len(table) == len(labels) == len(times):
         raise InputError(
             f"There are {len(table):,} rows, {len(labels):,} labels and {len(times):,} times."

@@ -11,6 +11,7 @@ from driftcr.data.rows import Events, Reject
 from driftcr.data.schema import Schema
 from driftcr.data.table import Table, fold
 from driftcr.data.times import likelier_format
+from driftcr.data.zones import LocalClock, Provenance
 from driftcr.errors import InputError, listed, quote, suggest
 from driftcr.io.payloads.json_events import AS_IT_CAME, NUMBER, Role
 from driftcr.io.records import Batch, RecordOptions, Records
@@ -43,12 +44,14 @@ class Decoder:
         *,
         time: str | None = None,
         time_format: str | None = None,
+        timezone: str | None = None,
         segment: str | Sequence[str] | None = None,
         label: str | None = None,
         id: str | None = None,
     ) -> None:
         options = options or RecordOptions()
-        self._reader = EventReader(schema, time, time_format, segment, label, id)
+        self.clock = LocalClock(timezone)
+        self._reader = EventReader(schema, time, time_format, segment, label, id, self.clock)
         given = [(time, "time"), *((name, "segment") for name in segment_fields(segment))]
         given += [(label, "label"), (id, "id")]
         named = {name: role for name, role in given if name is not None}
@@ -69,7 +72,7 @@ class Decoder:
         """
         for batch in self._records.read(chunk):
             try:
-                events = self._reader.read(batch.table)
+                events = self._reader.read(batch.table, provenance=_provenance(chunk, batch))
             except InputError as error:
                 raise InputError(f"{chunk.file}: {error}" if chunk.file else error) from None
             self._doubts.add(batch, events)
@@ -103,6 +106,13 @@ class Decoder:
                     placed[at] = reject._replace(detail=f"{reject.detail}; {advice}")
                 break
         return placed
+
+
+def _provenance(chunk: Chunk, batch: Batch) -> Provenance:
+    return Provenance(
+        chunk.partition if chunk.partitions is None else chunk.partitions[batch.origins],
+        -1 if chunk.timestamps_us is None else chunk.timestamps_us[batch.origins],
+    )
 
 
 def _role(field: Field) -> Role:

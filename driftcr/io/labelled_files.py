@@ -15,6 +15,7 @@ from driftcr.data.columns import (
 from driftcr.data.rows import Reject
 from driftcr.data.table import Table, fold
 from driftcr.data.times import check_time_format, to_microseconds, why_unreadable
+from driftcr.data.zones import LocalClock
 from driftcr.errors import InputError, quote, suggest
 from driftcr.io.file_source import FileSource
 from driftcr.io.records import Batch, RecordOptions, Records
@@ -35,6 +36,7 @@ def read_labelled(
     label: str,
     time: str | None = None,
     time_format: str | None = None,
+    timezone: str | None = None,
     ignore: Sequence[str] = (),
     named: Sequence[str] = (),
     reading: RecordOptions | None = None,
@@ -51,7 +53,7 @@ def read_labelled(
     reading = reading or RecordOptions()
     records = Records(reading, [label, *filter(None, [time]), *named])
     with closing(FileSource(*paths, columns=[label], **file_options)) as source:
-        rows = _LabelledRows(source.name, label, time, time_format, RowSample(max_rows))
+        rows = _LabelledRows(source.name, label, time, time_format, timezone, RowSample(max_rows))
         for chunk in source.chunks():
             for batch in records.read(chunk):
                 rows.add(batch, chunk, ignore)
@@ -65,13 +67,19 @@ def read_labelled(
 
 class _LabelledRows:
     def __init__(
-        self, name: str, label: str, time: str | None, time_format: str | None, store: RowSample
+        self,
+        name: str,
+        label: str,
+        time: str | None,
+        time_format: str | None,
+        timezone: str | None,
+        store: RowSample,
     ) -> None:
         # Where the label may be, if the rows have none.
         self.advice: str | None = None
         self._name = name
         self._wanted = {"label": label} if time is None else {"label": label, "time": time}
-        self._time_format = time_format
+        self._time_format, self._clock = time_format, LocalClock(timezone)
         self._store = store
         self._seen_names: dict[str, None] = {}
         self._rows = self._rejected = self._skipped = 0
@@ -98,7 +106,7 @@ class _LabelledRows:
         labels = _labels(special["label"], from_events=from_events, from_text=bool(table.written))
         times_us, rejects = np.zeros(len(table), np.int64), list(table.rejects)
         if "time" in special:
-            times_us, valid = to_microseconds(special["time"], self._time_format)
+            times_us, valid = to_microseconds(special["time"], self._time_format, self._clock)
             bad = np.flatnonzero(~valid).tolist()
             whys = why_unreadable([special["time"][at] for at in bad], self._time_format)
             for at, why in zip(bad, whys, strict=True):

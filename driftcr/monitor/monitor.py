@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from driftcr.data.frames import as_table
 from driftcr.data.rows import Events
 from driftcr.data.types import Ints
 from driftcr.data.weights import checked_weights
+from driftcr.data.zones import LocalClock
 from driftcr.errors import InputError
 from driftcr.labels.live_audit import LabelsView
 from driftcr.model.reference import Reference
@@ -55,7 +56,12 @@ class Monitor:
         self.name = name
         self._options, given = options, MonitorOptions(**options)
         self._tracker = Tracker(reference, Settings.resolve(learns=True, **options))
-        self._reader = EventReader(reference.schema, given.time, given.time_format, given.segment)
+        reader = partial(
+            EventReader, reference.schema, given.time, given.time_format, given.segment
+        )
+        self._reader = reader(clock=LocalClock(given.timezone))
+        # Labels come in an order of their own.
+        self._label_reader = reader(clock=LocalClock(given.timezone))
         self._unreadable: Counter[str] = Counter()
         self._unreadable_labels = 0
         self._started = False
@@ -143,7 +149,7 @@ class Monitor:
             raise InputError("learn needs each event's label, and its time or its row number.")
         rows = None if self.settings.timed else self._row_numbers(times)
         self._check_clock(rows is None and times is not None)
-        events = self._reader.read(table, times if rows is None else None, segments)
+        events = self._label_reader.read(table, times if rows is None else None, segments)
         self._started = True
         labels = class_names(y)
         events = replace(events, labels=[labels[at] for at in events.kept.tolist()])

@@ -40,7 +40,10 @@ class Parquet:
                 longest[name] = max(longest.get(name, 0), int(lengths.max(initial=0)))
             row_bytes = max(row_bytes, sum(longest.values()))
         rows = _batch_rows(metadata.num_columns, row_bytes)
-        yield from self._file.iter_batches(rows, use_threads=False)
+        # Spark's timestamps are instants, which pyarrow gives with no zone.
+        instants = {each.path for each in self._file.schema if each.physical_type == "INT96"}
+        for batch in self._file.iter_batches(rows, use_threads=False):
+            yield _in_utc(batch, instants) if instants else batch
 
     def _open(self, **options: Any) -> Any:
         return pyarrow.parquet.ParquetFile(
@@ -65,6 +68,16 @@ class Parquet:
             for group in range(file.num_row_groups):
                 for batch in file.iter_batches(rows, [group], [name], use_threads=False):
                     yield from ((name, n) for column in batch.columns for n in _lengths(column))
+
+
+def _in_utc(batch: Any, names: set[str]) -> Any:
+    columns = [
+        column.cast(pyarrow.timestamp(column.type.unit, "UTC"))
+        if name in names and pyarrow.types.is_timestamp(column.type)
+        else column
+        for name, column in zip(batch.column_names, batch.columns, strict=True)
+    ]
+    return pyarrow.record_batch(columns, batch.column_names)
 
 
 def arrow_batches(raw: RawFile) -> Iterator[Any]:
