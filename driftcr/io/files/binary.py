@@ -40,6 +40,10 @@ class BinaryReader:
     def bytes_seen(self) -> int:
         return self._raw.size
 
+    @property
+    def unpacked_seen(self) -> int:
+        return self._raw.size
+
     def resume(self, offset: int, line: int, header: list[str] | None) -> None:
         self.offset, self.line = offset, line
 

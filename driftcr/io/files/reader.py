@@ -93,6 +93,10 @@ class TextReader:
         return self.offset if self._stream.is_plain else self._raw.handle.tell()
 
     @property
+    def unpacked_seen(self) -> int:
+        return self.offset
+
+    @property
     def notices(self) -> list[str]:
         notices = self._notices + getattr(self._splitter, "notices", [])
         guess = (
