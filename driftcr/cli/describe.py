@@ -149,7 +149,8 @@ def say_estimate(result: Mapping[str, Any]) -> None:
             return
     else:
         say("Not trusted: the events differ from the reference in more than their mix of classes.")
-    say(f"Share that looks like no known class: {percent(result['unknown'])}.")
+    unknown, least, most = (percent(result[f"unknown{end}"]) for end in ("", "_lower", "_upper"))
+    say(f"Share that looks like no known class: {unknown} ({least} to {most}).")
     moved = sorted(result["field_shift"].items(), key=lambda item: -item[1])[:_MOVED_FIELDS_SHOWN]
     say(
         "Moved most, in standard errors: "

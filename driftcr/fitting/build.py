@@ -19,6 +19,7 @@ from driftcr.fitting.learn.crossfit import fold_count, learn_block
 from driftcr.fitting.learn.task import balanced_sample
 from driftcr.fitting.moments import confounded_classes, measure_moments, reading_skewness
 from driftcr.fitting.past import measure_past
+from driftcr.fitting.prototypes import FOLDS, learn_prototypes
 from driftcr.fitting.temporal import time_stretches
 from driftcr.model.classifier import ClassProbabilities
 from driftcr.model.embedding import BLOCK_EVENTS, Embedding, Probes
@@ -62,6 +63,11 @@ class TrainingRows:
         np.add.at(counts, (self.stretch_of, self.labels), 1)
         return counts
 
+    def folds(self, count: int, rng: np.random.Generator) -> Ints:
+        if self.ordered:
+            return assign_time_folds(self.groups, self.labels, count)
+        return assign_folds(self.groups, self.labels, count, rng)
+
     def sample(self, width: int, rng: np.random.Generator) -> Ints:
         """As many rows as memory allows features of this width for."""
         order = rng.permutation(len(self.labels))
@@ -89,8 +95,10 @@ def build_reference(
         worth = measured_rows(data.groups[used], labels, features)
         moments = measure_moments(features, labels, worth, data.stretch_of[used], method == "auto")
         probes = Probes.choose(data.schema.fields, data.rows.values, rng)
-        embedding = Embedding(discriminants, _wide_block(data, rng), probes, len(spans))
-        checks, checked = _checks(data, embedding, rng)
+        wide, folds = _wide_block(data, rng), data.folds(FOLDS, rng)
+        prototypes, familiarity = learn_prototypes(data.rows.values, data.labels, folds, rng)
+        embedding = Embedding(discriminants, wide, probes, len(spans), prototypes=prototypes)
+        checks, checked = _checks(data, embedding, familiarity, rng)
         solver = _solver(data, moments, checks, embedding, features, labels)
         if data.ordered:
             stretches = ReferenceStretches(data.counts, checks.drifts(checked, data.counts))
@@ -109,7 +117,9 @@ def build_reference(
                 )
         past = None
         if data.ordered:
-            past = measure_past(solver, stretches, data.rows, held_out, data.times, data.timezone)
+            past = measure_past(
+                solver, stretches, data.rows, held_out, familiarity, data.times, data.timezone
+            )
     origin = Origin(
         method,
         data.ordered,
@@ -126,11 +136,7 @@ def _learned_block(
     data: TrainingRows, rng: np.random.Generator, on_progress: Callable[[float], None]
 ) -> tuple[ClassProbabilities, Ints, _Features]:
     """The block, the rows that are to make the class means, and any rows' held-out features."""
-    values, count = data.rows.values, fold_count(len(data.labels))
-    if data.ordered:
-        folds = assign_time_folds(data.groups, data.labels, count)
-    else:
-        folds = assign_folds(data.groups, data.labels, count, rng)
+    values, folds = data.rows.values, data.folds(fold_count(len(data.labels)), rng)
     discriminants = learn_block(values, data.labels, folds, data.stretch_of, rng, on_progress)
     used = data.sample(discriminants.width, rng)
     held_out = partial(_in_blocks, lambda rows: discriminants.held_out(values[rows].T, folds[rows]))
@@ -166,20 +172,20 @@ def _wide_block(data: TrainingRows, rng: np.random.Generator) -> FourierFeatures
 
 
 def _checks(
-    data: TrainingRows, embedding: Embedding, rng: np.random.Generator
+    data: TrainingRows, embedding: Embedding, familiarity: Floats32, rng: np.random.Generator
 ) -> tuple[GoodnessOfFit, Floats]:
     """With each stretch's mean of the checked features."""
     used = data.sample(embedding.width, rng)
     labels, stretch_of = data.labels[used], data.stretch_of[used]
+    waves = embedding.wide.width
     features = _in_blocks(lambda rows: embedding.check_features(data.rows.take(rows)), used)
+    features[:, waves] = familiarity[used]
     means = stretch_means(features, labels, stretch_of, data.counts)
     worth = checked_rows(data.firm_groups[used], labels, features)
     flags = np.zeros(embedding.fields, bool)
-    whitened = np.concatenate([np.ones(embedding.wide.width, bool), embedding.probes.dense, flags])
-    waves = embedding.wide.width
-    return measure_checks(
-        features, labels, worth, stretch_of, waves=waves, whitened=whitened
-    ), means
+    whitened = np.concatenate([np.ones(waves, bool), [False], embedding.probes.dense, flags])
+    checks = measure_checks(features, labels, worth, stretch_of, waves=waves, whitened=whitened)
+    return checks, means
 
 
 def _solver(

@@ -15,7 +15,7 @@ _LEAST_VARIANCE = 1e-3
 def measure_checks(
     features: Floats32, labels: Ints, rows: Floats, stretch_of: Ints, *, waves: int, whitened: Bools
 ) -> GoodnessOfFit:
-    """From `features` (rows, C), which it overwrites: `waves` wide ones first.
+    """From `features` (rows, C), which it overwrites: `waves` wide ones, then familiarity.
 
     `rows` (K,) is what each class is worth in independent rows.
     Only the features marked `whitened` (C,) enter the misfit.
@@ -34,8 +34,7 @@ def measure_checks(
     spreads = [_spread(residuals[members[k]], weights[k], rows[k]) for k in range(len(rows))]
     covariances = np.array([covariance for covariance, _ in spreads])
     flat = covariances.reshape(len(rows), -1)
-    mass = np.pad(_mass(means[:, :waves]), (0, means.shape[1] - waves))
-    masses = features @ mass.astype(np.float32)[:, None]
+    over_time = temporal_variance(features, stretch_of)
     return GoodnessOfFit(
         rows,
         means,
@@ -44,10 +43,12 @@ def measure_checks(
         np.einsum("krr->kr", covariances).copy(),
         np.maximum(flat @ flat.T, 0),
         np.array([tails for _, tails in spreads]),
-        mass,
-        np.array([np.square(masses[each]).mean(dtype=np.float64) for each in members]) + 1 / rows,
-        temporal_variance(features, stretch_of),
-        temporal_variance(masses, stretch_of),
+        np.eye(1, means.shape[1], waves)[0],
+        variances[:, waves] + 1 / rows,
+        over_time,
+        # The prototypes come from the same rows, whose chance so enters a second time.
+        over_time[[waves]] + np.average(variances[:, waves], weights=rows) / rows.sum(),
+        by_familiarity=True,
     )
 
 
@@ -81,9 +82,3 @@ def _spread(residuals: Floats32, weight: float, rows: float) -> tuple[Floats, fl
     fresh = residuals * np.sqrt(rows / max(rows - 1, 1) / np.maximum(1 - leverage, 0.1))
     covariance = fresh.T @ fresh / len(fresh) + np.eye(fresh.shape[1]) / rows
     return covariance, float(np.square(fresh).sum(axis=1).var())
-
-
-def _mass(means: Floats) -> Floats:
-    """Weights that add up the shares of a least-squares fit which is free to leave some out."""
-    gram = means @ means.T
-    return np.linalg.solve(gram + 0.01 * np.diag(np.diag(gram)), np.ones(len(means))) @ means

@@ -28,10 +28,14 @@ def measure_past(
     stretches: ReferenceStretches,
     rows: Rows,
     held_out: Callable[[Ints], Floats32],
+    familiarity: Floats32,
     times: Ints | None,
     timezone: str | None,
 ) -> Past:
-    """`held_out` gives the discriminants of some rows, by models that never saw them."""
+    """`held_out` gives the discriminants of some rows, by models that never saw them.
+
+    Each row's `familiarity` is held out too.
+    """
     total = len(rows)
     kept = np.arange(max(total - _WINDOWS_KEPT * window_events(total), 0), total)
     pieces = int(np.clip(len(kept) // _FEWEST_ROWS, 1, _MOST_PIECES))
@@ -44,6 +48,7 @@ def measure_past(
         some = replace(rows.take(kept[batch]), discriminants=discriminants)
         sums += solver.embedding.sum_groups(some, piece_of[batch], pieces)
         readings.append(discriminants @ weights.T)
+    sums[:, solver.embedding.blocks["familiarity"].start] = np.bincount(piece_of, familiarity[kept])
     counts = np.bincount(piece_of).astype(np.float64)
     past = Past(total, counts, sums.astype(np.float32), *_changes(solver, stretches))
     if times is None or times[0] == times[-1]:

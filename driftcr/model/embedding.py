@@ -17,6 +17,7 @@ from driftcr.data.types import Bools, Floats, Floats32, Ints, Shape
 from driftcr.model.attribution import Attribution
 from driftcr.model.classifier import ClassProbabilities
 from driftcr.model.fourier import FourierFeatures, ProjectedFourier
+from driftcr.model.prototypes import Prototypes
 
 _MAX_PROBES_PER_FIELD = 6
 # A probe is tanh(SOFTNESS * z) of a scaled number z: nearly linear over the usual values.
@@ -110,21 +111,23 @@ class Probes:
 
 @dataclass(frozen=True)
 class Embedding:
-    """Named blocks: discriminants for the shares; wide and probes to check them; missing flags;
-    and, with a prediction or an amount, their attribution to the classes."""
+    """Named blocks: discriminants for the shares; wide, familiarity and probes to check them;
+    missing flags; and, with a prediction or an amount, their attribution to the classes."""
 
     discriminants: ClassProbabilities | ProjectedFourier
     wide: FourierFeatures
     probes: Probes
     fields: int
     attribution: Attribution | None = None
+    prototypes: Prototypes | None = None
 
     @cached_property
     def blocks(self) -> dict[str, slice]:
-        """Where each block lies in a sketch. A new block goes at the end."""
+        """Where each block lies in a sketch. One that a reference lacks has no width."""
         widths = {
             "discriminants": self.discriminants.width,
             "wide": self.wide.width,
+            "familiarity": int(self.prototypes is not None),
             "probes": self.probes.width,
             "missing": self.fields,
             "attribution": self.attribution.width if self.attribution else 0,
@@ -179,6 +182,17 @@ class Embedding:
         """The checked blocks, one column an event."""
         return self._check_features(np.ascontiguousarray(rows.values.T), rows)
 
+    def unfamiliarity(self, rows: Rows) -> Floats32:
+        """Of each event: 0 if it lies among some class's rows, up to 1 if it lies beyond all.
+
+        About one known event in fifteen reads 1. Without prototypes, all read 0.
+        """
+        found = np.zeros(len(rows), np.float32)
+        if self.prototypes:
+            for block in self._cut(rows):
+                found[block] = 1 - self.prototypes.familiarity(rows.values[block].T)
+        return found
+
     def _cut(self, rows: Rows) -> list[slice]:
         fitting = _BLOCK_NUMBERS // (rows.values.shape[1] + self.width)
         size = min(max(fitting, BLOCK_EVENTS), _LONGEST_BLOCK)
@@ -196,7 +210,9 @@ class Embedding:
     def _check_features(self, columns: Floats32, rows: Rows) -> Floats32:
         out = np.empty((self.checked.stop - self.checked.start, len(rows)), np.float32)
         self.wide.write(columns, out[: self.wide.width])
-        self.probes.write(columns, out[self.wide.width : -self.fields])
+        if self.prototypes:
+            out[self.wide.width] = self.prototypes.familiarity(columns)
+        self.probes.write(columns, out[-self.fields - self.probes.width : -self.fields])
         out[-self.fields :] = rows.missing.T
         return out
 

@@ -20,7 +20,8 @@ class Estimate:
     """Class shares of a window's events, with 95% intervals and how far to believe them.
 
     `rejected` counts the window's events that were left out, as unreadable or as late.
-    `counts` are the shares in events, so not whole numbers.
+    `counts` are the shares in events, so not whole numbers. `unknown` is the share that is unlike
+    every class. Those events are in the `ratios` too, with the classes that they come nearest to.
 
     With a reference that has a prediction or an amount, `accuracy`, `precision`, `recall`, `f1`
     and `amounts` have intervals too. They are None if no event of the window had the column, and
@@ -58,6 +59,8 @@ class Estimate:
     amounts_upper: dict[str, float] | None = None
     without_prediction: int | None = None
     without_amount: int | None = None
+    unknown_lower: float = 0.0
+    unknown_upper: float = 1.0
 
     def figure(self, name: str, class_name: str) -> Figure | None:
         """A class's "counts", "amounts", "precision", "recall" or "f1", if that is defined.

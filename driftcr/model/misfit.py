@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from driftcr.data.types import Bools, Floats, Shape
-from driftcr.model.mix import MixReading, smoothed
+from driftcr.model.mix import Z_95, MixReading, smoothed
 
 MAX_RESIDUALS = 128
 
@@ -31,9 +31,10 @@ class Misfit(NamedTuple):
     critical: Floats
     # What sampling gives, in squared deviations of single events.
     sampling: Floats
-    # The share of no known class, and the least that it can be.
+    # The share of no known class, its standard error, and whether familiarity gave them.
     unknown: Floats
-    least_unknown: Floats
+    unknown_error: Floats
+    by_familiarity: bool
     # Each watched feature's distance (G, features) from what the mix predicts, in standard errors.
     shifts: Floats
     # The largest such distance that is beyond chance, in deviations of single events.
@@ -58,8 +59,15 @@ class Misfit(NamedTuple):
 
     @property
     def sure_unknown(self) -> Floats:
-        """The share (G, 1) that is surely of no known class. It may have been counted in any."""
-        return (self.least_unknown * self.proven)[:, None]
+        """The share (G, 1) of no known class, if beyond chance. It may be counted in any."""
+        least = np.maximum(self.unknown - _UNKNOWN_Z * self.unknown_error, 0)
+        sure = self.unknown * (least > 0) if self.by_familiarity else least * self.proven
+        return np.asarray(sure[:, None])
+
+    @property
+    def unknown_interval(self) -> Floats:
+        """Its lower and upper ends (2, G)."""
+        return np.clip(self.unknown + np.outer([-Z_95, Z_95], self.unknown_error), 0, 1)
 
     def bias_bound(self, read: MixReading, usual_drift: float) -> Floats:
         """The error (G, K) in each share from what is beyond both chance and the usual drift."""
@@ -79,7 +87,8 @@ class GoodnessOfFit:
     `projection` whitens those features and removes every change of mix. `residual_variance` is
     what one event adds there, `overlap` holds the traces of products of the classes' residual
     covariances, and `tails` the variance of one event's squared residual. `mass` reads about 1 on
-    a known event and about 0 on a distant one. The temporal variances are over the time of an
+    a known event and about 0 on a distant one: it picks out the familiarity, or else, in a
+    reference without one, weighs the wide block. The temporal variances are over the time of an
     ordered reference.
     """
 
@@ -94,6 +103,7 @@ class GoodnessOfFit:
     mass_variance: Annotated[Floats, Shape("K", low=0)]
     temporal_variance: Annotated[Floats, Shape("C", low=0)]
     mass_temporal_variance: Annotated[Floats, Shape("1", low=0)]
+    by_familiarity: bool = False
 
     @cached_property
     def _origin(self) -> Floats:
@@ -112,15 +122,17 @@ class GoodnessOfFit:
         per_event = counts @ self.residual_variance.sum(axis=1) / events
         return np.asarray(np.square(self.residuals(means)).sum(axis=1) / per_event - 1 / events)
 
-    def examine(self, means: Floats, mixes: Floats, counts: Floats, dense: Bools) -> Misfit:
-        """Compare windows' `means` with their `mixes`.
+    def examine(self, means: Floats, read: MixReading, dense: Bools) -> Misfit:
+        """Compare windows' `means` with the mixes that were `read` from them.
 
         Single fields own the last features, as many as `dense` says are dense or sparse.
         """
+        mixes, counts = read.shares, read.counts
         variance_weights = mixes / counts[:, None] + mixes**2 / self.rows
         return Misfit(
             *self._misfit(means, mixes, counts, variance_weights),
-            *self._unknown(means, mixes, variance_weights),
+            *self._unknown(means, read, variance_weights),
+            self.by_familiarity,
             *self._shifts(means[:, -len(dense) :], mixes, counts, variance_weights, dense),
         )
 
@@ -138,12 +150,16 @@ class GoodnessOfFit:
         return misfit, critical, variance_weights.sum(axis=1)
 
     def _unknown(
-        self, means: Floats, mixes: Floats, variance_weights: Floats
+        self, means: Floats, read: MixReading, variance_weights: Floats
     ) -> tuple[Floats, Floats]:
-        known = np.maximum(mixes @ (self.means @ self.mass), 1e-9)
-        unknown = np.clip(1 - means @ self.mass / known, 0, 1)
-        error = np.sqrt(variance_weights @ self.mass_variance + self.mass_temporal_variance) / known
-        return unknown, np.maximum(unknown - _UNKNOWN_Z * error, 0)
+        masses = self.means @ self.mass
+        known = np.maximum(read.shares @ masses, 1e-9)
+        variance = variance_weights @ self.mass_variance + self.mass_temporal_variance
+        if self.by_familiarity:
+            # What is expected rests on a mix that has errors of its own.
+            contrasts = masses - masses.mean()
+            variance += np.clip(read.covariance @ contrasts @ contrasts, 0, np.ptp(masses) ** 2 / 4)
+        return np.clip(1 - means @ self.mass / known, 0, 1), np.sqrt(variance) / known
 
     def _shifts(
         self, means: Floats, mixes: Floats, counts: Floats, variance_weights: Floats, dense: Bools

@@ -5,6 +5,7 @@ from os import PathLike
 from driftcr.data.limits import MAX_CLASSES
 from driftcr.model.classifier import ClassProbabilities
 from driftcr.model.misfit import MAX_RESIDUALS
+from driftcr.model.prototypes import MAX_PROTOTYPES
 from driftcr.model.reference import Reference
 from driftcr.model.summary import METHODS
 from driftcr.storage import formats, records
@@ -22,6 +23,7 @@ _LONGEST_AXES = {
     "stretches": 4096,
     "pieces": 4096,
     "slots": 672,
+    "prototypes": MAX_PROTOTYPES,
 }
 
 

@@ -37,6 +37,8 @@ class Solutions:
     posterior: Floats
     misfit: Floats
     unknown: Floats
+    unknown_lower: Floats
+    unknown_upper: Floats
     trusted: Bools
     field_shift: Floats
     drift: Floats
@@ -83,6 +85,8 @@ class Solutions:
             events=int(self.events[i]),
             misfit=float(self.misfit[i]),
             unknown=float(self.unknown[i]),
+            unknown_lower=float(self.unknown_lower[i]),
+            unknown_upper=float(self.unknown_upper[i]),
             trusted=bool(self.trusted[i]),
             field_shift=dict(zip(self.fields, self.field_shift[i].tolist(), strict=True)),
             time=time,
@@ -206,7 +210,7 @@ class Solver:
     @property
     def watched(self) -> slice:
         """The checked features that belong to single fields: the probes and the missing flags."""
-        return slice(self.embedding.wide.width, None)
+        return slice(self.embedding.watched.start - self.embedding.checked.start, None)
 
     @cached_property
     def _dense(self) -> Bools:
@@ -228,7 +232,7 @@ class Solver:
     ) -> Solutions:
         discriminants, checked = self._means(counts, sums)
         read = self.moments.read(counts, discriminants)
-        misfit = self.checks.examine(checked, read.shares, counts, self._dense)
+        misfit = self.checks.examine(checked, read, self._dense)
         shares = self._shares(read, misfit)
         lower, upper = bounds(*shares, self.confounded)
         bias = (
@@ -247,6 +251,8 @@ class Solver:
             posterior=self.posterior(discriminants),
             misfit=misfit.misfit,
             unknown=misfit.unknown,
+            unknown_lower=misfit.unknown_interval[0],
+            unknown_upper=misfit.unknown_interval[1],
             trusted=np.asarray((bias <= allowed).all(axis=1)),
             field_shift=self.by_field(misfit.shifts),
             drift=np.maximum(misfit.drift, self.moments.drift),

@@ -78,6 +78,30 @@ def test_a_distant_new_class_is_distrusted_and_measured(apart):
     assert fitted(apart).estimate(known).unknown < 0.03
 
 
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_new_class_among_the_known_ones_is_measured_and_no_change_of_mix_is(ordered):
+    """Each field alone looks as usual, and one known class is three times as wide as the rest."""
+    rng = np.random.default_rng(0)
+    corners = 3.0 * np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1], [1, 1, -1]])
+
+    def rows(labels):
+        return rng.normal(corners[labels], np.where(labels == 0, 1.2, 0.4)[:, None])
+
+    labels = rng.integers(0, 4, 3000)
+    reference = driftcr.fit(rows(labels), labels, ordered=ordered)
+    new = reference.estimate(rows(rng.choice(5, 3000, p=[0.225] * 4 + [0.1])))
+    assert 0.05 < new.unknown_lower < 0.1 < new.unknown_upper < 0.15
+    assert not new.trusted
+    for mix in 0.02 + 0.92 * np.eye(4):
+        moved = reference.estimate(rows(rng.choice(4, 3000, p=mix)))
+        assert moved.trusted
+        assert moved.unknown < 0.035
+    if past := reference.past:
+        familiar = past.sums[:, reference.embedding.blocks["familiarity"]].sum() / past.counts.sum()
+        solver = reference.solver
+        assert familiar == pytest.approx(solver.shares @ solver.checks.means @ solver.checks.mass)
+
+
 def test_trust_is_about_size_and_intervals_grow_with_misfit():
     rows = window(100_000)
     nudge = np.eye(FIELDS)[-1]

@@ -61,6 +61,7 @@ def estimate(ratios=USUAL, **changes):
         events=5000,
         misfit=1.25,
         unknown=0.002,
+        unknown_upper=0.02,
         trusted=True,
         field_shift={"amount": 3.5, "country": 0.5},
         time=NOW,
