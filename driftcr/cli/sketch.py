@@ -28,6 +28,7 @@ def sketch(config: Config, ref: str | None) -> None:
     )
     from driftcr.daemon.clock import Clock
     from driftcr.io.kafka.group import Group
+    from driftcr.model.reference import segmented
     from driftcr.model.reference_file import load
     from driftcr.scaleout.shard import Job, default_flush_s
     from driftcr.scaleout.sketch_record import Recipe
@@ -41,6 +42,7 @@ def sketch(config: Config, ref: str | None) -> None:
     settings = build_sketch_settings(config)
     reference = load(path)
     flush_every_s = config.flush_every or default_flush_s(settings)
+    reference = segmented(reference, settings.segment_fields)
     job = Job(reference, settings, build_decoder(config, reference, config.source), flush_every_s)
     fingerprint = Recipe.of(reference, settings).fingerprint
     group = Group(

@@ -132,14 +132,19 @@ def build_decoder(
 
 
 def segment_warnings(config: Config, reference: Reference) -> list[str]:
-    """A segment has one value of its field and the labelled rows have all, which no mix gives."""
+    """A segment has one value of its field and the labelled rows have all, which no mix gives.
+
+    A reference allows for one such field, unless it is old or the field has too many values.
+    """
     used = {fold(field.name): field.name for field in reference.schema.fields}
+    known = [fold(each.field) for each in reference.levels]
+    allowed = [name for name in segment_fields(config.segment) if fold(name) in known][:1]
     return [
         f"The segment field {quote(name)} is also a field of the reference, so every segment looks "
         "unlike the labelled rows: its shares are less accurate, with wider intervals, and seldom "
         f"trusted. Fit again with --ignore {shlex.quote(used[fold(name)])}."
         for name in segment_fields(config.segment)
-        if fold(name) in used
+        if fold(name) in used and name not in allowed
     ]
 
 

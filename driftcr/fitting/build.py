@@ -17,6 +17,7 @@ from driftcr.fitting.folds import assign_folds, assign_time_folds, checked_rows,
 from driftcr.fitting.kernels import KernelChoice, choose_kernels
 from driftcr.fitting.learn.crossfit import fold_count, learn_block
 from driftcr.fitting.learn.task import balanced_sample
+from driftcr.fitting.levels import measure_levels
 from driftcr.fitting.moments import confounded_classes, measure_moments, reading_skewness
 from driftcr.fitting.past import measure_past
 from driftcr.fitting.prototypes import FOLDS, learn_prototypes
@@ -93,7 +94,11 @@ def build_reference(
             discriminants, used, held_out = _kernel_block(data, choice)
         features, labels = held_out(used), data.labels[used]
         worth = measured_rows(data.groups[used], labels, features)
-        moments = measure_moments(features, labels, worth, data.stretch_of[used], method == "auto")
+
+        def moments_of(features: Floats32) -> ClassMoments:
+            return measure_moments(features, labels, worth, data.stretch_of[used], method == "auto")
+
+        moments = moments_of(features)
         probes = Probes.choose(data.schema.fields, data.rows.values, rng)
         wide, folds = _wide_block(data, rng), data.folds(FOLDS, rng)
         prototypes, familiarity = learn_prototypes(data.rows.values, data.labels, folds, rng)
@@ -120,6 +125,8 @@ def build_reference(
             past = measure_past(
                 solver, stretches, data.rows, held_out, familiarity, data.times, data.timezone
             )
+        held = replace(data.rows.take(used), discriminants=features)
+        levels = measure_levels(data.schema, solver, held, labels, moments_of, rng)
     origin = Origin(
         method,
         data.ordered,
@@ -129,7 +136,7 @@ def build_reference(
         choice is not None and choice.independent,
     )
     on_progress(1.0)
-    return new_reference(data.schema, solver, origin, past)
+    return new_reference(data.schema, solver, origin, past, levels)
 
 
 def _learned_block(

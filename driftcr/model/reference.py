@@ -1,6 +1,7 @@
 """What driftcr knows about the classes: everything needed to turn events into ratios."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from typing import Annotated, Any
 
@@ -9,10 +10,12 @@ from msgspec import Meta
 
 from driftcr.data.rows import Events, Rows
 from driftcr.data.schema import Schema
+from driftcr.data.table import fold
 from driftcr.errors import InputError
 from driftcr.model.bound import Bound, error_bound
 from driftcr.model.embedding import Embedding
 from driftcr.model.estimate import Estimate
+from driftcr.model.levels import Levels, SegmentedEmbedding
 from driftcr.model.past import Past
 from driftcr.model.sketch import Sketch, check_same_reference
 from driftcr.model.solver import Solver
@@ -43,6 +46,8 @@ class Reference:
     embedding_fingerprint: _Fingerprint
     # Of a reference in time order.
     past: Past | None = None
+    # Of the fields that have few values.
+    levels: tuple[Levels, ...] = ()
 
     @property
     def embedding(self) -> Embedding:
@@ -153,13 +158,30 @@ class Reference:
         return f"<Reference {self.fingerprint}: {self.method}, {sizes}>"
 
 
+def segmented(reference: Reference, by: Sequence[str]) -> Reference:
+    """As a monitor reads events, if these are its segment fields."""
+    if not (levels := tuple(e for e in reference.levels if fold(e.field) in map(fold, by))):
+        return reference
+    solver, parts = reference.solver, fields(Embedding)
+    plain = {part.name: getattr(solver.embedding, part.name) for part in parts}
+    # Of several fields, the one that the classes can least spare.
+    options = (replace(each.moments, drift=solver.moments.drift) for each in levels)
+    moments = max(options, key=lambda each: each.readout_weights(solver.shares)[1].trace(0, 1, 2))
+    embedding = SegmentedEmbedding(**plain, levels=levels)
+    return replace(reference, solver=replace(solver, embedding=embedding, moments=moments))
+
+
 def new_reference(
-    schema: Schema, solver: Solver, origin: Origin, past: Past | None = None
+    schema: Schema,
+    solver: Solver,
+    origin: Origin,
+    past: Past | None = None,
+    levels: tuple[Levels, ...] = (),
 ) -> Reference:
     """With the fingerprints that these parts have. `replace` would keep the old ones."""
-    whole = records.fingerprint(schema, solver, origin, past)
+    whole = records.fingerprint(schema, solver, origin, past, levels)
     features = records.fingerprint(schema, solver.embedding)
-    return Reference(schema, solver, origin, whole, features, past)
+    return Reference(schema, solver, origin, whole, features, past, levels)
 
 
 def all_rows(events: Events) -> Rows:

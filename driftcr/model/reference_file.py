@@ -24,6 +24,7 @@ _LONGEST_AXES = {
     "pieces": 4096,
     "slots": 672,
     "prototypes": MAX_PROTOTYPES,
+    "levels": 256,
 }
 
 
@@ -57,6 +58,7 @@ def _check(reference: Reference) -> None:
         "prediction": predicts == bool(attribution and attribution.predicts)
         and (not predicts or len(extras.classes) == len(solver.classes)),
         "amount": has_amount == bool(attribution and attribution.unit),
+        "levels": all(each.start + len(each.key) <= schema.width for each in reference.levels),
         "attribution": (attribution is None) == (solver.attribution_means is None),
     }
     for subject, agrees in agreements.items():

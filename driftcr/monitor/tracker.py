@@ -16,7 +16,7 @@ from driftcr.errors import InputError, quote, suggest
 from driftcr.labels.learner import Learner, LearnerState
 from driftcr.labels.readings import EventReadings, Labels
 from driftcr.model.estimate import Estimate
-from driftcr.model.reference import Reference
+from driftcr.model.reference import Reference, segmented
 from driftcr.monitor import resume
 from driftcr.monitor.view import StreamView
 from driftcr.stream.clocks import NEVER
@@ -61,7 +61,7 @@ class Tracker:
     """Results do not depend on batch sizes, on restarts, or on how partitions interleave."""
 
     def __init__(self, reference: Reference, settings: Settings) -> None:
-        self.reference = reference
+        self.reference = segmented(reference, settings.segment_fields)
         self.settings = settings
         self.watcher: Callable[[Tracker, Run], None] | None = None
         self._start()

@@ -76,7 +76,7 @@ class Settings:
     limits: tuple[Limit, ...] = ()
     time_field: str | None = None
     timezone: str | None = None
-    segment_field: str | None = None
+    segment_fields: tuple[str, ...] = ()
     # Whether labels may come, and so whether to keep what they will need.
     learns: bool = False
     label_wait: int = 0
@@ -107,7 +107,7 @@ class Settings:
             min_events=_positive("min_events", options.min_events, default=fewest),
             time_field=_field_name("time", time),
             timezone=check_zone(options.timezone),
-            segment_field="/".join(segment_fields(options.segment)) or None,
+            segment_fields=segment_fields(options.segment),
             learns=learns or "label_delay" in given,
             unlabelled=_unlabelled(options),
             **lengths,
@@ -136,6 +136,10 @@ class Settings:
     def check_limits(self, classes: Sequence[str]) -> None:
         for limit in self.limits:
             class_index(limit.class_name, classes, "limit")
+
+    @property
+    def segment_field(self) -> str | None:
+        return "/".join(self.segment_fields) or None
 
     def stated_shares(self, classes: Sequence[str]) -> list[float] | None:
         """An explicit baseline in the order of `classes`, or None if there is none."""

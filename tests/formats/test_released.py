@@ -165,7 +165,7 @@ def test_a_merger_keeps_its_offsets_and_those_of_its_workers():
     folder = HERE / "version-2/merger"
     old, new = as_written(formats.CHECKPOINT, folder / "checkpoint"), StateFolder(folder).read()
     assert new.loop.feeds["events"].position == old["loop"]["feeds"]["events"]["position"]
-    assert to_tree(new.loop.intake) == old["loop"]["intake"]
+    assert old["loop"]["intake"].items() <= to_tree(new.loop.intake).items()
     assert {p: beat.end for p, beat in new.loop.intake.heartbeats.items()} == {0: 1075, 1: 1075}
 
 

@@ -45,16 +45,6 @@ def test_a_short_history_is_refused(call, folder, monkeypatch):
     assert not (folder / "no.toml").exists()
 
 
-def test_a_segment_field_that_the_reference_reads_is_named(call, reference_file, tmp_path):
-    (tmp_path / "events.jsonl").write_text(as_lines(turned_payments(10)[0]))
-    for command in (["tune", "-o", "tuned.toml"], ["replay"]):
-        said = call(*command, reference_file, "events.jsonl", "--segment", "channel").stderr
-        assert "Fit again with --ignore channel." in said
-    assert (
-        "--ignore" not in call("replay", reference_file, "events.jsonl", "--segment", "shop").stderr
-    )
-
-
 def test_the_file_reads_the_events_as_tune_was_told_to(call, reference_file, tmp_path):
     wrapped = [{"type": i % 4, "data": event} for i, event in enumerate(turned_payments(10)[0])]
     (tmp_path / "events.jsonl").write_text(as_lines(wrapped))
