@@ -15,6 +15,7 @@ import numpy as np
 
 from benchmarks.usage import memory_mb
 from driftcr.daemon.id_store import IdStore
+from driftcr.data.matching import JoinRule
 from driftcr.data.types import Ints
 from driftcr.labels.readings import EventReadings
 
@@ -33,7 +34,8 @@ def main() -> None:
     zeros, readings = np.zeros(_BATCH, np.int64), np.zeros((_BATCH, _CLASSES), np.float32)
     before_mb = memory_mb(os.getpid(), "VmRSS")
     with tempfile.TemporaryDirectory() as folder:
-        store, outcomes = IdStore(Path(folder), _CLASSES), Counter[str]()
+        rule, outcomes = JoinRule(timed=False, dated=False), Counter[str]()
+        store = IdStore(Path(folder), "abc", _CLASSES, rule)
         for step in ("ids", "labels"):
             began_s, joined = time.process_time(), 0
             for at, keys in batches(count):
@@ -42,7 +44,7 @@ def main() -> None:
                 else:
                     store.add_labels(keys, zeros)
                 due = (at + _BATCH) % _CHECKPOINT_EVERY == 0
-                if (store.full or due) and (labels := store.join(count, outcomes)):
+                if (store.full or due) and (labels := store.join(count, count, outcomes)):
                     joined += len(labels.times)
                 if due:
                     store.saved(store.to_state())

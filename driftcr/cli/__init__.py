@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from driftcr.cli import demo, estimate, fit, inspect, rebaseline, replay, run, sketch, tune
+from driftcr.cli import backup, demo, estimate, fit, inspect, rebaseline, replay, run, sketch, tune
 from driftcr.errors import DriftcrError, InputError, printable
 from driftcr.io.logs import configure_logging
 
@@ -38,6 +38,7 @@ class _Commands(click.Group):
         sketch.sketch,
         inspect.inspect,
         rebaseline.rebaseline,
+        backup.backup,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

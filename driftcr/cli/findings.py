@@ -5,7 +5,6 @@ from typing import Any
 
 from driftcr.cli.describe import say_estimate
 from driftcr.cli.terminal import percent, points, say, say_table, warn
-from driftcr.daemon.past_labels import PastLabels
 from driftcr.errors import listed, quote
 from driftcr.io.results import as_object, format_time
 from driftcr.labels.live_audit import BIASED, about_new_classes
@@ -86,13 +85,13 @@ def say_audit(audit: Mapping[str, Any]) -> None:
     _say_cases("False:", audit["false"], {"usual": "usual", "share": "labels", "estimate": "alarm"})
 
 
-def say_learning(snapshot: Snapshot, labels: PastLabels | None) -> None:
+def say_learning(snapshot: Snapshot) -> None:
     view = snapshot.stream.labels
     if view is None:
         return
     audit = view.audits.get(snapshot.whole.name)
     say()
-    say(f"Learned from {view.outcomes['learned']:,} labels, each after its delay.")
+    say(f"Learned from {view.outcomes['learned']:,} labels, each once it was due.")
     if audit and audit.error is not None and audit.unaided_error is not None:
         say(
             f"  Error in the last {audit.recent} labelled windows: "
@@ -104,12 +103,6 @@ def say_learning(snapshot: Snapshot, labels: PastLabels | None) -> None:
         warn("No estimate was corrected: too few labels were due by the end of the file.")
     if view.new_classes:
         warn(about_new_classes(view.new_classes, snapshot.reference.classes))
-    if labels is None:
-        return
-    if labels.unmatched:
-        warn(f"{labels.unmatched:,} of the labels have an id that no event had.")
-    for reason, count in labels.rejects.totals.items():
-        warn(f"{count:,} labels were rejected as {reason}. First: {labels.rejects.first[reason]}")
 
 
 def _say_errors(audit: Mapping[str, Any]) -> None:

@@ -1,7 +1,10 @@
 """`driftcr fit`."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
+
+import click
 
 from driftcr.cli.command import check_output, command, required
 from driftcr.cli.describe import say_reference
@@ -16,20 +19,29 @@ def fit(config: Config, data: Sequence[str]) -> None:
     """Make a reference from labelled files, or a folder of them: CSV, JSON, Parquet and others.
 
     With --time, the rows are taken in time order, and the reference remembers their rate, swings
-    and seasons, from which a monitor chooses its own options.
+    and seasons, from which a monitor chooses its own options. With --labels and --id, the files
+    hold events, and their labels are joined to them.
     """
+    from driftcr.config.labels import join_for_fit
     from driftcr.config.wiring import file_options, record_options
-    from driftcr.io.file_source import find_parts
+    from driftcr.io.file_source import find_parts, rereadable
     from driftcr.io.labelled_files import read_labelled
 
-    label = required(config.label, "label")
+    label = (config.label or "label") if config.labels else required(config.label, "label")
     output = required(config.output, "output")
-    check_output(output, inputs=map(Path, find_parts(data)))
+    check_output(output, inputs=map(Path, [*find_parts(data), config.labels or data[0]]))
     ignore = [name for name in config.ignore if name not in (label, config.time, config.group)]
     extras = [name for name in (config.prediction, config.amount) if name is not None]
     if taken := [name for name in extras if name in (label, config.time)]:
         raise InputError(f"{quote(taken[0])} cannot also be the prediction or the amount.")
-    with progress_bar("Reading") as show:
+    with progress_bar("Reading") as show, ExitStack() as stack:
+        joined = None
+        if config.labels:
+            data = stack.enter_context(rereadable(data))
+            flagged = click.get_current_context().params["labels"] is not None
+            joined = join_for_fit(config, data, always=flagged)
+        ids = [config.id] if joined and config.id else []
+        ignore += [name for name in ids if name != config.group]
         labelled = read_labelled(
             *data,
             label=label,
@@ -37,12 +49,13 @@ def fit(config: Config, data: Sequence[str]) -> None:
             time_format=config.time_format,
             timezone=config.timezone,
             ignore=[name for name in ignore if name not in extras],
-            named=[*extras, *config.keep, *config.categorical, *filter(None, [config.group])],
+            named=[*ids, *extras, *config.keep, *config.categorical, *filter(None, [config.group])],
             reading=record_options(config),
+            joined=joined,
             on_progress=show,
             **file_options(config),
         )
-    for notice in labelled.notices:
+    for notice in labelled.notices + (joined.warnings if joined else []):
         warn(notice)
     with progress_bar("Fitting") as show:
         reference = fit_reference(

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import closing, redirect_stdout
+from contextlib import ExitStack, closing, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 from driftcr.cli.command import check_output, command
@@ -10,9 +11,10 @@ from driftcr.cli.describe import report_reading
 from driftcr.cli.terminal import progress_bar, say, warn
 from driftcr.config.options import Config
 from driftcr.errors import InputError
-from driftcr.io.file_source import find_parts
+from driftcr.io.file_source import find_parts, rereadable
 from driftcr.io.results import as_json_lines
 from driftcr.model.reference_file import load
+from driftcr.stream.settings import Settings
 
 
 @command("REF", "DATA...")
@@ -27,6 +29,7 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
     from driftcr.cli.findings import say_audit, say_findings, say_learning, warn_of_gaps
     from driftcr.config.labels import open_past_labels
     from driftcr.config.wiring import build_decoder, build_settings, open_files, segment_warnings
+    from driftcr.daemon.past_labels import JoinedLabels
     from driftcr.daemon.replay import Replay
 
     if config.report:
@@ -37,18 +40,20 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
     reference = load(ref)
     if config.label_delay is not None and config.label is None and config.labels is None:
         raise InputError("--label-delay needs --label or --labels, to say where the labels are.")
-    if config.labels is not None and config.label_delay is None:
-        wait = "one window" if config.label_wait is None else "--label-wait"
-        warn(f"Without --label-delay, each label is used {wait} after its event.")
     decoder = build_decoder(config, reference, label=None if config.labels else config.label)
-    source = open_files(config, data, reference)
-    with closing(source), open_past_labels(config, reference) as labels, threadpool_limits(1):
+    with ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1))
+        data = stack.enter_context(rereadable(data)) if config.labels and config.id else data
+        labels = stack.enter_context(open_past_labels(config, reference, settings, data))
+        if labels and config.label_delay is None:
+            settings = _without_delay(config, settings, dated=labels.dated)
+        source = stack.enter_context(closing(open_files(config, data, reference)))
         past = Replay(
             reference,
             settings,
             source,
             decoder,
-            audited=labels.by_id if labels else config.label is not None,
+            audited=isinstance(labels, JoinedLabels) if labels else config.label is not None,
             labels=labels,
             charted=config.report is not None,
         )
@@ -67,7 +72,9 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
             say_findings(snapshot, past.alarms)
         if audit is not None:
             say_audit(audit)
-        say_learning(snapshot, labels)
+        say_learning(snapshot)
+        for warning in labels.warnings if labels else ():
+            warn(warning)
         if config.report:
             from driftcr.serve.page import render_report
 
@@ -77,3 +84,11 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
     warn_of_gaps(snapshot)
     for warning in segment_warnings(config, reference):
         warn(warning)
+
+
+def _without_delay(config: Config, settings: Settings, *, dated: bool) -> Settings:
+    if dated:
+        return replace(settings, label_delay=0)
+    wait = "one window" if config.label_wait is None else "--label-wait"
+    warn(f"Without --label-time or --label-delay, each label is used {wait} after its event.")
+    return settings

@@ -17,6 +17,7 @@ from driftcr.stream.options import PANES, MonitorOptions
 DEFAULT_ADDRESS = ("127.0.0.1", 8471)
 
 _DAEMONS = "run sketch"
+_LABELLED = "fit replay run"
 _READERS = f"fit estimate replay tune {_DAEMONS}"
 
 
@@ -69,15 +70,25 @@ class Config(MonitorOptions):
         "The column that holds the class: label, in --labels. A replay is audited against it.",
     )
     labels: str | None = _option(
-        "replay run",
+        _LABELLED,
         "SOURCE",
         "Late labels: kafka://HOST:PORT/TOPIC, a file, or a folder of files.",
     )
     labels_format: str | None = _option(
-        "replay run", "FORMAT", "As --format, where the labels' format is not the events'."
+        _LABELLED, "FORMAT", "As --format, where the labels' format is not the events'."
     )
     id: str | None = _option(
-        "replay run sketch", "COL", "The field by which labels and examples name an event."
+        f"{_LABELLED} sketch", "COL", "The field by which labels and examples name an event."
+    )
+    label_id: str | None = _option(_LABELLED, "COL", "The id in the labels. Default: as --id.")
+    label_time: str | None = _option(
+        _LABELLED, "COL", "When a label was given; the latest holds. Default: as --time, if there."
+    )
+    label_where: tuple[Condition, ...] = _option(
+        _LABELLED, "FIELD=A,B...", "As --where, for the labels.", parsers.conditions, default=()
+    )
+    label_unwrap: str | None = _option(
+        _LABELLED, "PATH", "The labels' envelope. Default: as --unwrap.", parsers.dotted_path
     )
     output: Path | None = _file("fit tune", "Where to write the reference, or the tuned options.")
     ignore: tuple[str, ...] = _columns("Columns to leave out.")

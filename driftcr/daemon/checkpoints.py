@@ -3,6 +3,7 @@
 import ctypes
 import logging
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Protocol, TypedDict
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from driftcr.daemon.clock import Clock
 from driftcr.daemon.loop import Loop, LoopState
 from driftcr.data.types import State
 from driftcr.io.sinks import Sink
+from driftcr.model.reference import Reference
 from driftcr.serve.history import HistoryState
 
 log = logging.getLogger(__name__)
@@ -56,9 +58,14 @@ class Store(Protocol):
     """What the daemon asks of a state folder."""
 
     @property
+    def path(self) -> Path: ...
+
+    @property
     def incidents(self) -> Mapping[str, int]: ...
 
     def recover(self) -> Checkpoint | None: ...
+
+    def keep(self, reference: Reference) -> None: ...
 
     def save(self, checkpoint: Checkpoint) -> None: ...
 
@@ -88,6 +95,7 @@ class Checkpoints:
         try:
             if results is not None and not results.flush(_RESULTS_PATIENCE_S):
                 raise OSError(results.problem or "results have not been delivered")
+            self.store.keep(loop.tracker.reference)
             self.store.save(checkpoint)
         except OSError as error:
             self.failures += 1

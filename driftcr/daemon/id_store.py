@@ -3,14 +3,21 @@
 import logging
 import zlib
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
 
-from driftcr.data.types import Floats, Ints
+from driftcr.daemon import id_rows
+from driftcr.daemon.due import FOR_EVER
+from driftcr.daemon.id_rows import LABEL, QUEUED
+from driftcr.daemon.recount import Found, recount
+from driftcr.data.matching import UNDATED, JoinRule, is_last, order_by
+from driftcr.data.types import Bools, Floats, Ints
 from driftcr.labels.readings import EventReadings, Labels
+from driftcr.storage.atomic import OWNER_ONLY_FOLDER
 from driftcr.storage.sorted_runs import KEY_BITS, RunsState, SortedRuns, StructArray, join_rows
 from driftcr.stream.view import WHOLE_STREAM
 
@@ -21,15 +28,16 @@ MOST_BYTES = 512 << 20
 # Ids gather until they fill this, since a search costs less for each when there are many.
 _BATCH_BYTES = 4 << 20
 _SEGMENT_NAMES = 4096
-
-# `time` is the event's, or for a label without an event the stream's when it came.
-_LABEL = np.dtype([("time", "<i8"), ("class", "<i2"), ("level", "<i2")])
+# Of one id. Without a limit, a field that is no id would make each join slower than the last.
+_MOST_ROWS = 64
 
 
 class IdsState(Struct):
     level: int
     names: list[str]
+    classes: list[str]
     tables: dict[str, RunsState]
+    now: int | None = None
 
     @property
     def files(self) -> set[str]:
@@ -39,28 +47,42 @@ class IdsState(Struct):
 class IdStore:
     """Add events and labels in any order, and `join` to learn of those that have met.
 
-    The first event with an id keeps it, and the last label for it holds. The owner's checkpoint
-    holds `to_state`, and `saved` follows once that is on disk. The files of the last two states
-    are kept, so either can be restored. `width` is that of a reading.
+    A label with a time is queued until the stream has passed it. All its possible events have then
+    come, so the result does not depend on which source was read faster.
+
+    The owner's checkpoint holds `to_state`, and `saved` follows once that is on disk. The files of
+    the last two states are kept, so either can be restored. `width` is that of a reading.
     """
 
-    def __init__(self, folder: Path, width: int, most_bytes: int = MOST_BYTES) -> None:
-        folder.mkdir(exist_ok=True)
+    def __init__(
+        self,
+        folder: Path,
+        classes: Sequence[str],
+        width: int,
+        rule: JoinRule,
+        most_bytes: int = MOST_BYTES,
+    ) -> None:
+        folder.mkdir(OWNER_ONLY_FOLDER, exist_ok=True)
         # One id in 2**level is kept.
         self.level = 0
-        self.incidents = Counter({"ids_damaged": 0})
-        self._folder, self._most_bytes = folder, most_bytes
-        event = np.dtype([("time", "<i8"), ("segment", "<u4"), ("reading", "<f4", (width,))])
-        self._events = SortedRuns(folder, event)
-        # Labels whose event has not come, and those that have been counted.
-        self._early = SortedRuns(folder, _LABEL)
-        self._counted = SortedRuns(folder, _LABEL)
-        self._tables = {"events": self._events, "early": self._early, "counted": self._counted}
+        self.incidents = Counter({"ids_damaged": 0, "labels_dropped": 0})
+        # The time of the next label that is not due yet.
+        self.next_due = FOR_EVER
+        self._folder, self._classes, self._rule = folder, list(classes), rule
+        self._most_bytes = most_bytes
+        self._events = SortedRuns(folder, id_rows.event_type(width))
+        # Labels that are not due; whose event has not come; and that have been counted.
+        self._queue = SortedRuns(folder, QUEUED)
+        self._early = SortedRuns(folder, LABEL)
+        self._counted = SortedRuns(folder, LABEL)
+        self._tables = {"events": self._events, "queue": self._queue}
+        self._tables |= {"early": self._early, "counted": self._counted}
         # The segments that were seen last, by the checksum that stands for them in a row.
         self._names: dict[int, str] = {}
         self._new_events: list[tuple[Ints, StructArray]] = []
-        self._new_labels: list[tuple[Ints, Ints]] = []
+        self._new_labels: list[StructArray] = []
         self._new_bytes = 0
+        self._now: int | None = None
         self._saved: list[set[str]] = []
 
     def __len__(self) -> int:
@@ -75,11 +97,15 @@ class IdStore:
     @property
     def far_ahead(self) -> bool:
         """Whether the labels that wait for their events will soon have no room."""
-        return self._early.unsampled_bytes > self._most_bytes // 4
+        return max(self._early.unsampled_bytes, self._queue.unsampled_bytes) > self._most_bytes // 4
 
     @property
     def has_new(self) -> bool:
         return self._new_bytes > 0
+
+    def has(self, keys: Ints) -> Bools:
+        """Which of these ids an event had, as of the last `join`."""
+        return np.isin(keys, self._events.find(np.unique(keys), most=1)[0])
 
     def add_events(self, events: EventReadings) -> None:
         if not len(events.keys):
@@ -90,29 +116,37 @@ class IdStore:
         self._new_events.append((events.keys, rows))
         self._new_bytes += events.keys.nbytes + rows.nbytes
 
-    def add_labels(self, keys: Ints, classes: Ints) -> None:
-        self._new_labels.append((keys, classes))
-        self._new_bytes += keys.nbytes + classes.nbytes
+    def add_labels(
+        self, keys: Ints, classes: Ints, times: Ints | int = UNDATED, weights: Floats | float = 1.0
+    ) -> None:
+        rows = np.zeros(len(keys), QUEUED)
+        rows["key"], rows["class"], rows["dated"], rows["weight"] = keys, classes, times, weights
+        if self._rule.dated:
+            rows["time"] = times
+        to_queue = rows["time"] >= max(self._queue.oldest, UNDATED + 1)
+        self.next_due = int(rows["time"].min(initial=self.next_due, where=to_queue))
+        self._new_labels.append(rows)
+        self._new_bytes += rows.nbytes
 
-    def join(self, now: int, outcomes: Counter[str]) -> Labels | None:
-        """What to add to the labelled sums. `outcomes` gains what became of the other labels."""
+    def join(self, now: int | None, before: int | None, outcomes: Counter[str]) -> Labels | None:
+        """What to add to the labelled sums. `outcomes` gains what became of the other labels.
+
+        `now` is the stream's time, and all events from `before` that time have been added.
+        FOR_EVER says that there are no more just now.
+        """
         files = self._files
-        waiting = self._store_events(now)
-        parts = [self._count(*waiting, now, outcomes, again=True)] if waiting else []
-        if self._new_labels:
-            keys, classes = map(np.concatenate, zip(*self._new_labels, strict=True))
-            parts.append(self._count(*last_of_each(keys, classes, outcomes), now, outcomes))
+        self._now = self._now if now is None else now
+        awaited, labels = self._store_events(), self._due(before)
         self._new_events, self._new_labels, self._new_bytes = [], [], 0
+        sampled = labels["key"] >> (KEY_BITS - self.level) == 0
+        if not sampled.all():
+            outcomes["not_sampled"] += int((~sampled).sum())
+            labels = labels.compress(sampled)
+        keys = np.unique(np.concatenate([awaited, labels["key"]]))
+        joined = self._count(keys, labels, outcomes) if len(keys) else None
         self._stay_within_bytes()
         self._delete(files)
-        if not parts:
-            return None
-        events, classes, weights = zip(*parts, strict=True)
-        rows = join_rows(list(events))
-        codes, segments = np.unique(rows["segment"], return_inverse=True)
-        names = [self._names.get(code, WHOLE_STREAM) for code in codes.tolist()]
-        classes, weights = np.concatenate(classes), np.concatenate(weights)
-        return Labels(rows["time"], names, segments, classes, rows["reading"], weights)
+        return joined
 
     def expire(self, before: int, *, events: bool, labels: bool) -> None:
         """Forget events from before this time, or labels that have waited since then."""
@@ -127,25 +161,35 @@ class IdStore:
     def to_state(self) -> IdsState:
         assert not self.has_new
         tables = {name: table.to_state() for name, table in self._tables.items()}
-        return IdsState(self.level, list(self._names.values()), tables)
+        return IdsState(self.level, list(self._names.values()), self._classes, tables, self._now)
 
     def restore(self, state: IdsState) -> None:
+        """The state may be of a reference with other classes, or other readings."""
         self._saved = [state.files]
-        self.level = state.level
+        self.level, self._now = state.level, state.now
         for name in state.names:
             self._code(name)
-        for name, table in self._tables.items():
-            for problem in table.restore(state.tables[name]):
+        for name, stored in state.tables.items():
+            table = self._tables[name]
+            convert = id_rows.converter(table.dtype, state.classes, self._classes)
+            for problem in table.restore(stored, convert, always=state.classes != self._classes):
                 self.incidents["ids_damaged"] += 1
                 log.error(
                     "Some ids are lost, and their labels may be missed or repeated: %s", problem
                 )
+        self._find_next_due()
 
     def saved(self, state: IdsState) -> None:
         self._saved = [*self._saved[-1:], state.files]
         # This also clears up what a process that was killed had written since its checkpoint.
         with suppress(OSError):
             self._delete({path.name for path in self._folder.glob("*.ids*")})
+
+    def succeed(self, other: "IdStore") -> None:
+        """Go on from a store of the same folder, which is not used again."""
+        self.restore(other.to_state())
+        self._saved = other._saved
+        self.incidents.update(other.incidents)
 
     @property
     def _files(self) -> set[str]:
@@ -164,84 +208,66 @@ class IdStore:
             del self._names[next(iter(self._names))]
         return code
 
-    def _store_events(self, now: int) -> tuple[Ints, Ints] | None:
-        """Returns the labels that were waiting for these events."""
+    def _store_events(self) -> Ints:
+        """Returns those of their ids that have a label already."""
         if not self._new_events:
-            return None
+            return np.zeros(0, np.int64)
         keys = np.concatenate([keys for keys, _ in self._new_events])
-        order = _sorting_order(keys)
+        order = order_by(keys)
         keys, rows = keys[order], join_rows([rows for _, rows in self._new_events]).take(order)
-        self._events.append(keys, rows, now, self.level)
-        if not len(self._early):
-            return None
-        keys = keys[np.append(True, keys[1:] != keys[:-1])]
-        found, labels, _ = self._early.find(keys, newest=True)
-        return keys[found], labels["class"][found].astype(np.int64)
+        self._events.append(keys, rows, FOR_EVER if self._now is None else self._now, self.level)
+        keys, since = keys[is_last(keys)], int(rows["time"].min()) - self._rule.together
+        found = self._early.find(keys, most=1), self._counted.find(keys, since=since, most=1)
+        return np.concatenate([keys for keys, _, _ in found])
 
-    def _count(
-        self, keys: Ints, classes: Ints, now: int, outcomes: Counter[str], *, again: bool = False
-    ) -> tuple[StructArray, Ints, Floats]:
-        """The events, classes and weights to add, for labels of distinct sorted keys.
+    def _due(self, before: int | None) -> StructArray:
+        """Until the first event nothing is, since a label's wait is in the stream's time."""
+        new = join_rows([np.zeros(0, QUEUED), *self._new_labels])
+        overdue = new["time"] < self._queue.oldest
+        queued = new.compress(~overdue)
+        queued = queued.take(np.argsort(queued["time"], kind="stable"))
+        self._queue.append(np.ascontiguousarray(queued["time"]), queued, FOR_EVER)
+        if self._now is None:
+            return new.compress(overdue)
+        oldest = self._queue.oldest
+        due = self._queue.pop(max(before or 0, UNDATED + 1))
+        if before == FOR_EVER:
+            # More events may come after all, and later labels must wait for those.
+            self._queue.oldest = oldest
+        self._find_next_due()
+        return join_rows([due, new.compress(overdue)])
 
-        Labels that are tried `again`, since their event has come, yield to any that came later.
-        """
-        found, events, levels = self._events.find(keys, newest=False)
-        if not again:
-            self._keep_early(keys[~found], classes[~found], now, outcomes)
-        keys, classes, levels = keys[found], classes[found], levels[found]
-        events = events.compress(found)
-        times = np.ascontiguousarray(events["time"])
-        known, before, _ = self._counted.find(keys, newest=True, times=times)
-        changed = known & (before["class"] != classes) & (not again)
-        if again:
-            outcomes["early"] += int((~known).sum())
-        else:
-            outcomes.update(repeated=int((known & ~changed).sum()), corrected=int(changed.sum()))
-        new = ~known | changed
-        levels = np.where(known, before["level"], levels)
-        self._counted.append(keys[new], _label_rows(times[new], classes[new], levels[new]), now)
-        return (
-            join_rows([events.compress(new), events.compress(changed)]),
-            np.concatenate([classes[new], before["class"][changed]]),
-            np.concatenate([2.0 ** levels[new], -(2.0 ** levels[changed])]),
+    def _find_next_due(self) -> None:
+        self.next_due = FOR_EVER if (time := self._queue.next_key()) is None else time
+
+    def _count(self, keys: Ints, new: StructArray, outcomes: Counter[str]) -> Labels | None:
+        now = FOR_EVER if self._now is None else self._now
+        event_keys, events, levels = self._events.find(keys, most=_MOST_ROWS)
+        since = int(events["time"].min(initial=FOR_EVER))
+        found = Found(
+            event_keys,
+            events["time"],
+            levels,
+            self._early.find(keys, most=_MOST_ROWS)[:2],
+            self._counted.find(keys, since=since)[:2],
         )
-
-    def _keep_early(self, keys: Ints, classes: Ints, now: int, outcomes: Counter[str]) -> None:
-        sampled = keys >> (KEY_BITS - self.level) == 0
-        outcomes["not_sampled"] += int((~sampled).sum())
-        keys, classes = keys[sampled], classes[sampled]
-        known, before, _ = self._early.find(keys, newest=True)
-        same = known & (before["class"] == classes)
-        outcomes.update(repeated=int(same.sum()), corrected=int((known & ~same).sum()))
-        outcomes["no_event"] += int((~known).sum())
-        self._early.append(keys[~same], _label_rows(now, classes[~same], 0), now)
+        change = recount(found, new, self._rule, _MOST_ROWS, outcomes)
+        change.early[1]["time"] = now
+        self._early.append(*change.early, now)
+        self._counted.append(*change.counted, now)
+        if not len(change.events):
+            return None
+        rows = events.take(change.events)
+        codes, segments = np.unique(rows["segment"], return_inverse=True)
+        names = [self._names.get(code, WHOLE_STREAM) for code in codes.tolist()]
+        return Labels(
+            rows["time"], names, segments, change.classes, rows["reading"], change.weights
+        )
 
     def _stay_within_bytes(self) -> None:
         self.level = (self._events.unsampled_bytes // self._most_bytes).bit_length()
         self._events.thin(self.level)
         self._counted.thin(self.level)
-        self._early.drop_oldest(self._most_bytes // 2)
-
-
-def _label_rows(times: Ints | int, classes: Ints, levels: Ints | int) -> StructArray:
-    rows = np.empty(len(classes), _LABEL)
-    rows["time"], rows["class"], rows["level"] = times, classes, levels
-    return rows
-
-
-def _sorting_order(keys: Ints) -> Ints:
-    """Stable. The other sort is several times faster, and will do where no key repeats."""
-    order = np.argsort(keys)
-    return order if np.diff(keys[order]).all() else np.argsort(keys, kind="stable")
-
-
-def last_of_each(keys: Ints, classes: Ints, outcomes: Counter[str]) -> tuple[Ints, Ints]:
-    """The distinct keys in order, with the last class of each."""
-    order = _sorting_order(keys)
-    keys, classes = keys[order], classes[order]
-    followed, alike = keys[1:] == keys[:-1], classes[1:] == classes[:-1]
-    outcomes.update(
-        repeated=int((followed & alike).sum()), corrected=int((followed & ~alike).sum())
-    )
-    last = np.append(~followed, True)
-    return keys[last], classes[last]
+        if lost := sum(t.drop_oldest(self._most_bytes // 2) for t in (self._early, self._queue)):
+            self.incidents["labels_dropped"] += 1
+            log.error("%s labels that waited for their events had no more room", f"{lost:,}")

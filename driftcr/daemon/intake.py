@@ -95,6 +95,7 @@ class EventIntake:
         examples: Examples | None = None,
     ) -> None:
         self.examples = examples
+        self.an_id: object = None
         self._decoder = decoder
         self._first_look = FirstLook(decoder)
         self._settings = settings
@@ -117,6 +118,8 @@ class EventIntake:
         if self._settings.timed and events.times_us is None and now_us is not None:
             events = with_record_times(events, chunk, now_us)
             self._on_arrival_time = chunk.timestamps_us is None
+        if events.ids:
+            self.an_id = events.ids[-1]
         if self._on_events is not None and len(events.rows):
             events = self._on_events(events)
         if self.examples is not None and len(events.rows):

@@ -5,11 +5,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from msgspec import Struct
+import numpy as np
+from msgspec import Struct, structs
 
+from driftcr.daemon import join_advice
 from driftcr.daemon.clock import Clock
+from driftcr.daemon.due import FOR_EVER, stop_for
 from driftcr.daemon.feed import Feed, Take
 from driftcr.daemon.id_store import IdsState, IdStore
+from driftcr.data.ids import id_keys
+from driftcr.data.matching import JoinRule
 from driftcr.data.rows import Reject
 from driftcr.errors import InputError
 from driftcr.io.decode import Decoder
@@ -29,9 +34,11 @@ LABELS = "labels"
 _JOIN_EVERY_S = 1.0
 # This many labels without an event, and none with one, is a mistake and no accident.
 _MANY_LABELS = 100
-# The time of a label that came before any event: it waits for as long as there is room.
-_NO_TIME = 2**62
 
+WITHOUT_LABELS = (
+    "There is no --labels now. The waiting ids and what labels taught stay in the state folder "
+    "for when it is back, but the events that are read until then can never meet their labels."
+)
 
 BuildDecoder = Callable[[Reference], Decoder | IdLabelDecoder]
 
@@ -45,32 +52,51 @@ class Owner(Protocol):
     @property
     def all_read(self) -> bool: ...
 
+    @property
+    def an_id(self) -> object: ...
+
     def attach(self, name: str, source: Source, take: Take) -> Feed: ...
 
 
 class LabelsState(Struct):
+    """The `ids` were kept on a clock that is `timed`, or of rows, for `wait`.
+
+    `idle` says that the last start did not use them, and has said so.
+    """
+
     last_label_s: float
-    identity: tuple[str, bool, str | None]
+    timed: bool
+    wait: int
     ids: IdsState | None
+    idle: bool = False
 
 
 class LateLabels:
     """Reads `source` in the loop's turns. Ids are kept in `folder`, if the decoder reads ids."""
 
     def __init__(
-        self, loop: Owner, source: Source, build_decoder: BuildDecoder, folder: Path, clock: Clock
+        self,
+        loop: Owner,
+        source: Source,
+        build_decoder: BuildDecoder,
+        rule: JoinRule,
+        folder: Path,
+        clock: Clock,
     ) -> None:
         self.feed = loop.attach(LABELS, source, self._take)
-        self._loop, self._folder, self._clock = loop, folder, clock
+        self._loop, self._rule, self._folder, self._clock = loop, rule, folder, clock
         self._build_decoder = build_decoder
-        self._store: IdStore | None = None
+        self._idle: LabelsState | None = None
         self._last_label_s = clock.wall_s()
         self._join_at_s = 0.0
         self._warned: set[str] = set()
-        self._open(None)
+        self._an_id: object = None
+        # The labels that had been learned, and those without an event, when one was last learned.
+        self._last_met = 0, 0
+        self._store = self._open()
 
-    def after_reading(self) -> None:
-        """Once in each turn, before panes close."""
+    def after_reading(self, *, heard: bool) -> None:
+        """Once in each turn, before panes close. Events that were just `heard` are in open ones."""
         store, tracker, events = self._store, self._loop.tracker, self._loop.events
         # Labels that run far ahead of a backlog of events would overflow what is kept for them.
         far_ahead = self._learner.far_ahead or (store is not None and store.far_ahead)
@@ -81,37 +107,48 @@ class LateLabels:
         while tracker.identified:
             store.add_events(tracker.identified.pop(0))
         if store.full or self._clock.steady_s() >= self._join_at_s:
-            self.join()
+            self._join(tracker.closed_until if heard else self._passed)
+
+    def admit(self, before: int | None) -> int | None:
+        if self._store is None:
+            return None
+        if self._loop.tracker.closing:
+            self._join(before)
+        return stop_for(self._store.next_due, self._loop.tracker.settings)
 
     def join(self) -> None:
-        """Count the labels that have been read, as a checkpoint needs."""
-        store, tracker = self._store, self._loop.tracker
-        self._join_at_s = self._clock.steady_s() + _JOIN_EVERY_S
-        if store is None or not store.has_new:
-            return
-        now = tracker.now
-        if labels := store.join(_NO_TIME if now is None else now, self._learner.outcomes):
-            tracker.learn_joined(labels)
-        # Not by the newest event: in a backlog, one partition can be months ahead of another.
-        if (closed := tracker.closed_until) is not None:
-            # Events wait while labels are still unread, and labels while events are.
-            before = closed - tracker.settings.label_wait - tracker.settings.window
-            labels_read = self.feed.activity.all_quiet(0)
-            events_read = self._loop.events.activity.all_quiet(0)
-            store.expire(before, events=labels_read, labels=events_read)
+        """Count the labels that have been read and are due, as a checkpoint needs."""
+        self._join(self._passed)
 
     def to_state(self) -> LabelsState:
+        if self._idle is not None:
+            return structs.replace(self._idle, last_label_s=self._last_label_s, idle=True)
         ids = None if self._store is None else self._store.to_state()
-        return LabelsState(self._last_label_s, self._identity, ids)
+        settings = self._loop.tracker.settings
+        return LabelsState(self._last_label_s, settings.timed, settings.label_wait, ids)
 
-    def start(self, state: LabelsState | None) -> None:
-        if state is not None:
-            self._last_label_s = state.last_label_s
-            self._open(state)
+    def start(self, state: LabelsState) -> list[str]:
+        """Returns what cannot be used, and why."""
+        self._last_label_s, settings = state.last_label_s, self._loop.tracker.settings
+        self._last_met = self._met
+        if state.ids is None:
+            return []
+        if self._store is None:
+            self._idle = state
+            return [] if state.idle else [WITHOUT_LABELS.replace("--labels", "--id")]
+        if state.timed != settings.timed:
+            return [
+                "The waiting ids were dated by another kind of clock, so their labels are lost."
+            ]
+        self._store.restore(state.ids)
+        if settings.label_wait < state.wait:
+            return ["The label wait is shorter now, so the ids that are older than it will go."]
+        return []
 
-    def start_again(self) -> None:
-        """With the loop's new reference."""
-        self._open(None)
+    def change_reference(self) -> None:
+        old, self._store = self._store, self._open()
+        if old is not None and self._store is not None:
+            self._store.succeed(old)
 
     def saved(self, state: LabelsState) -> None:
         if self._store is not None and state.ids is not None:
@@ -138,18 +175,38 @@ class LateLabels:
         return self._loop.tracker.learner
 
     @property
-    def _identity(self) -> tuple[str, bool, str | None]:
+    def _passed(self) -> int | None:
+        """The time before which all events have come. If none is on its way, all have."""
         tracker = self._loop.tracker
-        return tracker.reference.fingerprint, tracker.settings.timed, tracker.settings.time_field
+        at_rest = self._loop.events.activity.all_quiet(0) and not tracker.closing
+        return FOR_EVER if at_rest else tracker.closed_until
 
-    def _open(self, state: LabelsState | None) -> None:
-        self._decoder = self._build_decoder(self._loop.tracker.reference)
-        if isinstance(self._decoder, IdLabelDecoder):
-            self._store = IdStore(self._folder, self._learner.readings.width)
-            if state and state.ids and state.identity == self._identity:
-                self._store.restore(state.ids)
-            elif state and state.ids:
-                log.warning("The ids that waited for labels were of another reference or clock")
+    @property
+    def _met(self) -> tuple[int, int]:
+        outcomes = self._learner.outcomes
+        return outcomes["learned"], outcomes["no_event"]
+
+    def _open(self) -> IdStore | None:
+        reference = self._loop.tracker.reference
+        self._decoder = self._build_decoder(reference)
+        if not isinstance(self._decoder, IdLabelDecoder):
+            return None
+        return IdStore(self._folder, reference.classes, self._learner.readings.width, self._rule)
+
+    def _join(self, before: int | None) -> None:
+        store, tracker = self._store, self._loop.tracker
+        self._join_at_s = self._clock.steady_s() + _JOIN_EVERY_S
+        if store is None or not (store.has_new or store.next_due < (before or 0)):
+            return
+        if labels := store.join(tracker.now, before, self._learner.outcomes):
+            tracker.learn_joined(labels)
+        # Not by the newest event: in a backlog, one partition can be months ahead of another.
+        if (closed := tracker.closed_until) is not None:
+            # Events wait while labels are still unread, and labels while events are.
+            oldest = closed - tracker.settings.label_wait - tracker.settings.window
+            labels_read = self.feed.activity.all_quiet(0)
+            events_read = self._loop.events.activity.all_quiet(0)
+            store.expire(oldest, events=labels_read, labels=events_read)
 
     def _take(self, chunk: Chunk) -> Sequence[Reject]:
         rejects: list[Reject] = []
@@ -161,16 +218,24 @@ class LateLabels:
         except InputError as error:
             # One export without a column must not stop the monitor.
             return [Reject(at, "no_fields", str(error)) for at in range(len(chunk.places))]
+        if problem := self._decoder.never_seen():
+            self._warn_once(f"Among the labels: {problem}")
         return rejects
 
     def _take_ids(self, decoder: IdLabelDecoder, chunk: Chunk, rejects: list[Reject]) -> None:
         assert self._store is not None
-        for keys, labels, faults in decoder.read(chunk):
-            rejects += faults
-            classes = self._learner.class_indexes(labels)
-            if (some := classes != NO_LABEL).any():
-                self._store.add_labels(keys[some], classes[some])
-                self._last_label_s = self._clock.wall_s()
+        for part in decoder.read(chunk):
+            rejects += part.rejects
+            keys, classes = part.keys, self._learner.class_indexes(part.labels)
+            if not (some := classes != NO_LABEL).any():
+                continue
+            # Ids that were stored before their spellings were known to be one keep their own.
+            written = id_keys(part.ids, as_written=True)
+            if len(odd := np.flatnonzero(written != keys)):
+                kept = odd[self._store.has(written[odd]) & ~self._store.has(keys[odd])]
+                keys[kept] = written[kept]
+            self._store.add_labels(keys[some], classes[some], part.times[some], part.weights[some])
+            self._last_label_s, self._an_id = self._clock.wall_s(), part.ids[-1]
 
     def _take_events(self, decoder: Decoder, chunk: Chunk, rejects: list[Reject]) -> None:
         for events in decoder.read(chunk):
@@ -179,25 +244,34 @@ class LateLabels:
                 self._loop.tracker.learn(events, events.times_us)
             if any(events.labels or ()):
                 self._last_label_s = self._clock.wall_s()
-        if problem := decoder.never_seen():
-            self._warn_once(f"Among the labels: {problem}")
 
     def _warn(self) -> None:
         view = self._loop.tracker.view().labels
         assert view is not None
         for name in view.new_classes:
             self._warn_once(about_new_classes([name], self._loop.tracker.reference.classes))
-        unmatched = view.outcomes["no_event"] - view.outcomes["early"]
-        counted = self._loop.tracker.view().events and self._loop.all_read
-        joined = self._store is not None and not self._store.has_new
-        if counted and joined and unmatched >= _MANY_LABELS and not view.outcomes["learned"]:
-            self._warn_once(
-                "No label has met its event yet. Unless they are all of events from before the "
-                "start, check that events and labels write --id alike, and that workers, if there "
-                "are any, have --id too."
-            )
+        if view.outcomes["ambiguous"]:
+            self._warn_once(f"Some {join_advice.AMBIGUOUS_IDS}")
+        self._warn_of_strangers()
         if WHOLE_STREAM in view.audits and view.audits[WHOLE_STREAM].biased:
             self._warn_once(BIASED)
+
+    def _warn_of_strangers(self) -> None:
+        learned, strangers = self._met
+        if learned != self._last_met[0]:
+            self._last_met = learned, strangers
+        loop, joined = self._loop, self._store is not None and not self._store.has_new
+        count = strangers - self._last_met[1]
+        if count >= _MANY_LABELS and joined and loop.tracker.now is not None and loop.all_read:
+            sides = self.feed.source.name, self._an_id, loop.events.source.name, loop.an_id
+            log.warning(
+                "No label has met its event, of the last %s. That is right only for events from "
+                "before the start. %s %s",
+                f"{count:,}",
+                join_advice.ids_differ(*sides),
+                join_advice.OUT_OF_TIME,
+            )
+            self._last_met = learned, strangers
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:

@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Callable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from driftcr.daemon.clock import Clock
+from driftcr.daemon.due import DueLabels
 from driftcr.daemon.feed import Feed, FeedState, Take
 from driftcr.daemon.intake import EventIntake, Intake, IntakeState, Upstream
-from driftcr.daemon.late_labels import LabelsState, LateLabels
+from driftcr.daemon.late_labels import WITHOUT_LABELS, LabelsState, LateLabels
 from driftcr.data.rows import Reject
 from driftcr.io.source import Chunk, Source
 from driftcr.model.reference import Reference
@@ -47,6 +48,11 @@ class Loop:
         self.busy = False
         self.feeds: dict[str, Feed] = {}
         self.labels: LateLabels | None = None
+        # A replay's, where `labels` are a running monitor's.
+        self.past_labels: DueLabels | None = None
+        # What was stored of sources that are not read now. It waits for their return.
+        self._idle_labels: LabelsState | None = None
+        self._idle_feeds: dict[str, FeedState] = {}
         self._build_intake = build_intake
         self._intake = build_intake(reference)
         self._clock = clock
@@ -68,18 +74,21 @@ class Loop:
         live = self._clock is not None
         if self.tracker.closing:
             self.busy = True
-            return self.tracker.advance(estimates=estimates, briefly=True)
+            return self.tracker.advance(estimates=estimates, briefly=live, until=self._admit())
         others = [feed.read(0.0) for feed in self.feeds.values() if feed is not self.events]
         heard = self.events.read(0.0 if any(others) else wait_s)
         self.busy = heard or any(others)
         if self.labels:
-            self.labels.after_reading()
+            self.labels.after_reading(heard=heard)
         if self.events.blocked_by is not None:
             return []
-        if heard and not live and self.tracker.open_rows < _GATHER_ROWS:
+        more = heard and not self.events.activity.status.ended
+        if more and not live and self.tracker.open_rows < _GATHER_ROWS:
             return []
         progress = self._intake.progress(self.events.activity, self._now_us())
-        updates = self.tracker.advance(progress, estimates=estimates, briefly=live)
+        updates = self.tracker.advance(
+            progress, estimates=estimates, briefly=live, until=self._admit()
+        )
         self.events.source.hold_back(self._intake.to_hold_back(self.tracker))
         return updates
 
@@ -115,6 +124,11 @@ class Loop:
     def upstream(self) -> Upstream | None:
         return self._intake.upstream()
 
+    @property
+    def an_id(self) -> object:
+        """A recent event's, as it was written."""
+        return self._intake.an_id if isinstance(self._intake, EventIntake) else None
+
     def examples_of(self, alarm: Alarm) -> list[str]:
         """Typical events of an alarm that the last turn raised, if any are kept."""
         examples = self._intake.examples if isinstance(self._intake, EventIntake) else None
@@ -124,20 +138,26 @@ class Loop:
         """Sums and the positions that they reach. They agree only while no feed is blocked."""
         self.settle()
         return LoopState(
-            labels=self.labels.to_state() if self.labels else None,
-            feeds={name: feed.to_state() for name, feed in self.feeds.items()},
+            labels=self.labels.to_state() if self.labels else self._idle_labels,
+            feeds=self._idle_feeds | {name: feed.to_state() for name, feed in self.feeds.items()},
             tracker=self.tracker.to_state(),
             intake=self._intake.to_state(),
         )
 
-    def start(self, state: LoopState | None) -> None:
-        """Resume from `to_state`, or make a first start."""
+    def start(self, state: LoopState | None) -> list[str]:
+        """Resume from `to_state`, or make a first start. Returns what cannot be used, and why."""
+        unused = []
         if state is not None:
-            self._adopt(self.tracker.reference, state.tracker, state.intake)
-        if self.labels:
-            self.labels.start(state.labels if state else None)
+            unused = self._adopt(self.tracker.reference, state.tracker, state.intake)
+            self._idle_feeds = dict(state.feeds)
+        if state and state.labels and self.labels:
+            unused += self.labels.start(state.labels)
+        elif state and state.labels:
+            self._idle_labels = structs.replace(state.labels, idle=True)
+            unused += [] if state.labels.idle else [WITHOUT_LABELS]
         for name, feed in self.feeds.items():
             feed.start(state.feeds.get(name) if state else None)
+        return unused
 
     def commit(self, state: LoopState) -> None:
         """Tell the sources that a checkpoint now holds this `to_state`."""
@@ -146,23 +166,34 @@ class Loop:
         for name, feed in self.feeds.items():
             feed.source.commit(state.feeds[name].position)
 
-    def change_reference(self, reference: Reference) -> None:
-        """Go on from here with another reference. If it does not fit, nothing changes."""
+    def change_reference(self, reference: Reference) -> list[str]:
+        """As `start`, from here, with another reference. If it does not fit, nothing changes."""
         self.settle()
-        self._adopt(reference, self.tracker.to_state(), self._intake.to_state())
+        unused = self._adopt(reference, self.tracker.to_state(), self._intake.to_state())
         if self.labels:
-            self.labels.start_again()
+            self.labels.change_reference()
+        return unused
+
+    def _admit(self) -> int | None:
+        """Let in the labels that the next pane may use. Returns where closing must stop again."""
+        tracker, labels = self.tracker, self.labels or self.past_labels
+        if labels is None:
+            return None
+        closed = tracker.closed_until
+        before = None if closed is None else closed + tracker.closing * tracker.settings.pane
+        return labels.admit(before)
 
     def _adopt(
         self, reference: Reference, tracker_state: TrackerState, intake_state: IntakeState
-    ) -> None:
+    ) -> list[str]:
         tracker, notices = Tracker.restore(reference, self.tracker.settings, tracker_state)
         intake = self._build_intake(reference)
         intake.restore(intake_state)
         tracker.watcher = self.tracker.watcher
         self.tracker, self._intake = tracker, intake
-        if notices:
+        if notices and not tracker.lost:
             log.warning("%s", " ".join(notices))
+        return notices if tracker.lost else []
 
     def _take_events(self, chunk: Chunk) -> Sequence[Reject]:
         if not self.events.activity.status.partitions:

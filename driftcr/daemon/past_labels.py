@@ -1,87 +1,113 @@
 """The labels of a replay, where they are in a source of their own."""
 
-from collections import Counter
-from collections.abc import Iterator
+import heapq
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
-from driftcr.daemon.id_store import last_of_each
+from driftcr.daemon.due import FOR_EVER, step_of, stop_for
+from driftcr.daemon.label_table import LabelTable, all_chunks
 from driftcr.daemon.rejects import RejectTally
+from driftcr.data.ids import NO_ID
+from driftcr.data.matching import NO_LABEL, UNDATED
 from driftcr.data.rows import Events
 from driftcr.errors import InputError
 from driftcr.io.decode import Decoder
-from driftcr.io.label_records import IdLabelDecoder
-from driftcr.io.source import Chunk, Source
+from driftcr.io.source import Source
+from driftcr.labels.readings import Labels
 from driftcr.monitor.tracker import Tracker
 
-_POLL_S = 1.0
 
+class WholeLabels:
+    """Whole events. All are read first, and the learner holds each back for its delay."""
 
-class PastLabels:
-    """All are read first. The learner holds each back until its delay has passed."""
+    dated = False
 
-    def __init__(self, source: Source, decoder: Decoder | IdLabelDecoder) -> None:
-        self.rejects = RejectTally(source.name, logged=False)
-        self.by_id = isinstance(decoder, IdLabelDecoder)
+    def __init__(self, source: Source, decoder: Decoder) -> None:
+        self._rejects = RejectTally(source.name, logged=False)
         self._source, self._decoder = source, decoder
-        self._keys = self._codes = np.zeros(0, np.int64)
-        self._names: list[str | None] = [None]
-        self._matched = np.zeros(0, bool)
 
     @property
-    def unmatched(self) -> int:
-        """The ids that no event has had."""
-        return int((~self._matched).sum())
+    def warnings(self) -> list[str]:
+        return self._rejects.as_warnings("labels")
 
-    def read_into(self, tracker: Tracker) -> None:
-        assert tracker.learner is not None
-        if isinstance(self._decoder, IdLabelDecoder):
-            count = self._read_ids(self._decoder, tracker.learner.outcomes)
-        else:
-            count = self._read_events(self._decoder, tracker)
-        if not count:
-            unseen = self._decoder.never_seen() if isinstance(self._decoder, Decoder) else None
-            why = unseen or next(iter(self.rejects.first.values()), "")
-            raise InputError(f"{self._source.name} holds no label that can be read. {why}".strip())
-
-    def label(self, events: Events) -> Events:
-        """The same events, with the labels of their ids."""
-        if events.keys is None:
-            return events
-        places = np.minimum(np.searchsorted(self._keys, events.keys), len(self._keys) - 1)
-        found = self._keys[places] == events.keys
-        self._matched[places[found]] = True
-        codes = np.where(found, self._codes[places], 0).tolist()
-        return replace(events, keys=None, labels=list(map(self._names.__getitem__, codes)))
-
-    def _chunks(self) -> Iterator[Chunk]:
-        self._source.seek(None)
-        while not self._source.status().ended:
-            yield from self._source.poll(_POLL_S)
-
-    def _read_ids(self, decoder: IdLabelDecoder, outcomes: Counter[str]) -> int:
-        numbers: dict[str | None, int] = {None: 0}
-        keys, codes = [self._keys], [self._codes]
-        for chunk in self._chunks():
-            for part in decoder.read(chunk):
-                self.rejects.add(chunk, part.rejects)
-                own = np.array([numbers.setdefault(n, len(numbers)) for n in part.labels], np.int64)
-                keys.append(part.keys[own > 0])
-                codes.append(own[own > 0])
-        if count := sum(map(len, keys)):
-            self._keys, self._codes = last_of_each(
-                np.concatenate(keys), np.concatenate(codes), outcomes
-            )
-            self._names, self._matched = list(numbers), np.zeros(len(self._keys), bool)
-        return count
-
-    def _read_events(self, decoder: Decoder, tracker: Tracker) -> int:
+    def start(self, tracker: Tracker) -> None:
         count = 0
-        for chunk in self._chunks():
-            for events in decoder.read(chunk):
-                self.rejects.add(chunk, events.rejects)
+        for chunk in all_chunks(self._source):
+            for events in self._decoder.read(chunk):
+                self._rejects.add(chunk, events.rejects)
                 if events.times_us is not None and any(events.labels or ()):
                     tracker.learn(events, events.times_us)
                     count += len(events.rows)
-        return count
+        if not count:
+            why = self._decoder.never_seen() or next(iter(self._rejects.first.values()), "")
+            raise InputError(f"{self._source.name} holds no label that can be read. {why}".strip())
+
+
+class JoinedLabels:
+    """Labels by id. If they are `dated` on the events' clock, each is held back until its time."""
+
+    def __init__(self, table: LabelTable, *, dated: bool) -> None:
+        self.dated = dated
+        self.warnings = table.warnings
+        self._table = table
+        self._events = 0
+        # Labels by the step of time in which they fall due, and a heap of those steps' starts.
+        self._held: defaultdict[int, list[Labels]] = defaultdict(list)
+        self._steps: list[int] = []
+
+    def start(self, tracker: Tracker) -> None:
+        assert tracker.learner is not None
+        self._tracker, self._learner = tracker, tracker.learner
+        self._learner.outcomes.update(self._table.outcomes)
+
+    def label(self, events: Events) -> tuple[Events, Events]:
+        """The next events: with their final labels, and as the tracker may see them."""
+        first, count = self._events, len(events.rows)
+        self._events += count
+        labels, weights = self._table.holding(first, count)
+        bare = replace(events, keys=None)
+        labelled = replace(bare, labels=labels, weights=weights)
+        if self.dated:
+            self._hold(events, first)
+        return labelled, bare if self.dated else labelled
+
+    def admit(self, before: int | None) -> int | None:
+        while self._steps and before is not None and self._steps[0] + self._step <= before:
+            for labels in self._held.pop(heapq.heappop(self._steps)):
+                self._tracker.learn_joined(labels)
+        return stop_for(self._steps[0] if self._steps else FOR_EVER, self._tracker.settings)
+
+    @property
+    def _step(self) -> int:
+        return step_of(self._tracker.settings)
+
+    def _hold(self, events: Events, first: int) -> None:
+        table, settings = self._table, self._tracker.settings
+        rows, new, old = table.versions(first, len(events.rows))
+        if not len(rows):
+            return
+        seen = self._learner.readings.by_id(events, self._tracker.times_of(events))
+        # It leaves out the events that have no id.
+        rows = np.searchsorted(np.flatnonzero(events.keys != NO_ID), rows)
+        undated = table.times[new] == UNDATED
+        due = np.where(undated, seen.times[rows] + settings.window, table.times[new])
+        due = np.maximum(due, seen.times[rows])
+        names = [table.names[code] for code in table.codes[new].tolist()]
+        classes = self._learner.class_indexes(names)
+        back = np.flatnonzero(old != NO_LABEL)
+        due[back] = np.maximum(due[back], due[back - 1])
+        rows, due = np.append(rows, rows[back]), np.append(due, due[back])
+        classes = np.append(classes, classes[back - 1])
+        weights = np.append(table.weights[new], -table.weights[old[back]])
+        steps = due // self._step * self._step
+        order = np.argsort(steps, kind="stable")
+        for some in np.split(order, np.flatnonzero(np.diff(steps[order])) + 1):
+            if (step := int(steps[some[0]])) not in self._held:
+                heapq.heappush(self._steps, step)
+            own = rows[some]
+            about = seen.times[own], seen.names, seen.segments[own]
+            self._held[step].append(
+                Labels(*about, classes[some], seen.readings[own], weights[some])
+            )

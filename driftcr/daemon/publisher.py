@@ -29,7 +29,7 @@ class Publisher:
         results: Sink | None,
         clock: Clock,
     ) -> None:
-        self.incidents = {"reference_refused": 0, "config_refused": 0}
+        self.incidents = {"reference_refused": 0, "config_refused": 0, "state_set_aside": 0}
         # Why the loop is not being turned, if it is not.
         self.waits_for: str | None = None
         self._name = name

@@ -57,6 +57,12 @@ class RejectTally:
                 fields = {"reason": reason, "count": count}
                 log.warning("Rejected an event at %s", example, extra={"fields": fields})
 
+    def as_warnings(self, what: str) -> list[str]:
+        return [
+            f"{count:,} {what} were rejected as {reason}. First: {self.first[reason]}"
+            for reason, count in self.totals.items()
+        ]
+
     def _place(self, chunk: Chunk, position: int) -> str:
         place = chunk.places[position]
         if chunk.timestamps_us is None:

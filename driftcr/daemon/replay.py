@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from driftcr.daemon.intake import EventIntake
 from driftcr.daemon.loop import Loop
-from driftcr.daemon.past_labels import PastLabels
+from driftcr.daemon.past_labels import JoinedLabels, WholeLabels
 from driftcr.daemon.recorder import Recorder
 from driftcr.data.rows import Events
 from driftcr.data.types import State
@@ -32,7 +32,7 @@ class Replay:
         *,
         audited: bool,
         charted: bool,
-        labels: PastLabels | None = None,
+        labels: JoinedLabels | WholeLabels | None = None,
     ) -> None:
         self.alarms: list[Alarm] = []
         self.history = History(report=True)
@@ -41,6 +41,7 @@ class Replay:
         self._recorder = Recorder(self.history) if charted else None
         intake = EventIntake(decoder, settings, self._with_labels)
         self._loop = Loop(reference, settings, source, lambda _: intake, None)
+        self._loop.past_labels = labels if isinstance(labels, JoinedLabels) else None
         self.rejects = self._loop.events.rejects
 
     def run(self, *, estimates: bool) -> Iterator[list[Update]]:
@@ -49,10 +50,13 @@ class Replay:
         self._loop.tracker.watcher = self._recorder.watch if self._recorder else None
         self._loop.start(None)
         if self._labels:
-            self._labels.read_into(self._loop.tracker)
+            self._labels.start(self._loop.tracker)
         while not self._loop.ended:
             yield self._record(self._loop.turn(_POLL_S, estimates=estimates))
-        yield self._record(self._loop.tracker.flush(estimates=estimates))
+        tracker = self._loop.tracker
+        if self._loop.past_labels and tracker.closed_until is not None:
+            self._loop.past_labels.admit(tracker.closed_until + tracker.settings.pane)
+        yield self._record(tracker.flush(estimates=estimates))
 
     def audit_summary(self) -> State | None:
         return self._audit.summary() if self._audit else None
@@ -67,10 +71,11 @@ class Replay:
         return Snapshot(name, tracker.reference, tracker.settings, view, health)
 
     def _with_labels(self, events: Events) -> Events:
-        if self._labels:
-            events = self._labels.label(events)
+        labelled = events
+        if isinstance(self._labels, JoinedLabels):
+            labelled, events = self._labels.label(events)
         if self._audit:
-            self._audit.add(events)
+            self._audit.add(labelled)
         return events
 
     def _record(self, updates: list[Update]) -> list[Update]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 
+from driftcr.daemon.backup import set_aside
 from driftcr.daemon.checkpoints import Checkpoint, Checkpoints
 from driftcr.daemon.clock import Clock, stuck_problem
 from driftcr.daemon.loop import Loop
@@ -144,13 +145,24 @@ class Daemon:
 
     def _resume(self) -> None:
         checkpoint = self._checkpoints.store.recover() if self._checkpoints else None
-        self._loop.start(checkpoint.loop if checkpoint else None)
+        unused = self._loop.start(checkpoint.loop if checkpoint else None)
         if checkpoint and self._checkpoints:
             self._checkpoints.last_saved_s = checkpoint.saved_s
             self.history.restore(checkpoint.history)
             events = checkpoint.summary["events"]
             self._publisher.resume(events, checkpoint.last_arrival_s)
             log.info("Resumed from the checkpoint", extra={"fields": {"events": events}})
+        self._set_aside(unused)
+
+    def _set_aside(self, unused: list[str]) -> None:
+        """Before the next checkpoint, which will lack what cannot be used."""
+        if not unused:
+            return
+        self.note_incident("state_set_aside")
+        if self._checkpoints and (saved_s := self._checkpoints.last_saved_s) is not None:
+            copy = set_aside(self._checkpoints.store.path, saved_s)
+            unused = [*unused, f"The state as it was is set aside in {copy}."]
+        log.warning("%s", " ".join(unused))
 
     def _checkpoint(self, *, final: bool = False) -> None:
         self._loop.settle()
@@ -217,7 +229,8 @@ class Daemon:
             if reference.fingerprint == self._loop.tracker.reference.fingerprint:
                 log.info("The reference has not changed")
                 return
-            self._loop.change_reference(reference)
+            self._checkpoint()
+            unused = self._loop.change_reference(reference)
         except DriftcrError as error:
             self.note_incident("reference_refused")
             log.error("The old reference stays in use: %s", error)
@@ -225,6 +238,7 @@ class Daemon:
             log.info(
                 "Using the new reference", extra={"fields": {"reference": reference.fingerprint}}
             )
+            self._set_aside(unused)
             self._checkpoint()
 
     def _rebaseline(self, segment: str | None, class_name: str | None) -> None:

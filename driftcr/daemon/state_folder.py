@@ -1,4 +1,4 @@
-"""The daemon's folder: its lock, its two newest checkpoints, and requests left for it."""
+"""The daemon's folder: its lock, two checkpoints and their references, and requests."""
 
 import fcntl
 import logging
@@ -14,11 +14,14 @@ from msgspec import Struct, field
 
 from driftcr.daemon.checkpoints import Checkpoint
 from driftcr.errors import DriftcrError, InputError
+from driftcr.model.reference import Reference
 from driftcr.storage import formats, records
 from driftcr.storage.atomic import OWNER_ONLY_FOLDER, READABLE, write_atomically
 from driftcr.storage.container import DamagedError
 
 log = logging.getLogger(__name__)
+
+CHECKPOINT, IDS = "checkpoint", "ids"
 
 
 class RebaselineRequest(Struct):
@@ -42,8 +45,10 @@ class StateFolder:
         self.path = path
         self.incidents = Counter({"checkpoint_damaged": 0, "checkpoint_lost": 0})
         self._undeletable: set[Path] = set()
+        # The references of the last two checkpoints that this process has written.
+        self._references: list[Path] = []
         self._lock = path / "lock"
-        self._current = path / "checkpoint"
+        self._current = path / CHECKPOINT
         self._previous = path / "checkpoint.previous"
 
     @contextmanager
@@ -67,6 +72,18 @@ class StateFolder:
     def has_checkpoint(self) -> bool:
         return self._current.exists() or self._previous.exists()
 
+    def reference_file(self, fingerprint: str) -> Path:
+        return self.path / f"reference-{fingerprint}.ref"
+
+    def keep(self, reference: Reference) -> None:
+        """Before each `save`, so that a backup has the reference that was in use."""
+        if not (file := self.reference_file(reference.fingerprint)).exists():
+            write_atomically(file, records.encode(formats.REFERENCE, reference))
+        if len(self._references) == 2:
+            for old in set(self.path.glob("reference-*.ref")) - {file, *self._references}:
+                old.unlink()
+        self._references = [*self._references[-1:], file]
+
     def save(self, checkpoint: Checkpoint) -> None:
         pieces = records.encode(formats.CHECKPOINT, checkpoint)
         write_atomically(self._current, pieces, keep_old_as=self._previous)
@@ -76,15 +93,15 @@ class StateFolder:
         damaged = False
         for file in (self._current, self._previous):
             try:
-                checkpoint = _read_checkpoint(file)
+                stored = _read_checkpoint(file)
             except DamagedError as error:
                 damaged = True
                 self._set_aside(file, error)
                 continue
-            if checkpoint is not None:
+            if stored is not None:
                 if file == self._previous:
                     log.warning("Falling back to the previous checkpoint, %s", file)
-                return checkpoint
+                return stored[1]
         if damaged:
             self.incidents["checkpoint_lost"] += 1
             log.error(
@@ -96,11 +113,14 @@ class StateFolder:
 
     def read(self) -> Checkpoint:
         """The checkpoint that a daemon would resume from. Changes nothing."""
+        return self.read_with_bytes()[1]
+
+    def read_with_bytes(self) -> tuple[bytes, Checkpoint]:
         problem = InputError(f"{self.path} holds no checkpoint yet.{self._monitors_within()}")
         for file in (self._current, self._previous):
             try:
-                if (checkpoint := _read_checkpoint(file)) is not None:
-                    return checkpoint
+                if (stored := _read_checkpoint(file)) is not None:
+                    return stored
             except DamagedError as error:
                 log.warning("%s", error)
                 problem = InputError(f"{self.path} holds no whole checkpoint.")
@@ -147,9 +167,10 @@ class StateFolder:
             log.error("Cannot set %s aside: %s", file, failure.strerror)
 
 
-def _read_checkpoint(file: Path) -> Checkpoint | None:
+def _read_checkpoint(file: Path) -> tuple[bytes, Checkpoint] | None:
     try:
-        return records.decode(formats.CHECKPOINT, Checkpoint, file.read_bytes(), str(file))
+        data = file.read_bytes()
+        return data, records.decode(formats.CHECKPOINT, Checkpoint, data, str(file))
     except FileNotFoundError:
         return None
     except OSError as error:

@@ -1,6 +1,8 @@
 """Events' ids, as numbers of fixed size."""
 
 import re
+from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -10,28 +12,52 @@ from driftcr.data.types import Ints
 from driftcr.data.values import read_name
 
 NO_ID = -1
-# A data frame writes whole numbers so, once their column has a blank.
-_WHOLE_WITH_POINT = re.compile(r"^\s*(\d+)\.0+\s*$")
+# A data frame writes 17.0 once its column has a blank, and a spreadsheet drops the zeros of 0017.
+_WHOLE = re.compile(r"0*(\d+)(?:\.0+)?")
+_PADDED = re.compile(r"\n0\d+\n")
+_UUID = re.compile(r"(?i)\{[\da-f-]{36}\}|[\da-f-]{36}")
+_BARE_UUID = re.compile(r"(?i)[\da-f]{32}")
 
 
-def id_keys(column: Column) -> Ints:
-    """A hash of 63 bits for each id, or NO_ID. A number and its text are one id.
+def id_keys(column: Column, *, as_written: bool = False) -> Ints:
+    """A hash of 63 bits for each id, or NO_ID. The spellings of a number, or a UUID, are one id.
 
-    >>> keys = id_keys([17, "17", 17.0, " 17", "17.0", "017", None, ""])
-    >>> len(set(keys[:5].tolist())), bool(keys[5] == keys[0]), keys[6:].tolist()
+    >>> keys = id_keys([17, "17", 17.0, " 17", "17.0", "017", "p17", None, ""])
+    >>> len(set(keys[:6].tolist())), bool(keys[6] == keys[0]), keys[7:].tolist()
     (1, False, [-1, -1])
+    >>> uuid = "6f9619ff-8b86-d011-b42d-00c04fc964ff"
+    >>> len(set(id_keys([uuid, f"{{{uuid.upper()}}}", uuid.replace("-", "")]).tolist()))
+    1
     """
-    keys: Ints = per_value(_keys, cells_of(column))
+    keys: Ints = per_value(partial(_keys, as_written=as_written), cells_of(column))
     return keys
 
 
-def _keys(cells: Column) -> Ints:
+def _keys(cells: Column, as_written: bool) -> Ints:
+    spell = list if as_written else _usual_spellings
     try:
         quick = set(map(type, cells)) <= {str, int}
-        hashes = _hashes(list(map(str, cells)) if quick else _names(cells))
+        hashes = _hashes(spell(map(str.strip, map(str, cells) if quick else _names(cells))))
     except UnicodeEncodeError:
-        hashes = _hashes(_names(cells))
+        hashes = _hashes(spell(map(str.strip, _names(cells))))
     return np.where(hashes == _hashes([""]), NO_ID, hashes)
+
+
+def _usual_spellings(ids: Iterable[str]) -> list[str]:
+    """A look at all the ids together spares most batches the work."""
+    names = list(ids)
+    text, lengths = "\n".join(["", *names, ""]), set(map(len, names))
+    if lengths & {32, 38} or (36 in lengths and text != text.lower()):
+        names = list(map(_as_uuid, names))
+    if ".0" in text or _PADDED.search(text):
+        names = [whole[1] if (whole := _WHOLE.fullmatch(name)) else name for name in names]
+    return names
+
+
+def _as_uuid(name: str) -> str:
+    if _BARE_UUID.fullmatch(name):
+        return f"{name[:8]}-{name[8:12]}-{name[12:16]}-{name[16:20]}-{name[20:]}".lower()
+    return name.strip("{}").lower() if _UUID.fullmatch(name) else name
 
 
 def _names(cells: Column) -> list[str]:
@@ -39,8 +65,6 @@ def _names(cells: Column) -> list[str]:
 
 
 def _hashes(names: list[str]) -> Ints:
-    if ".0" in "".join(names):
-        names = [_WHOLE_WITH_POINT.sub(r"\1", name) for name in names]
-    encoded = map(str.encode, map(str.strip, names))
+    encoded = map(str.encode, names)
     hashes = np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, len(names))
     return (hashes >> np.uint64(1)).astype(np.int64)

@@ -20,6 +20,7 @@ from driftcr.daemon.intake import EventIntake
 from driftcr.daemon.late_labels import LateLabels
 from driftcr.daemon.loop import Loop
 from driftcr.daemon.service import Daemon, serve
+from driftcr.data.matching import JoinRule
 from driftcr.demo.rows import HIDDEN_SHARE, SHIFTED_SHARE, USUAL_SHARE, DemoRows
 from driftcr.demo.source import (
     HIDDEN_FROM,
@@ -33,7 +34,7 @@ from driftcr.demo.source import (
 from driftcr.errors import InputError
 from driftcr.fitting.fit import fit
 from driftcr.io.decode import Decoder
-from driftcr.io.label_records import IdLabelDecoder
+from driftcr.io.label_records import IdLabelDecoder, LabelFields
 from driftcr.io.records import RecordOptions
 from driftcr.monitor.view import StreamView
 from driftcr.serve.http import Server
@@ -64,8 +65,9 @@ def _play(address: tuple[str, int], folder: Path, keep_going: bool) -> None:
     source = DemoSource(rows, clock, endless=keep_going)
     intake = EventIntake(Decoder(reference.schema, id="id"), settings)
     loop = Loop(reference, settings, source, lambda _: intake, clock)
-    decoder = IdLabelDecoder(RecordOptions(), "id", "label")
-    loop.labels = LateLabels(loop, DemoLabels(source), lambda _: decoder, folder, clock)
+    decoder = IdLabelDecoder(RecordOptions(), LabelFields("id", "label"))
+    rule = JoinRule(timed=settings.timed, dated=False)
+    loop.labels = LateLabels(loop, DemoLabels(source), lambda _: decoder, rule, folder, clock)
     daemon = Daemon("demo", loop, None, clock, lambda: reference)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: daemon.stop())

@@ -3,11 +3,14 @@
 import glob
 import os
 import re
+import shutil
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import unquote
 
@@ -104,6 +107,19 @@ def find_parts(paths: Sequence[str | Path]) -> dict[str | Path, dict[str, str]]:
                 fields = {key: unquote(value) for key, equals, value in folders if equals}
                 parts.setdefault(os.path.realpath(file), (file, fields))
     return dict(parts.values())
+
+
+@contextmanager
+def rereadable(paths: Sequence[str]) -> Iterator[list[str]]:
+    """The same data, where it can be read twice: a pipe is copied."""
+    with TemporaryDirectory(prefix="driftcr-") as folder:
+        again = list(paths)
+        for at, path in enumerate(paths):
+            if path == "-" or Path(path).is_fifo():
+                again[at] = f"{folder}/input-{at + 1}"
+                with open(0 if path == "-" else path, "rb") as pipe, open(again[at], "wb") as copy:  # noqa: PTH123
+                    shutil.copyfileobj(pipe, copy)
+        yield again
 
 
 def _matches(path: str | Path) -> Sequence[str | Path]:

@@ -1,53 +1,127 @@
 """From a source's records to ids and their labels."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from driftcr.data.columns import class_names
+from driftcr.data.columns import Column, cells_of, class_names
 from driftcr.data.ids import NO_ID, id_keys
+from driftcr.data.matching import UNDATED
 from driftcr.data.rows import Reject
-from driftcr.data.types import Ints
-from driftcr.errors import quote, suggest
+from driftcr.data.table import Table
+from driftcr.data.times import check_time_format, to_microseconds, why_unreadable
+from driftcr.data.types import Floats, Ints
+from driftcr.data.values import read_name
+from driftcr.data.weights import WEIGHT_RANGE, read_weights
+from driftcr.data.zones import LocalClock
+from driftcr.errors import InputError, quote, suggest
 from driftcr.io.records import RecordOptions, Records
 from driftcr.io.source import Chunk
 
 
+@dataclass(frozen=True)
+class LabelFields:
+    """Labels need not have the `time` that is only the events'; one that was `named` they must."""
+
+    id: str
+    label: str
+    time: str | None = None
+    time_named: bool = False
+    time_format: str | None = None
+    timezone: str | None = None
+    weight: str | None = None
+
+
 class IdLabels(NamedTuple):
-    """`labels` line up with `keys`, and are None where a record's is blank."""
+    """All but `rejects` line up. `ids` are as they came, and a blank label is None."""
 
     keys: Ints
+    ids: list[object]
     labels: list[str | None]
+    times: Ints
+    weights: Floats
     rejects: list[Reject]
 
 
 class IdLabelDecoder:
-    """`id` and `label` name fields."""
-
-    def __init__(self, reading: RecordOptions, id: str, label: str) -> None:
-        self._id, self._label = id, label
-        self._records = Records(reading, [id, label], roles=[])
+    def __init__(self, reading: RecordOptions, fields: LabelFields) -> None:
+        check_time_format(fields.time_format)
+        self._fields, self._clock = fields, LocalClock(fields.timezone)
+        names = [fields.id, fields.label, *filter(None, [fields.time, fields.weight])]
+        self._records = Records(reading, names, roles=[])
+        self._kept = self._skipped = 0
 
     def read(self, chunk: Chunk) -> Iterator[IdLabels]:
-        for table, origins, _ in self._records.read(chunk):
-            keys = id_keys(table.require(self._id, "id"))
-            labels = class_names(table.require(self._label, "label"))
+        fields = self._fields
+        for table, origins, skipped in self._records.read(chunk):
+            self._kept, self._skipped = self._kept + len(table), self._skipped + skipped
+            try:
+                ids = table.require(fields.id, "id")
+            except InputError as error:
+                raise InputError(f"{error} The labels' own id is --label-id.") from None
+            keys, labels = id_keys(ids), class_names(table.require(fields.label, "label"))
             faults = {reject.position: reject for reject in table.rejects}
-            if not table.has(self._label):
-                self._fault(faults, origins, np.arange(len(table)), "no_label", self._label)
-            self._fault(faults, origins, np.flatnonzero(keys == NO_ID), "no_id", self._id)
+            if not table.has(fields.label):
+                self._lack(faults, origins, np.arange(len(table)), "no_label", fields.label)
+            self._lack(faults, origins, np.flatnonzero(keys == NO_ID), "no_id", fields.id)
+            times = self._times(table, faults, origins, labels)
+            weights = self._weights(table, faults, labels)
+            cells = list(cells_of(ids))
             if faults:
                 sound = np.setdiff1d(np.arange(len(table)), list(faults))
-                keys, labels = keys[sound], [labels[at] for at in sound.tolist()]
+                keys, times, weights = keys[sound], times[sound], weights[sound]
+                cells, labels = [cells[at] for at in sound], [labels[at] for at in sound]
             rejects = [r._replace(position=int(origins[r.position])) for r in faults.values()]
-            yield IdLabels(keys, labels, rejects)
+            yield IdLabels(keys, cells, labels, times, weights, rejects)
 
-    def _fault(
+    def never_seen(self) -> str | None:
+        """A message, if the filter has let no record through."""
+        if self._kept or not self._skipped:
+            return None
+        lacking = [f"No record has the field {quote(c.field)}." for c in self._records.unseen]
+        return " ".join(["--label-where has skipped every record.", *lacking])
+
+    def _times(
+        self, table: Table, faults: dict[int, Reject], origins: Ints, labels: list[str | None]
+    ) -> Ints:
+        name, named = self._fields.time, self._fields.time_named
+        if name is None or not (named or table.has(name)):
+            return np.full(len(table), UNDATED)
+        column: Column = table.require(name, "label time")
+        times, valid = to_microseconds(column, self._fields.time_format, self._clock)
+        if self._fields.time_format and not valid.all():
+            # The format is the events', and another system wrote the labels.
+            others, readable = to_microseconds(column, None, self._clock)
+            times, valid = np.where(valid, times, others), valid | readable
+        if named:
+            cells = list(cells_of(column))
+            bad = [row for row in np.flatnonzero(~valid).tolist() if labels[row] is not None]
+            blank = np.array([row for row in bad if read_name(cells[row]) is None], np.int64)
+            self._lack(faults, origins, blank, "bad_time", name)
+            whys = why_unreadable([cells[row] for row in bad], self._fields.time_format)
+            for row, why in zip(bad, whys, strict=True):
+                faults.setdefault(row, Reject(row, "bad_time", f"the time in {quote(name)} {why}"))
+        return np.where(valid, times, UNDATED)
+
+    def _weights(self, table: Table, faults: dict[int, Reject], labels: list[str | None]) -> Floats:
+        if (name := self._fields.weight) is None:
+            return np.ones(len(table))
+        weights = read_weights(table.require(name, "weight"))
+        detail = f"its weight in {quote(name)} is not {WEIGHT_RANGE}"
+        for row in np.flatnonzero(np.isnan(weights)).tolist():
+            if labels[row] is not None:
+                faults.setdefault(row, Reject(row, "bad_weight", detail))
+        return weights
+
+    def _lack(
         self, faults: dict[int, Reject], origins: Ints, rows: Ints, reason: str, name: str
     ) -> None:
         if new := [row for row in rows.tolist() if row not in faults]:
             names = self._records.survey([int(origins[new[0]])]).names()
             hint = "" if name in names else suggest(name, names)
+            if reason == "no_id" and name not in names:
+                hint += " The labels' own id is --label-id."
             detail = f"it has no value for {quote(name)}.{hint}".removesuffix(".")
             faults.update((row, Reject(row, reason, detail)) for row in new)

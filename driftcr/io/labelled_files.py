@@ -1,9 +1,9 @@
 """Reading labelled files into one table, for a fit."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from driftcr.data.columns import (
     cells_of,
     class_names,
 )
+from driftcr.data.ids import NO_ID, id_keys
 from driftcr.data.rows import Reject
 from driftcr.data.table import Table, fold
 from driftcr.data.times import check_time_format, to_microseconds, why_unreadable
+from driftcr.data.types import Floats, Ints
 from driftcr.data.zones import LocalClock
 from driftcr.errors import InputError, quote, suggest
 from driftcr.io.file_source import FileSource
@@ -31,6 +33,39 @@ class Labelled(NamedTuple):
     notices: list[str]
 
 
+class Joined(Protocol):
+    """Labels from elsewhere, for the rows that `read_ids` gave."""
+
+    def holding(self, first: int, count: int) -> tuple[list[str | None], Floats]: ...
+
+
+def read_ids(
+    source: FileSource,
+    reading: RecordOptions,
+    id: str,
+    time: str | None,
+    time_format: str | None,
+    timezone: str | None,
+) -> Iterator[tuple[Ints, Ints, object]]:
+    """The rows' hashed ids, their times or else their numbers, and an id as it was written."""
+    records, count = Records(reading, [id, *filter(None, [time])]), 0
+    clock = LocalClock(timezone)
+    for chunk in source.chunks():
+        for table, _, _ in records.read(chunk):
+            try:
+                ids = table.require(id, "id")
+                column = None if time is None else table.require(time, "time")
+            except InputError as error:
+                raise InputError(f"Among the events in {source.name}: {error}") from None
+            keys, times = id_keys(ids), count + np.arange(len(table))
+            if column is not None:
+                times, valid = to_microseconds(column, time_format, clock)
+                keys[~valid] = NO_ID
+            count += len(table)
+            if len(table):
+                yield keys, times, cells_of(ids)[0]
+
+
 def read_labelled(
     *paths: str | Path,
     label: str,
@@ -40,6 +75,7 @@ def read_labelled(
     ignore: Sequence[str] = (),
     named: Sequence[str] = (),
     reading: RecordOptions | None = None,
+    joined: Joined | None = None,
     max_rows: int = 1_000_000,
     on_progress: Callable[[float], None] | None = None,
     **file_options: Any,
@@ -47,13 +83,15 @@ def read_labelled(
     """The files' fields and labels, in time order if `time` names a column: then in microseconds.
 
     The fields are the events' own, and any of `named` that are elsewhere in their records. More
-    than `max_rows`, or more than memory should hold, gives an even sample.
+    than `max_rows`, or more than memory should hold, gives an even sample. With `joined` labels,
+    a column named `label` is dropped.
     """
     check_time_format(time_format)
     reading = reading or RecordOptions()
     records = Records(reading, [label, *filter(None, [time]), *named])
-    with closing(FileSource(*paths, columns=[label], **file_options)) as source:
-        rows = _LabelledRows(source.name, label, time, time_format, timezone, RowSample(max_rows))
+    with closing(FileSource(*paths, columns=() if joined else [label], **file_options)) as source:
+        store = RowSample(max_rows)
+        rows = _LabelledRows(source.name, label, time, time_format, timezone, store, joined)
         for chunk in source.chunks():
             for batch in records.read(chunk):
                 rows.add(batch, chunk, ignore)
@@ -74,20 +112,21 @@ class _LabelledRows:
         time_format: str | None,
         timezone: str | None,
         store: RowSample,
+        joined: Joined | None,
     ) -> None:
         # Where the label may be, if the rows have none.
         self.advice: str | None = None
         self._name = name
         self._wanted = {"label": label} if time is None else {"label": label, "time": time}
         self._time_format, self._clock = time_format, LocalClock(timezone)
-        self._store = store
+        self._store, self._joined = store, joined
         self._seen_names: dict[str, None] = {}
         self._rows = self._rejected = self._skipped = 0
         self._first_fault = ""
 
     @property
     def lacks_label(self) -> bool:
-        return fold(self._wanted["label"]) not in map(fold, self._seen_names)
+        return not self._joined and fold(self._wanted["label"]) not in map(fold, self._seen_names)
 
     def add(self, batch: Batch, chunk: Chunk, ignore: Sequence[str]) -> None:
         self._skipped += batch.skipped
@@ -104,6 +143,8 @@ class _LabelledRows:
         # An ignored column keeps its name, which the fit checks, and none of its bulk.
         columns.update({name: np.zeros(len(table), bool) for name in ignore if name in columns})
         labels = _labels(special["label"], from_events=from_events, from_text=bool(table.written))
+        if self._joined:
+            labels, _ = self._joined.holding(self._rows, len(table))
         times_us, rejects = np.zeros(len(table), np.int64), list(table.rejects)
         if "time" in special:
             times_us, valid = to_microseconds(special["time"], self._time_format, self._clock)
@@ -151,7 +192,7 @@ class _LabelledRows:
 
     def _check_names(self, names: Collection[str], file: str) -> None:
         for role, name in self._wanted.items():
-            if fold(name) not in map(fold, names):
+            if fold(name) not in map(fold, names) and not (role == "label" and self._joined):
                 hint = f" It seems that {self.advice}" if self.advice else suggest(name, names)
                 raise InputError(f"There is no {role} column {quote(name)} in {file!r}.{hint}")
 

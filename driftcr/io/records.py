@@ -82,7 +82,7 @@ class RecordOptions:
     """The options that every command reads records by.
 
     `encoding` is that of JSON payloads. If `lenient`, a record may also come without its envelope,
-    and without the fields that `where` names.
+    and unless `where_named` without the fields that `where` names.
     """
 
     format: str = "json"
@@ -94,6 +94,7 @@ class RecordOptions:
     registry_login: RegistryLogin = dataclasses.field(default_factory=RegistryLogin)
     topic: str | None = None
     lenient: bool = False
+    where_named: bool = False
 
 
 class Batch(NamedTuple):
@@ -233,7 +234,7 @@ class Records:
             if condition in self.unseen and not absent_cells(column).all():
                 self.unseen.remove(condition)
             fails = ~condition.holds(column)
-            if self._options.lenient:
+            if self._options.lenient and not self._options.where_named:
                 fails &= ~absent_cells(column)
             elif unreadable.any() and not (kafka_part(condition.field) and layers.from_kafka):
                 fails &= ~(unreadable & absent_cells(column))

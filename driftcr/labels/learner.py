@@ -34,6 +34,7 @@ OUTCOMES = (
     "corrected",
     "no_event",
     "early",
+    "ambiguous",
     "not_sampled",
     "too_old",
     "new_class",

@@ -67,6 +67,10 @@ class Tracker:
         self._start()
         # Events that came with ids, until whoever joins labels to them takes them.
         self.identified: list[EventReadings] = []
+        # Whether `restore` had to leave out something that took long to learn.
+        self.lost = False
+        # What labels had taught, while there are none.
+        self._idle_learner: LearnerState | None = None
         # Alarms that a rebaseline or a restart has ended, until they are reported.
         self._ended: list[Alarm] = []
         self._views: dict[bool, tuple[SegmentView, ...]] = {}
@@ -145,15 +149,17 @@ class Tracker:
         *,
         estimates: bool = True,
         briefly: bool = False,
+        until: int | None = None,
     ) -> list[Update]:
         """Close the panes that the watermark has passed. A file needs no `progress`.
 
-        With `briefly` it may stop part-way. Then `closing` is true until more calls have finished.
+        With `briefly`, or at the time `until`, it may stop part-way. Then `closing` is true until
+        more calls have finished.
         """
         if progress is not None and self._inlet.watermark.misled(progress.now_us):
             self._start_again()
         most_rows = _BRIEF_WORK // len(self.reference.classes) ** 2 if briefly else None
-        return self._close(self._inlet.close(progress, most_rows), estimates)
+        return self._close(self._inlet.close(progress, most_rows, until), estimates)
 
     @property
     def closing(self) -> bool:
@@ -227,7 +233,7 @@ class Tracker:
             windows=self._windows.to_state(),
             alarms=self._alarms.to_state()
             | {"portable": carry.baselines_of(self._alarms, self._last_pane)},
-            learner=self.learner.to_state() if self.learner else None,
+            learner=self.learner.to_state() if self.learner else self._idle_learner,
             firing=list(self._alarms.firing),
             ended=list(self._ended),
             end=self.settings.end_of(self._last_pane),
@@ -256,9 +262,12 @@ class Tracker:
             carry.resume(tracker._alarms, state.alarms, baselines == "whole", tracker._segments.age)
         ended = tracker._alarms.resume_firing(state.firing, tracker._segments.indexes)
         tracker._ended += [replace(alarm, firing=False, time=state.end) for alarm in ended]
+        untaught = []
         if tracker.learner and state.learner:
-            notices += tracker.learner.restore(state.learner, sums=sums)
-        return tracker, notices
+            untaught = tracker.learner.restore(state.learner, sums=sums)
+        tracker._idle_learner = None if tracker.learner else state.learner
+        tracker.lost = baselines == "lost" or bool(untaught)
+        return tracker, notices + untaught
 
     @property
     def _last_pane(self) -> int:

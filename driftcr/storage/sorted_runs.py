@@ -9,6 +9,7 @@ A run's file is the container's first 16 bytes, the keys (i64), the rows, and a 
 
 import logging
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from driftcr.data.types import Bools, Ints
+from driftcr.data.types import Ints
 from driftcr.storage.atomic import write_atomically
 from driftcr.storage.container import CHECKSUM_BYTES, DamagedError, Format, checksum_of
 
@@ -27,12 +28,14 @@ KEY_BITS = 63
 
 _HEADER = RUN_FORMAT.prefix
 _KEY_BYTES = 8
+_NEVER = -(2**63)
 # Merging takes about three times a run's size in memory, and each run costs a search.
 _LARGEST_BYTES, _LARGEST_ROWS = 16 << 20, 1 << 19
 # A smaller run is kept inside the checkpoint.
 _INLINE_BYTES = 128 << 10
 
 StructArray = np.ndarray[Any, np.dtype[np.void]]
+Convert = Callable[[np.ndarray], StructArray]
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class SortedRuns:
     def __init__(self, folder: Path, dtype: np.dtype[np.void]) -> None:
         self.dtype = dtype
         # Rows from before this time are as good as gone.
-        self.oldest = np.iinfo(np.int64).min
+        self.oldest = _NEVER
         self._folder = folder
         self._row_bytes = _KEY_BYTES + dtype.itemsize
         self._largest_bytes = min(_LARGEST_BYTES, _LARGEST_ROWS * self._row_bytes)
@@ -103,34 +106,44 @@ class SortedRuns:
         self._spill(self._largest_bytes // 2)
 
     def find(
-        self, keys: Ints, *, newest: bool, times: Ints | None = None
-    ) -> tuple[Bools, StructArray, Ints]:
-        """Which of these sorted keys it has, the oldest or newest row of each, and its level.
+        self, keys: Ints, *, since: int = _NEVER, most: int | None = None
+    ) -> tuple[Ints, StructArray, Ints]:
+        """The rows of these distinct, sorted keys, with the key and level of each. Those of one
+        key are in the order in which they came, and are its `most` newest.
 
-        With `times`, a row of another time does not count, which spares most runs the search.
+        Rows from before `since` are left out, which spares older runs the search.
         """
-        found, rows = np.zeros(len(keys), bool), np.zeros(len(keys), self.dtype)
-        levels, todo = np.zeros(len(keys), np.int64), np.arange(len(keys))
-        for run in reversed(self._runs) if newest else self._runs:
-            asked = todo
-            if times is not None:
-                asked = todo[(times[todo] >= run.first) & (times[todo] <= run.last)]
-            if not len(asked) or not run.count:
+        since = max(since, self.oldest)
+        room = np.full(len(keys), len(self) if most is None else most)
+        parts = [(keys[:0], np.zeros(0, self.dtype), keys[:0])]
+        for run in reversed(self._runs):
+            if run.last < since or not run.count or not len(keys):
                 continue
             own_keys, own_rows = self._read(run)
-            wanted = keys[asked]
-            places = np.searchsorted(own_keys, wanted, "right" if newest else "left") - newest
-            hit = own_keys.take(places, mode="clip") == wanted
-            asked, matches = asked[hit], own_rows.take(places[hit])
-            valid = matches["time"] >= self.oldest
-            if times is not None:
-                valid &= matches["time"] == times[asked]
-            if valid.any():
-                asked = asked[valid]
-                found[asked], levels[asked] = True, run.level
-                rows.put(asked, matches.compress(valid))
-                todo = todo[~found[todo]]
-        return found, rows, levels
+            stops = np.searchsorted(own_keys, keys, "right")
+            hit = np.flatnonzero(own_keys.take(stops - 1, mode="clip") == keys)
+            counts = np.minimum(stops[hit] - np.searchsorted(own_keys, keys[hit]), room[hit])
+            places = np.repeat(stops[hit] - np.cumsum(counts), counts) + np.arange(counts.sum())
+            rows, asked = own_rows.take(places), np.repeat(hit, counts)
+            asked, rows = (column.compress(rows["time"] >= since) for column in (asked, rows))
+            np.subtract.at(room, asked, 1)
+            parts.append((keys[asked], rows, np.full(len(rows), run.level)))
+        found, all_rows, levels = zip(*reversed(parts), strict=True)
+        return np.concatenate(found), join_rows(list(all_rows)), np.concatenate(levels)
+
+    def pop(self, before: int) -> StructArray:
+        """Where the keys are the rows' times: take out those from before this time."""
+        parts = [np.zeros(0, self.dtype)]
+        for keys, rows in (self._read(run) for run in self._runs if run.first < before):
+            parts.append(rows[slice(*np.searchsorted(keys, [self.oldest, before]))])
+        self.expire(before)
+        return join_rows(parts)
+
+    def next_key(self) -> int | None:
+        """Where the keys are the rows' times: the earliest."""
+        runs = (self._read(run)[0] for run in self._runs)
+        rests = (keys[np.searchsorted(keys, self.oldest) :] for keys in runs)
+        return min((int(keys[0]) for keys in rests if len(keys)), default=None)
 
     def expire(self, before: int) -> None:
         self.oldest = max(self.oldest, before)
@@ -144,22 +157,33 @@ class SortedRuns:
                 self._runs[at] = self._make(*self._read(run), level, run.added)
                 self._spill(_INLINE_BYTES)
 
-    def drop_oldest(self, most_bytes: int) -> None:
+    def drop_oldest(self, most_bytes: int) -> int:
+        """Returns how many rows went."""
+        count = len(self)
         while len(self) * self._row_bytes > most_bytes:
             del self._runs[0]
+        return count - len(self)
 
     def to_state(self) -> RunsState:
         self._spill(_INLINE_BYTES)
         return RunsState(self.oldest, [run.viewed_as(np.dtype(np.uint8)) for run in self._runs])
 
-    def restore(self, state: RunsState) -> list[str]:
-        """Returns what is wrong with each run that had to be left out."""
+    def restore(self, state: RunsState, convert: Convert, *, always: bool = False) -> list[str]:
+        """Returns what is wrong with each run that had to be left out.
+
+        Rows of another size, or `always`, are written again as `convert` makes them of their bytes.
+        """
         self.oldest, problems = state.oldest, []
-        for run in state.runs:
+        for run in filter(lambda run: run.count, state.runs):
             try:
-                self._check(run)
+                keys, rows = self._load(run)
             except (DamagedError, OSError) as error:
                 problems.append(str(error))
+                continue
+            if always or len(rows) != run.count * self.dtype.itemsize:
+                arrays = keys.copy(), convert(rows.reshape(run.count, -1))
+                self._runs.append(replace(run, arrays=arrays, file=None))
+                self._spill(_INLINE_BYTES)
             else:
                 self._runs.append(run.viewed_as(self.dtype))
         return problems
@@ -205,14 +229,17 @@ class SortedRuns:
         body, split = data[len(_HEADER) : -CHECKSUM_BYTES], _KEY_BYTES * run.count
         return body[:split].view("<i8"), body[split:].view(self.dtype)
 
-    def _check(self, run: _Run) -> None:
-        if run.file:
-            path = self._folder / run.file
-            data = memoryview(path.read_bytes())
-            content, checksum = data[:-CHECKSUM_BYTES], data[-CHECKSUM_BYTES:]
-            whole = len(content) == len(_HEADER) + run.count * self._row_bytes
-            if not whole or data[: len(_HEADER)] != _HEADER or checksum != checksum_of([content]):
-                raise DamagedError(f"{path} is truncated or damaged.")
+    def _load(self, run: _Run) -> tuple[Ints, np.ndarray]:
+        """The keys of a stored run, and the bytes of its rows, checked."""
+        if run.arrays:
+            return run.arrays
+        path = self._folder / str(run.file)
+        data = memoryview(path.read_bytes())
+        content, checksum = data[:-CHECKSUM_BYTES], data[-CHECKSUM_BYTES:]
+        if data[: len(_HEADER)] != _HEADER or checksum != checksum_of([content]):
+            raise DamagedError(f"{path} is truncated or damaged.")
+        body, split = np.frombuffer(content[len(_HEADER) :], np.uint8), _KEY_BYTES * run.count
+        return body[:split].view("<i8"), body[split:]
 
 
 def join_rows(parts: list[StructArray]) -> StructArray:

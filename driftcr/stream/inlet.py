@@ -123,11 +123,15 @@ class Inlet:
         self._count(part if kept.all() else part.take(kept))
 
     def close(
-        self, progress: SourceProgress | None, most_rows: int | None = None
+        self,
+        progress: SourceProgress | None,
+        most_rows: int | None = None,
+        until: int | None = None,
     ) -> PaneSums | None:
         """The panes that the watermark has passed, or None if it has passed no more.
 
-        If `most_rows` cuts them short, the next call goes on with them, and ignores `progress`.
+        If `most_rows`, or the time `until`, cuts them short, the next call goes on with them, and
+        ignores `progress`.
         """
         if self._settings.timed and not self.closing:
             self.watermark.advance(progress, crowded=len(self._open) >= _ROOMY_ROWS)
@@ -138,6 +142,9 @@ class Inlet:
         if most_rows is not None and len(self._open) > most_rows:
             affordable = self._open.pane_after(most_rows)
             boundary, self.closing = min(boundary, affordable), affordable < boundary
+        if until is not None and self._open:
+            stop = max(until // self._settings.pane, self._open.first_pane, self.closed)
+            boundary, self.closing = min(boundary, stop), self.closing or stop < boundary
         part = self._pop(boundary)
         self.closed = boundary
         return part

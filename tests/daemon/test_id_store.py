@@ -2,9 +2,12 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from xxhash import xxh3_64_intdigest
 
+from driftcr.daemon.due import FOR_EVER
 from driftcr.daemon.id_store import IdStore
 from driftcr.data.ids import id_keys
+from driftcr.data.matching import JoinRule, match
 from driftcr.labels.readings import EventReadings
 from driftcr.storage import sorted_runs
 from tests.support.streams import stored
@@ -24,7 +27,7 @@ class Joiner:
     """Event i has time i and the reading i. `counted` is the weight on each event's classes."""
 
     def __init__(self, folder, **options):
-        self.store = IdStore(folder, 1, **options)
+        self.store = IdStore(folder, "abc", 1, JoinRule(timed=False, dated=False), **options)
         self.counted, self.outcomes = np.zeros((COUNT, 3)), Counter()
 
     def events(self, ids):
@@ -35,7 +38,7 @@ class Joiner:
         self.store.add_labels(KEYS[np.asarray(ids)], np.broadcast_to(classes, len(ids)))
 
     def join(self, now=COUNT):
-        if labels := self.store.join(now, self.outcomes):
+        if labels := self.store.join(now, now, self.outcomes):
             assert (labels.readings[:, 0] == labels.times).all()
             assert [labels.names[i] for i in labels.segments] == [
                 NAMES[t % 2] for t in labels.times
@@ -80,10 +83,10 @@ def test_the_last_label_counts_once_through_restarts_from_either_checkpoint(tmp_
     joiner.checkpoint()
     state = joiner.checkpoint()
 
-    seen = {i for events, _, _ in steps for i in events}
+    seen = Counter(i for events, _, _ in steps for i in events)
     expected = np.zeros((COUNT, 3))
     for i, label in {i: c for _, *labels in steps for i, c in zip(*labels, strict=True)}.items():
-        expected[i, label] = i in seen
+        expected[i, label] = seen[i]
     assert (joiner.counted == expected).all()
     assert {path.name for path in tmp_path.iterdir()} == state[0].files != set()
 
@@ -150,3 +153,37 @@ def test_a_batch_without_ids_leaves_labels_waiting(tmp_path):
         joiner.events(ids)
         joiner.join()
     assert joiner.counted.sum() == joiner.counted[7, 1] == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_labels_that_come_early_or_late_end_as_the_join_of_the_finished_tables(tmp_path, seed):
+    rng, minute = np.random.default_rng(seed), 60_000_000
+    rule = JoinRule(timed=True, dated=True, wait=200 * minute)
+    times = np.sort(rng.integers(1, 1000 * minute, 600))
+    keys = KEYS[rng.integers(0, 150, 600)]
+    of = rng.integers(0, 600, 900)
+    dates, classes = times[of] + rng.integers(0, 250 * minute, 900), rng.integers(0, 3, 900)
+    turn_of = rng.integers(0, 20, 900)
+    store, counted = IdStore(tmp_path, "abc", 1, rule), np.zeros((600, 3))
+    for turn, rows in enumerate(np.split(np.arange(600), 20)):
+        store.add_events(
+            EventReadings(keys[rows], times[rows], NAMES, rows % 2, rows[:, None] * 1.0)
+        )
+        some = turn_of == turn
+        store.add_labels(keys[of][some], classes[some], dates[some])
+        # A case is whole a minute after its last record.
+        before = FOR_EVER if turn == 19 else times[rows[-1]] - minute
+        if labels := store.join(times[rows[-1]], before, Counter()):
+            np.add.at(counted, (labels.readings[:, 0].astype(int), labels.classes), labels.weights)
+        state, store = stored(store.to_state()), IdStore(tmp_path, "abc", 1, rule)
+        store.restore(state)
+    holds = match(keys, times, keys[of], dates, rule).holds
+    assert (counted == np.eye(3)[classes[holds]] * (holds >= 0)[:, None]).all()
+    assert counted.sum() > 300
+
+
+def test_an_id_that_was_stored_as_it_was_written_is_known():
+    ids = ["007", "6F9619FF8B86D011B42D00C04FC964FF"]
+    assert id_keys(ids, as_written=True).tolist() == [
+        xxh3_64_intdigest(i.encode()) >> 1 for i in ids
+    ]

@@ -6,8 +6,9 @@ from driftcr.daemon.clock import Clock
 from driftcr.daemon.intake import EventIntake
 from driftcr.daemon.late_labels import LateLabels
 from driftcr.daemon.loop import Loop
+from driftcr.data.matching import JoinRule
 from driftcr.io.decode import Decoder
-from driftcr.io.label_records import IdLabelDecoder
+from driftcr.io.label_records import IdLabelDecoder, LabelFields
 from driftcr.io.records import RecordOptions
 from driftcr.io.source import Chunk, SourceStatus
 from driftcr.stream.settings import Settings
@@ -42,8 +43,9 @@ def reading(reference, folder, partitions, labels):
     intake = EventIntake(Decoder(reference.schema, time="at", id="id"), settings)
     source, clock = Partitions(*partitions), Clock()
     loop = Loop(reference, settings, source, lambda _: intake, clock)
-    decoder = IdLabelDecoder(RecordOptions(), "id", "verdict")
-    loop.labels = LateLabels(loop, Partitions(labels), lambda _: decoder, folder, clock)
+    decoder = IdLabelDecoder(RecordOptions(), LabelFields("id", "verdict"))
+    rule = JoinRule(timed=True, dated=True)
+    loop.labels = LateLabels(loop, Partitions(labels), lambda _: decoder, rule, folder, clock)
     return loop
 
 

@@ -1,18 +1,16 @@
 """`run --labels` and `replay --label-delay`, on files."""
 
 import json
-import signal
 
 import numpy as np
 import pandas as pd
 import pytest
 
-import driftcr
 from driftcr.daemon.state_folder import StateFolder
 from tests.support.commands import call_driftcr
-from tests.support.daemon import Daemon, run_driftcr, wait_for
+from tests.support.daemon import Daemon, run_driftcr
 from tests.support.labelled import EVENTS_A_WINDOW, FLAGS, LOOKS_LIKE, TRUE_SHARE, turned_payments
-from tests.support.traffic import as_lines, traffic
+from tests.support.traffic import as_lines
 
 EVENTS, LABELS = turned_payments(30)
 WHOLE = [event | label for event, label in zip(EVENTS, LABELS, strict=True)]
@@ -113,23 +111,10 @@ def test_whole_events_and_enveloped_ids_give_one_result(reference_file, tmp_path
     whole = run_to_end("whole", EVENTS, WHOLE)
     assert whole == pytest.approx([TRUE_SHARE] * 3, abs=0.07)
     other_kind = wrapped([label | {"verdict": "fine"} for label in LABELS], "test")
-    labels = wrapped(LABELS[:3000]) + LABELS[3000:] + other_kind
+    labels = wrapped(LABELS[:3000], "verdict") + LABELS[3000:] + other_kind
     flags = "--id", "id", "--unwrap", "data", "--where", "type=payment"
+    flags += "--label-where", "type!=test"
     assert run_to_end("ids", wrapped(EVENTS), labels, *flags) == pytest.approx(whole, abs=1e-4)
-
-
-def test_a_new_reference_starts_the_correction_again(payments_reference, tmp_path):
-    payments_reference.save(tmp_path / "model.ref")
-    events, labels = write(tmp_path / "e.jsonl", EVENTS), write(tmp_path / "l.jsonl", LABELS)
-    with Daemon(
-        tmp_path / "model.ref", "--source", events, "--labels", labels, *BY_ID, *FLAGS
-    ) as d:
-        d.wait_for_value("driftcr_label_correction", 1)
-        driftcr.fit(*traffic(500, 0.3, seed=7)).save(tmp_path / "model.ref")
-        d.process.send_signal(signal.SIGHUP)
-        d.wait_for_log("the correction starts again")
-        wait_for(lambda: d.value("driftcr_label_correction") is None)
-        assert d.value("driftcr_kept_ids") == 0
 
 
 @pytest.mark.parametrize(

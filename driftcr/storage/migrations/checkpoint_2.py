@@ -12,7 +12,7 @@ _ARRAYS = {
 
 def migrate(old: State) -> State:
     loop, history = old["loop"], old["history"]
-    labels = loop["labels"] and loop["labels"] | {"ids": _ids(loop["labels"]["ids"])}
+    labels = loop["labels"] and _labels(loop["labels"], loop["tracker"])
     return old | {
         "loop": loop | {"tracker": _tracker(loop["tracker"]), "labels": labels},
         "history": history | {"series": dict(history["series"]), "newest": dict(history["newest"])},
@@ -48,14 +48,19 @@ def _periods(old: State) -> State:
     return old | {"open": {name: [s["events"], s["sums"]] for name, s in old["open"].items()}}
 
 
-def _ids(old: State | None) -> State | None:
+def _labels(old: State, tracker: State) -> State:
+    ids = _ids(old["ids"], tracker["alarms"]["baselines"]["classes"])
+    return old | {"timed": old["identity"][1], "wait": 0, "ids": ids}
+
+
+def _ids(old: State | None, classes: list[str]) -> State | None:
     if old is None:
         return None
     tables = {
         name: table | {"runs": [_run(run) for run in table["runs"]]}
         for name, table in old["tables"].items()
     }
-    return old | {"tables": tables}
+    return old | {"tables": tables, "classes": classes}
 
 
 def _run(old: State) -> State:
