@@ -14,11 +14,12 @@ def main() -> None:
     parser.add_argument(
         "--schedules", type=int, default=400, help="a file gets three times as many"
     )
+    parser.add_argument("--seed", type=int, default=0, help="that of the first schedule")
     parser.add_argument("--verbose", action="store_true", help="list the schedules that fall short")
     options = parser.parse_args()
     print("| Reader | The stream is | Schedules | Lose an event | Extra trail: median, 99%, most |")
     print("|---|---|--:|--:|--:|")
-    seeds = count()
+    seeds = count(options.seed)
     for reader in READERS:
         groups = defaultdict(list)
         for seed in islice(seeds, options.schedules * (3 if reader == "file" else 1)):

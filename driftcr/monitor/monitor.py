@@ -119,6 +119,8 @@ class Monitor:
         with _blas().limit(limits=1):
             for start in range(0, len(events.rows) or 1, _SLICE_EVENTS):
                 self._tracker.add(_part(events, slice(start, start + _SLICE_EVENTS)))
+                if start + _SLICE_EVENTS >= len(events.rows):
+                    self._tracker.believe()
                 updates += self._tracker.advance()
         return updates
 

@@ -143,6 +143,10 @@ class Tracker:
         """Before the first `advance`: the partitions that make up the stream."""
         self._inlet.watermark.partitions = partitions
 
+    def believe(self) -> None:
+        """All events at hand have been added, so the next `advance` takes any gap as real."""
+        self._inlet.watermark.believe()
+
     def advance(
         self,
         progress: SourceProgress | None = None,

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections import deque
 from itertools import pairwise
 from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -24,6 +25,8 @@ _STALL_VOTES = 16
 # A partition's pace is read from its time at every 16th of its last 1,024 events.
 _MARK_EVERY, _MARKS = 16, 64
 _BLOCK_EVENTS = 4096
+# So many gaps are remembered. A leap within a quarter of one, such as a night, is no surprise.
+_GAPS = 8
 
 # The arrivals that are remembered, the most that one batch adds, and the fewest that can overrule
 # the wall clock.
@@ -46,13 +49,25 @@ class ClockState(Struct):
     ahead: int
     behind: int
     marks: list[int]
+    leaps: list[tuple[int, int, int]] = []
+    gaps: list[int] = []
+
+
+class _Leap(NamedTuple):
+    """It stands once the time has reached `until`."""
+
+    origin: int
+    target: int
+    until: int
 
 
 class PartitionClock:
     """One partition's time by the order of its events alone, however they are cut into batches.
 
     It takes a small step at once. A leap is put to the vote: each event beyond a step is for it,
-    and each other event against.
+    and each other event against. Since a run of wrong clocks can win any vote, a leap is then on
+    probation for as long as it skipped, up to `reach`. Meanwhile `sure` stays at its origin, and
+    if events go on from there, the leap is taken back.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -64,12 +79,21 @@ class PartitionClock:
         self._reach = reach(settings)
         self._ahead = self._behind = 0
         self._marks: deque[int] = deque(maxlen=_MARKS)
+        self._leaps: list[_Leap] = []
+        self._gaps: deque[int] = deque(maxlen=_GAPS)
 
     def follow(self, times: Ints, ceiling: int | None = None) -> Ints:
-        """Returns the time before each event, and after the last. No leap passes `ceiling`."""
+        """Two rows, `time` and `sure`, before each event and after the last.
+
+        No leap passes `ceiling`.
+        """
         blocks = range(0, len(times), _BLOCK_EVENTS)
         before = [self._follow(times[at:][:_BLOCK_EVENTS], ceiling) for at in blocks]
-        return np.concatenate([*before, np.array([self.time])])
+        return np.concatenate([*before, np.array([[self.time], [self.sure]])], axis=1)
+
+    @property
+    def sure(self) -> int:
+        return self._leaps[0].origin if self._leaps else self.time
 
     @property
     def furthest(self) -> int:
@@ -87,44 +111,61 @@ class PartitionClock:
 
     def finish(self) -> None:
         self.time, self.voters, self._ahead = self.furthest, [], 0
+        self.believe()
+
+    def believe(self) -> None:
+        self._end_probations(-NEVER)
 
     def to_state(self) -> ClockState:
         votes = list(self.voters), self._ahead, self._behind
-        return ClockState(self.time, self.seen, *votes, list(self._marks))
+        past = list(self._marks), [leap[:] for leap in self._leaps], list(self._gaps)
+        return ClockState(self.time, self.seen, *votes, *past)
 
     def restore(self, state: ClockState) -> None:
         self.time, self.seen, self.voters = state.time, state.seen, list(state.voters)
         self._ahead, self._behind = state.ahead, state.behind
         self._marks.extend(state.marks)
+        self._leaps = [_Leap(*leap) for leap in state.leaps]
+        self._gaps.extend(state.gaps)
 
     def _follow(self, times: Ints, ceiling: int | None) -> Ints:
         clock = np.maximum.accumulate(np.concatenate([[self.time], times]))
-        if self._ahead or self._behind or (np.abs(times - clock[:-1]) > self._step).any():
+        decided = any(leap.until <= clock[-1] for leap in self._leaps)
+        if (
+            decided
+            or self._ahead
+            or self._behind
+            or (np.abs(times - clock[:-1]) > self._step).any()
+        ):
             return self._follow_in_turn(times.tolist(), ceiling)
         self._marks.extend(clock[:-1][-self.seen % _MARK_EVERY :: _MARK_EVERY][-_MARKS:].tolist())
         self.time, self.seen = int(clock[-1]), self.seen + len(times)
-        return clock[:-1]
+        return np.stack([clock[:-1], np.minimum(clock[:-1], self.sure)])
 
     def _follow_in_turn(self, times: list[int], ceiling: int | None) -> Ints:
         before = []
         for time in times:
-            before.append(self.time)
+            before.append((self.time, self.sure))
             # A long vote would look like a fast pace.
             if self.seen % _MARK_EVERY == 0 and self.time != NEVER and self._ahead < _MARK_EVERY:
                 self._marks.append(self.time)
             self.seen += 1
             if ceiling is None or time <= max(ceiling, self.time + self._step):
                 self._vote(time)
+                if self._leaps:
+                    self._end_probations(self.time)
         del self.voters[: -2 * _MOST_VOTES]
-        return np.array(before, np.int64)
+        return np.array(before, np.int64).T
 
     def _vote(self, time: int) -> None:
         lead = time - self.time
         # Events from long ago, such as a backfill's or a stopped clock's, have no say.
-        if lead < -HOUR_US:
+        if time < self.sure - HOUR_US:
             return
         if lead < -self._step:
             self._behind = min(self._behind + 1, 2 * _STALL_VOTES)
+            if self._behind == 2 * _STALL_VOTES and self._leaps and time >= self.sure - self._step:
+                self._go_back(max(time, self.sure))
         elif self._behind:
             self._behind -= 1
         if lead > self._step:
@@ -148,9 +189,28 @@ class PartitionClock:
         if self._ahead < self._votes_needed(target, ordered):
             return
         last = max(at for at, time in enumerate(voters) if target - self._step <= time <= target)
+        usual = any(4 * abs(target - self.time - gap) <= gap for gap in self._gaps)
+        if self.time != NEVER and not usual:
+            self._leaps.append(self._leap(self.time, target))
         self.time, self.voters, self._ahead, self._behind = target, [], 0, 0
         for time in voters[last + 1 :]:
             self._vote(time)
+
+    def _leap(self, origin: int, target: int) -> _Leap:
+        return _Leap(origin, target, target + min(target - origin, self._reach))
+
+    def _go_back(self, time: int) -> None:
+        self._leaps = [
+            self._leap(leap.origin, min(leap.target, time))
+            for leap in self._leaps
+            if leap.origin < time
+        ]
+        self.time, self.voters, self._ahead, self._behind = time, [], 0, 0
+
+    def _end_probations(self, time: int) -> None:
+        ended = [leap for leap in self._leaps if leap.until <= time]
+        self._gaps.extend(leap.target - leap.origin for leap in ended)
+        self._leaps = [leap for leap in self._leaps if leap not in ended]
 
     def _votes_needed(self, target: int, ordered: list[int]) -> float:
         """Twice the events that the leap skips at the usual pace, so no one batch can carry it."""
@@ -221,13 +281,16 @@ class Arrivals:
         count = len(ordered)
         median = ordered[count // 2]
         # A steady stream stays where it is while a third agree: wrong clocks come in batches.
+        # Against fast ones a tenth will do, since too early a time only delays.
+        share = 3 if self.steady else 2
         if self.steady and self.offset is not None:
             agreeing = [offset for offset in ordered if abs(offset - self.offset) <= self._punctual]
-            if 3 * len(agreeing) >= count:
+            share = 10 if median > self.offset + self._punctual else share
+            if share * len(agreeing) >= count:
                 median = agreeing[len(agreeing) // 2]
         near = bisect_right(ordered, median + RETRY_US) - bisect_right(ordered, median - RETRY_US)
         lasted = self._read_at[-1] - self._read_at[0] >= 4 * RETRY_US
-        still = lasted and (3 if self.steady else 2) * near > count >= ARRIVALS_PER_BATCH
+        still = lasted and share * near > count >= ARRIVALS_PER_BATCH
         if abs(median) > self._punctual and not (still or (lasted and count >= _FEWEST_ARRIVALS)):
             self.offset = None
         elif -self._punctual <= median <= WRONG_BY_US:

@@ -96,21 +96,22 @@ class Watermark:
         self._caught_up_at: dict[int, int] = {}
         self._heard_at: dict[int, int] = {}
         self._held_until: dict[int, int] = {}
+        self._holds: dict[int, int] = {}
         self._bounds: dict[int, int] = {}
 
     def observe(self, partition: int, times: Ints, now_us: int | None) -> Observed:
         clock, grace = self._clocks[partition], self._settings.grace
         if now_us is None:
-            reached = clock.follow(times)
-            return Observed(np.maximum(reached - grace, self.time), reached, None)
+            reached, sure = clock.follow(times)
+            return Observed(np.maximum(sure - grace, self.time), reached, None)
         if len(times):
             self._time_arrivals(partition, times, now_us)
         offset = self._arrivals.offset
         # A whole stream in local time can be most of a day ahead.
         unknown = offset is None and not NEVER < clock.time <= now_us + grace
         ceiling = now_us + (DAY_US if unknown else max(offset or 0, 0) + WRONG_BY_US + grace)
-        reached = clock.follow(times, ceiling)
-        own = reached - grace
+        reached, sure = clock.follow(times, ceiling)
+        own = sure - grace
         if self._held_until.get(partition, NEVER) > now_us:
             own[:] = NEVER
         elif len(self.partitions) != 1 or self._steady(now_us):
@@ -122,7 +123,7 @@ class Watermark:
         """Without `progress`, the input is a file. `crowded` says that open panes fill memory."""
         if progress is None:
             grace = self._settings.grace
-            self._bounds = {name: clock.time - grace for name, clock in self._clocks.items()}
+            self._bounds = {name: clock.sure - grace for name, clock in self._clocks.items()}
         else:
             self._note(progress)
             present = self._note_passing(progress.now_us)
@@ -131,6 +132,11 @@ class Watermark:
         behind = bisect_right(self._passed, self.time, key=attrgetter("time"))
         del self._passed[: max(behind - 1, 0)]
         return self.time
+
+    def believe(self) -> None:
+        """No more events are at hand to take a leap back, and results should not wait for any."""
+        for clock in self._clocks.values():
+            clock.believe()
 
     def finish(self) -> None:
         for clock in self._clocks.values():
@@ -198,10 +204,14 @@ class Watermark:
     def _note(self, progress: SourceProgress) -> None:
         now_us, self.partitions = progress.now_us, progress.partitions
         if progress.ended:
-            self._held_until = {}
+            self._held_until, self._holds = {}, {}
         elif self._arrivals.steady and not self._bounds:
             # An outage may have ended just before this start.
             self._held_until = dict.fromkeys(self.partitions, now_us + RETRY_US)
+        # A hold runs from the first news that its outage is over.
+        for partition in self._holds.keys() - {*progress.unreadable}:
+            until = now_us + self._holds.pop(partition)
+            self._held_until[partition] = max(self._held_until[partition], until)
         # Producers could not write either, and what they kept is about to come. After a moment's
         # trouble the grace covers that, so a shaky connection does not hold panes for good.
         for partition in progress.unreadable:
@@ -211,7 +221,7 @@ class Watermark:
             # One that began before this start may be longer than it looks.
             begun = partition not in self._caught_up_at and self._arrivals.steady
             hold = max(2 * outage - self._settings.grace, 2 * RETRY_US * begun)
-            hold = min(hold, max(self._patience, RETRY_US))
+            hold = self._holds[partition] = min(hold, max(self._patience, RETRY_US))
             self._held_until[partition] = max(self._held_until.get(partition, NEVER), now_us + hold)
         if progress.unreadable:
             self._outage_until = max(self._held_until.values())
@@ -265,7 +275,7 @@ class Watermark:
             caught_up = partition in progress.caught_up
             if self._held_until.get(partition, NEVER) > now_us:
                 continue
-            own = self._clocks[partition].time if partition in self._clocks else NEVER
+            own = self._clocks[partition].sure if partition in self._clocks else NEVER
             if crowded and caught_up and caught_up_at - self._heard_at[partition] >= self._patience:
                 own = max(own, present - self._margin * (not steady))
             # Its own clock may be a wrong one, where the others or the wall clock can know better.

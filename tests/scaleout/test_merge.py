@@ -90,8 +90,8 @@ def test_panes_wait_for_a_partition_that_is_not_known_to_be_caught_up(merger, wo
     hear_live(merger, range(60, 100, 10), **word)
     merger.restart()
     assert merger.closed_events == 150
-    hear_live(merger, range(100, 120, 10), caught_up_age_us=0)
-    assert merger.closed_events == 450
+    hear_live(merger, range(100, 130, 10), caught_up_age_us=0)
+    assert merger.closed_events == 500
 
 
 def test_a_worker_that_is_always_overdue_does_not_hold_panes_open(merger):

@@ -16,3 +16,11 @@ def test_no_punctual_event_is_lost_and_results_keep_up(reader):
         # While a batch of wrong times comes in, nothing says that a pane has ended.
         batch_s = schedule.batch / schedule.per_second
         assert outcome.excess_s <= 5 + batch_s + FLUSH_S * (reader == "merger"), schedule
+
+
+@pytest.mark.parametrize(
+    ("reader", "seed"),
+    [("daemon", 255), ("merger", 480), ("file", 1465), ("file", 1745), ("file", 1923)],
+)
+def test_wrong_clocks_that_are_the_majority_for_a_while_lose_nothing(reader, seed):
+    assert play(Schedule.draw(seed), reader).lost == 0

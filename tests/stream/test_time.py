@@ -116,6 +116,27 @@ def test_batches_from_wrong_clocks_do_not_move_a_files_time(reference, rng, batc
     assert second(updates[-1]) >= 1990
 
 
+@pytest.mark.parametrize("now_us", [None, at(YEAR)])
+@pytest.mark.parametrize(("wrong", "ahead"), [(1100, 86_400), (3000, 86_400), (300, 480)])
+def test_a_run_of_wrong_clocks_makes_nothing_late(reference, rng, wrong, ahead, now_us):
+    seconds = np.arange(12_000.0)
+    seconds[2000:][:wrong] += ahead
+    subject, updates = run(reference, rows(rng, 12_000), seconds, 500, now_us)
+    assert subject.dropped == {"late": 0, "future": wrong * (ahead > 3600)}
+    assert second(updates[-1]) == 12_000
+
+
+def test_results_wait_after_the_first_night_of_a_backlog_and_not_after_the_next(reference, rng):
+    subject, lags = tracker(reference, **OPTIONS), []
+    for day in range(3):
+        for hour in range(2):
+            seconds = 86_400 * day + 3600 * hour + np.arange(3600.0)
+            subject.add(events(reference, rows(rng, 3600), seconds))
+            subject.advance(estimates=False)
+            lags.append(subject.lag_us > 60e6)
+    assert lags == [False, False, True, False, False, False]
+
+
 def test_one_early_event_does_not_close_a_long_pane(reference, rng):
     seconds = 10.0 * np.arange(360)
     seconds[100] = 3700
@@ -214,6 +235,7 @@ def test_times_that_are_whole_days_trail_by_a_few_days_at_most(reference, rng, d
     subject = tracker(reference, time="at", pane="1d", window="1d")
     for day in range(30):
         subject.add(events(reference, rows(rng, daily), np.full(daily, day * 86_400)))
+        subject.believe()
         subject.advance()
         assert subject.open_rows <= (3 if daily > 128 else 5)
     assert subject.dropped == {"late": 0, "future": 0}
