@@ -21,7 +21,7 @@ def estimate(config: Config, ref: str, data: Sequence[str]) -> None:
     """Estimate the class ratios of some files of unlabelled events."""
     from driftcr.config.wiring import open_files, record_options
 
-    reference = load(ref)
+    reference = load(ref, config.encoder)
     decoder, embedding = Decoder(reference.schema, record_options(config)), reference.embedding
     count, sums = 0, np.zeros((1, embedding.width))
     source = open_files(config, data, reference)

@@ -37,7 +37,7 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
             config.report, inputs=map(Path, [ref, config.labels or ref, *find_parts(data)])
         )
     settings = build_settings(config, live=False)
-    reference = load(ref)
+    reference = load(ref, config.encoder)
     if config.label_delay is not None and config.label is None and config.labels is None:
         raise InputError("--label-delay needs --label or --labels, to say where the labels are.")
     decoder = build_decoder(config, reference, label=None if config.labels else config.label)

@@ -40,7 +40,7 @@ def sketch(config: Config, ref: str | None) -> None:
     path = reference_path(config, ref)
     source, sink = required(config.source, "source"), required(config.sink, "sink")
     settings = build_sketch_settings(config)
-    reference = load(path)
+    reference = load(path, config.encoder)
     flush_every_s = config.flush_every or default_flush_s(settings)
     reference = segmented(reference, settings.segment_fields)
     job = Job(reference, settings, build_decoder(config, reference, config.source), flush_every_s)

@@ -47,16 +47,27 @@ def points(share: float) -> str:
 
 @contextmanager
 def progress_bar(doing: str, *, shown: bool = True) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the fraction done. The bar shows only on a terminal."""
+    """Yields a function that takes the fraction done. The bar shows only on a terminal.
+
+    It waits for the first call, since a download may have a bar of its own to show.
+    """
     if not (shown and sys.stderr.isatty()):
         yield lambda fraction: None
         return
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task(doing, total=1.0)
-        yield lambda fraction: progress.update(task, completed=fraction)
+    progress = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = progress.add_task(doing, total=1.0)
+
+    def show(fraction: float) -> None:
+        progress.start()
+        progress.update(task, completed=fraction)
+
+    try:
+        yield show
+    finally:
+        progress.stop()
 
 
 def _encodable(line: str) -> str:

@@ -50,7 +50,7 @@ def tune(config: Config, ref: str, data: Sequence[str]) -> None:
 
     output = required(config.output, "output")
     check_output(output, inputs=map(Path, [ref, *find_parts(data)]))
-    reference = load(ref)
+    reference = load(ref, config.encoder)
     build_settings(config, live=False).check_limits(reference.classes)
     with threadpool_limits(1):
         traffic = _read(config, reference, data)

@@ -94,6 +94,13 @@ class Config(MonitorOptions):
     ignore: tuple[str, ...] = _columns("Columns to leave out.")
     categorical: tuple[str, ...] = _columns("Columns to read as categories, even if numeric.")
     keep: tuple[str, ...] = _columns("Columns to use, though they look like identifiers or times.")
+    text: tuple[str, ...] = _columns("Columns to read as free text, if they are not recognised.")
+    encoder: str | None = _option(
+        _READERS,
+        "NAME|DIR",
+        "The sentence encoder: a model of the Hugging Face hub, or a folder. Default: "
+        "all-MiniLM-L6-v2, and after fit the reference's own.",
+    )
     prediction: str | None = _option(
         "fit", "COL", "Your classifier's predicted class, to estimate its precision and recall."
     )

@@ -46,7 +46,7 @@ class MonitorPlan:
 
     def check(self) -> None:
         config = self.config
-        reference = load(reference_path(config))
+        reference = load(reference_path(config), config.encoder)
         settings = build_settings(config, live=True)
         check_memory(reference, settings)
         build_intake(config, settings, reference)
@@ -58,7 +58,7 @@ class MonitorPlan:
     def open(self) -> Iterator[Daemon]:
         config, clock = self.config, self.clock
         settings = build_settings(config, live=True)
-        read_reference = partial(load, reference_path(config))
+        read_reference = partial(load, reference_path(config), config.encoder)
         reference = read_reference()
         check_memory(reference, settings)
         with ExitStack() as stack:

@@ -19,11 +19,13 @@ from driftcr.data.values import (
     loosely,
     parse_number,
     read_category,
+    read_text,
     read_truth,
     read_vector,
     reads_either_way,
 )
-from driftcr.errors import quote
+from driftcr.errors import InputError, quote
+from driftcr.text.encoder import Encoder
 
 # Up to this many robust deviations from the centre the map is a line; beyond, a logarithm.
 _KNEE = 3.0
@@ -33,7 +35,7 @@ _DEVIATION_PER_MEDIAN = 1.4826
 _MIN_SPREAD = 0.15
 _FAR = 1e30
 MIN_SCALE = 1e-300
-Kind = Literal["number", "category", "vector"]
+Kind = Literal["number", "category", "vector", "text"]
 MISSING_CODE = -1
 UNUSABLE_CODE = -2
 _CACHED_CELLS = 2_000
@@ -116,6 +118,7 @@ class Field:
     # Text that stood among the reference's numbers, and is read as missing.
     missing_words: tuple[str, ...] = ()
     start: int = 0
+    encoder: Encoder | None = None
 
     @property
     def size(self) -> int:
@@ -131,11 +134,17 @@ class Field:
             "number": "number",
             "category": f"category of {len(self.levels)} values",
             "vector": f"vector of {self.size} numbers",
+            "text": f"text, through {self.encoder and self.encoder.name}",
         }[self.kind]
         return f"{what}, sometimes missing" if self.flagged else what
 
     def numbers(self, column: Column) -> Floats:
-        """The cells of a number or vector field: NaN if missing, infinite if unusable."""
+        """The cells of any field but a category: NaN if missing, infinite if unusable."""
+        if self.encoder:
+            vectors = text_vectors(self.encoder, column)
+            if vectors.shape[1] != self.size:
+                raise InputError(f"The reference's field {quote(self.name)} is damaged.")
+            return vectors
         if self.kind == "vector":
             return to_vectors(column, self.size)
         numbers = to_numbers(column)
@@ -184,6 +193,8 @@ class Field:
     def why_unusable(self, cell: Any) -> tuple[str, str]:
         """The reason to reject this cell's event, and a detail that does not repeat the cell."""
         subject = f"field {quote(self.name)}"
+        if self.kind == "text":
+            return "wrong_type", f"{subject} holds {kind_of(cell)}, not text"
         elements = read_vector(cell) if self.kind == "vector" else [cell]
         if elements is None or (self.kind == "vector" and len(elements) != self.size):
             wanted = f"a vector of {self.size} numbers"
@@ -198,10 +209,20 @@ class Field:
         return "wrong_type", f"{subject} holds {kind_of(odd)}, not a number"
 
     def verify(self) -> None:
-        most = {"number": 1, "category": MAX_LEVELS + 1, "vector": MAX_WIDTH}[self.kind]
+        most = {"number": 1, "category": MAX_LEVELS + 1}.get(self.kind, MAX_WIDTH)
         unused = len(self.scaling.centre) if self.kind == "category" else len(self.levels)
+        unused += (self.kind == "text") != bool(self.encoder)
         if unused or not 1 <= self.size <= most or len(set(self.levels)) < len(self.levels):
             raise ValueError("A field contradicts itself")
+
+
+def text_vectors(encoder: Encoder, column: Column) -> Floats:
+    """A row for each cell, marked as by `to_numbers`."""
+    network, texts = encoder.open(), list(map(read_text, cells_of(column)))
+    vectors = np.full((len(texts), network.size), np.nan)
+    vectors[[text is None for text in texts]] = np.inf
+    vectors[list(map(bool, texts))] = network.vectors(list(filter(None, texts)))
+    return vectors
 
 
 class _Codes(dict[Any, int]):

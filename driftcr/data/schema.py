@@ -1,7 +1,7 @@
 """The fields of a reference, and the encoding of events by them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -19,10 +19,13 @@ from driftcr.data.table import Table, fold
 from driftcr.data.types import Bools, Floats
 from driftcr.data.values import is_absent
 from driftcr.errors import InputError, listed
+from driftcr.text.encoder import Encoder
 
 # Rows are encoded in blocks that fit the cache, yet spread the cost that each field has.
 _BLOCK_NUMBERS = 1 << 16
 _MIN_BLOCK_ROWS = 512
+# Among this many texts, most find others of their length to share a batch with.
+_TEXT_BLOCK_ROWS = 1024
 _NO_EXTRAS = Extras()
 
 
@@ -55,17 +58,22 @@ class Schema:
             raise ValueError("A field is not among the inputs")
 
     @cached_property
+    def encoder(self) -> Encoder | None:
+        """That of the text fields, if there are any."""
+        return next((field.encoder for field in self.fields if field.encoder), None)
+
+    @cached_property
     def _spellings(self) -> Counter[str]:
         return Counter(map(fold, self.inputs))
 
     @cached_property
     def _groups(self) -> list["_NumberGroup"]:
-        """Single numbers are scaled together, and each vector by itself."""
+        """Single numbers are scaled together, and each vector or text by itself."""
         numbers = [at for at, field in enumerate(self.fields) if field.kind == "number"]
-        vectors = [[at] for at, field in enumerate(self.fields) if field.kind == "vector"]
+        vectors = [[at] for at, field in enumerate(self.fields) if field.kind in ("vector", "text")]
         return [_NumberGroup(self.fields, members) for members in (numbers, *vectors) if members]
 
-    def encode(self, X: Any) -> Events:
+    def encode(self, X: Any, on_progress: Callable[[float], None] = lambda _: None) -> Events:
         """Read X as `as_table` takes it. A bad row is left out, and listed in `rejects`."""
         table = as_table(X)
         count = len(table)
@@ -76,7 +84,9 @@ class Schema:
         rejects = {reject.position: reject for reject in table.rejects}
         step = max(_BLOCK_NUMBERS // self.width, min(_MIN_BLOCK_ROWS, 32 * len(self.fields)))
         judged: dict[int, tuple[Any, tuple[str, str]]] = {}
+        step = _TEXT_BLOCK_ROWS if self.encoder else step
         for start in range(0, count, step):
+            on_progress(start / count)
             block = slice(start, start + step)
             for row, at in self._fill([column[block] for column in columns], rows.take(block)):
                 if start + row not in rejects:

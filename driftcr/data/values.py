@@ -219,6 +219,18 @@ def read_name(value: Any) -> str | None:
     return None if isinstance(value, _CONTAINERS) or is_null(value) else _spell(value)
 
 
+def read_text(value: Any) -> str | None:
+    """Free text: empty if it is missing, and None for an array or an object.
+
+    >>> [read_text(value) for value in (" Hi ", 12.0, None, "N/A", {"a": 1})]
+    ['Hi', '12', '', '', None]
+    """
+    if isinstance(value, _CONTAINERS):
+        return None
+    text = (read_name(value) or "").strip()
+    return "" if is_missing_marker(text) else text
+
+
 def read_segment(value: Any) -> str | None:
     name = read_name(value)
     if name is None:

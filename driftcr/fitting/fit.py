@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Integral
+from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,9 @@ from driftcr.fitting.order import in_time_order
 from driftcr.fitting.training import read_training
 from driftcr.model.reference import Reference
 from driftcr.model.summary import METHODS
+
+# Of the time that a fit of text takes.
+_ENCODING_PART = 0.7
 
 
 def fit(
@@ -30,6 +34,8 @@ def fit(
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
     keep: Sequence[str] = (),
+    text: Sequence[str] = (),
+    encoder: str | PathLike[str] | None = None,
     prediction: str | None = None,
     amount: str | None = None,
     group: str | None = None,
@@ -45,6 +51,8 @@ def fit(
     The fields named in `ignore` are left out, those in `categorical` are read as
     categories, and those in `keep` are used even if they look like identifiers. Rows with one
     value in the column `group` belong together, and live events come from other groups.
+    Free text is recognised, or named in `text`. It needs the extra `text`, and goes through
+    `encoder`: a model of the Hugging Face hub, or a folder.
     `prediction` names the column with your own classifier's predicted class, for estimates of its
     accuracy, precision and recall. `amount` names a number to total by class.
     `on_progress` is called with the fraction done. Read `describe()["warnings"]` before relying on
@@ -63,7 +71,7 @@ def fit(
     from driftcr.fitting.smote import without_smote_rows
 
     _check_options(method, seed)
-    times = None
+    times, show = None, on_progress or (lambda _: None)
     if time is not None:
         categorical = [*as_names(categorical), *coded_columns(X)]
         X, y, times = in_time_order(X, y, time, time_format, timezone)
@@ -74,6 +82,9 @@ def fit(
         ignore=ignore,
         categorical=categorical,
         keep=keep,
+        text=text,
+        encoder=None if encoder is None else fspath(encoder),
+        on_progress=lambda done: show(_ENCODING_PART * done),
         group=group,
         prediction=prediction,
         amount=amount,
@@ -86,8 +97,10 @@ def fit(
     data = TrainingRows(schema, rows, labels, classes, bool(ordered), groups.leaders, groups.firm)
     if times is not None:
         data = replace(data, ordered=True, times=times[kept], timezone=check_zone(timezone))
-    rng, on_progress = np.random.default_rng(seed), on_progress or (lambda _: None)
-    return build_reference(data, method, notices + groups.notices, rng, on_progress)
+    rng, left = np.random.default_rng(seed), 1 - _ENCODING_PART * bool(schema.encoder)
+    return build_reference(
+        data, method, notices + groups.notices, rng, lambda done: show(1 - left * (1 - done))
+    )
 
 
 def _check_options(method: str, seed: int) -> None:

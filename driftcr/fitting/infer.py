@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from driftcr.errors import InputError, quote, suggest
 from driftcr.fitting import suspects
 from driftcr.fitting.related.identities import fixes_class
 from driftcr.fitting.study import ColumnStudy, NotAFeatureError
+from driftcr.text.encoder import Encoder
 
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _SAMPLE_ROWS = 100_000
@@ -28,6 +30,8 @@ def infer_schema(
     ignore: Iterable[str] = (),
     categorical: Iterable[str] = (),
     keep: Iterable[str] = (),
+    text: Iterable[str] = (),
+    encoder: str | None = None,
 ) -> tuple[Schema, list[str]]:
     """The schema for these rows, and what the user should know about it."""
     ignore = as_names(ignore)
@@ -35,6 +39,8 @@ def infer_schema(
     ignored = _resolve(ignore, table, "ignore")
     categories = _resolve(as_names(categorical), table, "treat as categorical")
     kept = _resolve(as_names(keep), table, "keep") | categories
+    texts = _resolve(as_names(text), table, "read as text")
+    chosen = cache(lambda: Encoder.choose(encoder))
     classes = {name: code for code, name in enumerate(dict.fromkeys(labels))}
     codes = np.fromiter(map(classes.__getitem__, labels), np.int64, len(labels))
     sample, trial = _sample(codes, _SAMPLE_ROWS), _sample(codes, _GIVEAWAY_ROWS)
@@ -44,11 +50,12 @@ def infer_schema(
     for name, column in table.columns.items():
         if name in ignored:
             continue
-        study = ColumnStudy(name, column, sample, keep=name in kept)
+        study = ColumnStudy(name, column, sample, chosen, keep=name in kept)
         try:
             if _HALF_A_CHARACTER.search(name):
                 raise NotAFeatureError("its name is not valid Unicode", optional=False)
-            field = study.category() if name in categories else study.field()
+            read = study.category if name in categories else study.field
+            field = study.text() if name in texts else read()
             if name not in kept and _is_owner(field, column, sample, codes):
                 raise NotAFeatureError("it looks like an identifier, with one class for each value")
         except NotAFeatureError as why:
@@ -58,6 +65,7 @@ def infer_schema(
         notices += study.notices + _giveaway(field, take_cells(column, trial), codes[trial])
     if not fields:
         raise InputError(" ".join(["There is no field to learn from.", *notices[:5]]))
+    notices += _text_notices(fields, texts, encoder)
     # The order of the columns must not change the reference.
     fields.sort(key=lambda field: natural_key(field.name))
     return Schema(fields, table.names), notices
@@ -107,13 +115,25 @@ def _class_notices(classes: list[str]) -> list[str]:
     return notices
 
 
+def _text_notices(fields: Sequence[Field], named: set[str], encoder: str | None) -> list[str]:
+    texts = [field.name for field in fields if field.kind == "text"]
+    if encoder and not texts:
+        return ["No field was taken for free text, so --encoder is unused. Name one with --text."]
+    return [
+        f"Field {quote(name)} is read as free text, so a core can follow only some hundreds of "
+        "events a second. If the other fields are enough, leave it out with --ignore."
+        for name in texts
+        if name not in named and len(texts) < len(fields)
+    ]
+
+
 def _is_owner(field: Field, column: Column, sample: Ints, classes: Ints) -> bool:
     named = field.kind == "category" and suspects.names_an_owner(field.name)
     return named and fixes_class(take_cells(column, sample), classes[sample])
 
 
 def _giveaway(field: Field, column: Column, classes: Ints) -> list[str]:
-    if field.kind == "vector":
+    if field.kind in ("vector", "text"):
         return []
     values = (
         field.codes(column).astype(float) if field.kind == "category" else field.numbers(column)

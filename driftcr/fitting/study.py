@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from driftcr.data.columns import Column, cells_of, to_numbers, to_vectors
-from driftcr.data.fields import Field, Scaling
+from driftcr.data.fields import Field, Scaling, text_vectors
 from driftcr.data.limits import MAX_LEVELS, MAX_WIDTH
 from driftcr.data.table import take_cells
 from driftcr.data.types import Floats, Ints
@@ -20,16 +20,19 @@ from driftcr.data.values import (
     loosely,
     parse_number,
     read_category,
+    read_text,
     read_truth,
     read_vector,
     reads_either_way,
 )
 from driftcr.errors import InputError, quote
 from driftcr.fitting import suspects
+from driftcr.text.encoder import NEEDS_EXTRA, Encoder, can_encode
 
 ZERO_PADDED = re.compile(r"\s*0\d+\s*")
 _VECTOR_SAMPLE_NUMBERS = 4_000_000
 _GLANCE_ROWS = 500
+_SCALED_TEXTS = 500
 _MAX_MISSING_WORDS = 10
 _FEW_VALUES = 12
 # In a code this short, letter case may be the whole difference.
@@ -46,7 +49,10 @@ class NotAFeatureError(Exception):
 class ColumnStudy:
     """Decides what one column is."""
 
-    def __init__(self, name: str, column: Column, sample: Ints, *, keep: bool) -> None:
+    def __init__(
+        self, name: str, column: Column, sample: Ints, encoder: Callable[[], Encoder], *, keep: bool
+    ) -> None:
+        self._encoder = encoder
         self._name = name
         self._column = take_cells(column, sample)
         self._keep = keep
@@ -70,7 +76,7 @@ class ColumnStudy:
         self._refuse_ambiguous(texts)
         readable = sum(parse_number(cell) is not None for cell in glance)
         if readable < len(glance) / 2 or self._is_padded_code(texts):
-            return self.category()
+            return self.category(or_text=True)
         if any("%" in text for text in texts):
             self.notices.append(f"Field {quote(self._name)} has percentages: 12% is read as 0.12.")
         return self._mixed(cells)
@@ -126,7 +132,15 @@ class ColumnStudy:
         scaling = Scaling.learn(finite[:, None])
         return Field(self._name, "number", flagged, scaling, missing_words=words)
 
-    def category(self) -> Field:
+    def text(self) -> Field:
+        texts = list(map(read_text, cells_of(self._column)))
+        if not (filled := list(filter(None, texts))):
+            raise NotAFeatureError("it has no text", optional=False)
+        encoder = self._encoder()
+        vectors = text_vectors(encoder, filled[:: 1 + len(filled) // _SCALED_TEXTS])
+        return Field(self._name, "text", "" in texts, Scaling.learn(vectors), encoder=encoder)
+
+    def category(self, *, or_text: bool = False) -> Field:
         counts: Counter[str] = Counter()
         flagged = False
         for cell, count in _count(cells_of(self._column)):
@@ -135,6 +149,10 @@ class ColumnStudy:
                     flagged = True
                 else:
                     counts[name] += count
+        if or_text and suspects.is_free_text(counts):
+            if not can_encode():
+                raise NotAFeatureError(f"it is free text, which {NEEDS_EXTRA}", optional=False)
+            return self.text()
         self._merge_retyped(counts)
         self._check_varies(len(counts), flagged, counts.total())
         if not self._keep and (why := suspects.why_not_a_category_feature(counts)):
@@ -176,7 +194,7 @@ class ColumnStudy:
         vectors = to_vectors(self._column[::step], size)
         if count < 0.9 * sizes.total() or np.isinf(vectors).any(axis=1).mean() > 0.5:
             if all(isinstance(cell, str) for cell in glance):
-                return self.category()
+                return self.category(or_text=True)
             raise NotAFeatureError("its arrays are not numbers of one length", optional=False)
         flagged = bool(np.isnan(vectors).all(axis=1).any())
         return Field(self._name, "vector", flagged, Scaling.learn(vectors))

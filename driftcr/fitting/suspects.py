@@ -2,14 +2,21 @@
 
 import re
 from collections import Counter
+from itertools import islice
 
 import numpy as np
 
+from driftcr.data.limits import MAX_LEVELS
 from driftcr.data.times import looks_like_time
 from driftcr.data.types import Floats, Ints
 
 # With fewer rows than this, any column may be all distinct or in order by chance.
 _MIN_ROWS = 20
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, so three letters count as a word.
+_WORD = re.compile(
+    r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]{1,3}|(?<!\S)\S*?[^\W\d]"
+)
+_FEWEST_WORDS = 3
 _WORD_GAP = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _IDENTIFIER_WORDS = {"id", "uuid", "guid", "key", "idx", "seq", "sequence", "offset", "row", "no"}
 _OWNER_WORDS = {"id", "uuid", "guid", "user", "username", "customer", "account", "patient"}
@@ -89,18 +96,31 @@ def _is_clock(numbers: Floats, distinct: int, whole: bool, *, named: bool) -> bo
 
 
 def why_not_a_category_feature(counts: Counter[str]) -> str | None:
-    total = counts.total()
-    some = [name for name, _ in zip(counts, range(200), strict=False)]
-    if np.mean([looks_like_time(name) or bool(_CLOCK.match(name)) for name in some]) > 0.9:
+    if _are_times(list(islice(counts, 200))):
         return "it looks like a timestamp (give it as --time to use it as the order of the rows)"
+    total, commonest = counts.total(), max(counts.values())
     once = sum(count == 1 for count in counts.values())
-    commonest = max(counts.values())
     if total >= _MIN_ROWS and (
         once > 0.8 * total or (len(counts) > 0.4 * total and commonest < 10 and total > 500)
     ):
-        wordy = np.mean([name.count(" ") for name in some]) >= 2
-        return "it looks like free text" if wordy else "it looks like an identifier"
+        return "it looks like an identifier (if it is free text, name it in --text)"
     return None
+
+
+def is_free_text(counts: Counter[str]) -> bool:
+    """Values of several words, most of which a category's levels would not cover."""
+    total, names = counts.total(), list(counts)
+    covered = sum(count for _, count in counts.most_common(MAX_LEVELS) if count > 1)
+    some = [name[:200] for name in names[:: 1 + len(names) // 200]]
+    if total < _MIN_ROWS or covered > total / 2 or _are_times(some):
+        return False
+    # Braces make JSON, which is no prose.
+    words = [len(_WORD.findall(name)) * (name[0] != "{") for name in some]
+    return bool(np.mean(words) >= _FEWEST_WORDS)
+
+
+def _are_times(names: list[str]) -> bool:
+    return bool(np.mean([looks_like_time(n) or bool(_CLOCK.match(n)) for n in names]) > 0.9)
 
 
 def gives_label_away(values: Floats, labels: Ints) -> bool:

@@ -1,7 +1,7 @@
 """Labelled rows, read and checked for a fit."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -49,9 +49,12 @@ def read_training(
     ignore: Iterable[str] = (),
     categorical: Iterable[str] = (),
     keep: Iterable[str] = (),
+    text: Iterable[str] = (),
+    encoder: str | None = None,
     group: str | None = None,
     prediction: str | None = None,
     amount: str | None = None,
+    on_progress: Callable[[float], None] = lambda _: None,
 ) -> Training:
     """Leaves out, with a notice, rows with no label and those that a stream would reject."""
     table, given = as_table(X), _one_spelling(class_names(y))
@@ -75,9 +78,12 @@ def read_training(
         ignore=ignore,
         categorical=[*as_names(categorical), *coded_columns(X)],
         keep=keep,
+        text=text,
+        encoder=encoder,
     )
     schema, about_fields = Schema(schema.fields, schema.inputs, extras), about_fields + about_extras
-    events = schema.encode(table)
+    on_progress(0)
+    events = schema.encode(table, on_progress) if schema.encoder else schema.encode(table)
     if events.rejects:
         notices.append(_about_rejects(events, len(names)))
         names = [names[at] for at in events.kept.tolist()]

@@ -50,6 +50,9 @@ class Decoder:
         id: str | None = None,
     ) -> None:
         options = options or RecordOptions()
+        if schema.encoder:
+            # Now, so that a running daemon needs neither the network nor the files.
+            schema.encoder.open()
         self.clock = LocalClock(timezone)
         self._reader = EventReader(schema, time, time_format, segment, label, id, self.clock)
         given = [(time, "time"), *((name, "segment") for name in segment_fields(segment))]
@@ -116,7 +119,7 @@ def _provenance(chunk: Chunk, batch: Batch) -> Provenance:
 
 
 def _role(field: Field) -> Role:
-    return {"number": NUMBER, "vector": field.size, "category": AS_IT_CAME}[field.kind]
+    return {"number": NUMBER, "vector": field.size}.get(field.kind, AS_IT_CAME)
 
 
 class _Doubts:

@@ -75,7 +75,7 @@ def field_changes(
     # The last feature is the field's missing flag.
     was_present, now_present = 1 - was[-1], 1 - now[-1]
     changes = [Change("missing", float(was[-1]), float(now[-1]))] if moved[-1] else []
-    if min(was_present, now_present) * count < 10 or field.kind == "vector":
+    if min(was_present, now_present) * count < 10 or field.kind in ("vector", "text"):
         return changes
     if field.kind == "category":
         return changes + _levels(reference, field, owned, was, now, noise)

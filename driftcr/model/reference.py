@@ -1,7 +1,7 @@
 """What driftcr knows about the classes: everything needed to turn events into ratios."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from os import PathLike
 from typing import Annotated, Any
 
@@ -130,6 +130,7 @@ class Reference:
             "fingerprint": self.fingerprint,
             "ordered": self.origin.ordered,
             "fields": {field.name: field.describe() for field in self.schema.fields},
+            "encoder": self.schema.encoder and asdict(self.schema.encoder),
             "prediction": self.schema.extras.prediction,
             "amount": self.schema.extras.amount,
             "classes": dict(zip(self.classes, self.origin.class_rows.tolist(), strict=True)),

@@ -1,6 +1,6 @@
 """Opening a stored reference, which may be damaged or made to harm."""
 
-from os import PathLike
+from os import PathLike, fspath
 
 from driftcr.data.limits import MAX_CLASSES
 from driftcr.model.classifier import ClassProbabilities
@@ -28,8 +28,10 @@ _LONGEST_AXES = {
 }
 
 
-def load(path: str | PathLike[str]) -> Reference:
+def load(path: str | PathLike[str], encoder: str | PathLike[str] | None = None) -> Reference:
     """Open a reference that `Reference.save` or `driftcr fit` wrote.
+
+    `encoder` says where its text encoder is, if not where it was at the fit.
 
     >>> import tempfile, driftcr
     >>> X, y = [[i % 2 + i / 100] for i in range(60)], ["even", "odd"] * 30
@@ -39,7 +41,10 @@ def load(path: str | PathLike[str]) -> Reference:
     ('even', 'odd')
     """
     data = records.read_file(formats.REFERENCE, path)
-    return records.decode(formats.REFERENCE, Reference, data, str(path), _check)
+    reference = records.decode(formats.REFERENCE, Reference, data, str(path), _check)
+    if encoder is not None and reference.schema.encoder:
+        reference.schema.encoder.open(fspath(encoder))
+    return reference
 
 
 def _check(reference: Reference) -> None:

@@ -19,7 +19,6 @@ NOT_FEATURES = {
     "trace": ([str(uuid.UUID(bytes=RNG.bytes(16))) for _ in BASE], "identifier"),
     "seen": (1_700_000_000_000 + RNG.integers(0, 10**9, ROWS), "timestamp"),
     "day": ([f"2024-03-{1 + row % 28:02}" for row in range(ROWS)], "timestamp"),
-    "note": ([f"order {row} came late again" for row in range(ROWS)], "free text"),
     "version": ([3] * ROWS, "same value"),
     "remark": (["see me", *[None] * (ROWS - 1)], "only one row"),
     "unused": ([None] * ROWS, "empty"),

@@ -1,0 +1,1 @@
+"""Sentence encoders, which turn free text into vectors."""
