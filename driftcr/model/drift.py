@@ -7,15 +7,14 @@ For each class, the mix reading is the true share plus an error from drift:
 The best guess of the move is M / (M + D) of what was read. Without drift that is all of it: the mix
 reading. Where fields and mix swing in the proportion of single events, it is the posterior reading.
 Where the fields swing and the mix never has, it is none: the reference's mix. M and D are measured
-over the time of an ordered reference, and grow with the drift that the window's misfit shows.
+over the time of an ordered reference, and D grows with the drift that the window's misfit shows.
 Either may be far larger than was seen, so three cases are weighed by how well each fits the move.
 
-A drift is a squared distance, in deviations of single events. The constants are round numbers near
-the best for benchmarks/streams.py, on all four cuts of its streams.
+A drift is a squared distance, in deviations of single events. Each constant's comment says what it
+earns on the four cuts of benchmarks/streams.py.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -24,24 +23,27 @@ from driftcr.data.types import Floats, Shape
 from driftcr.model.mix import Z_95, MixReading, Shares
 from driftcr.model.simplex import most_likely_shares
 
-# Later traffic swings more than the reference's stretches did, in its mix and in its classes.
-_LATER_MOVES, _LATER_TEMPORAL = 1.5, 1.25
-# How much of the drift that the misfit shows goes with a move of the mix, and with an error.
-_MOVE_PER_DRIFT, _ERROR_PER_DRIFT = 0.15, 0.2
-# Below the first drift, traffic is as good as steady. Towards the second its effect levels off:
-# a field can stray without end, but a classifier's output cannot.
+# Later traffic's mix swings more than that of the reference's stretches did: 2% of the error.
+_LATER_MOVES = 1.5
+# How much of the drift that the misfit shows is an error of the reading: 4%.
+_ERROR_PER_DRIFT = 0.2
+# Below the first drift, traffic is as good as steady. Towards the second its effect levels off,
+# since a field can stray without end, but a classifier's output cannot: 14%.
 _SLIGHT_DRIFT, _FULL_DRIFT = 0.0005, 0.075
-# The odds of an incident against a usual window, and the variance of its move.
+# The odds of an incident against a usual window, and the variance of its move. They cost 4% on
+# ordinary days, and without them traffic whose mix never moved could show no move.
 _INCIDENT_ODDS, _INCIDENT_MOVE = 0.05, 0.035
-# The odds that drift has hit the classifier harder than the misfit shows, and by what factor.
+# The odds that drift has hit the classifier harder than the misfit shows, and by what factor: 3%.
 _HIDDEN_ODDS, _HIDDEN_DRIFT = 0.1, 5.0
-# An interval's variance is the mean of what the model above and the backtest say, about.
-_MODEL_WEIGHT, _BACKTEST_WEIGHT = 0.4, 0.5
-# Where fields drift, so does their meaning: by these parts of the move, and of the deviation of an
-# event's class, as far as the fields leave the class open.
-_MEANING_OF_MOVE, _MEANING_OF_CLASS = 0.4, 0.12
-# An interval reaches this part of the way towards a reading that was put down to drift.
+# An interval's variance is the backtest's. To it come these parts of the model's, and of the move
+# as far as the fields leave the class open: where they drift, so does their meaning. Fitted with
+# each stream left out in turn, this form missed 4.7% of trusted windows.
+_MODEL_WEIGHT, _VARIANCE_PER_MOVE = 0.2, 0.05
+# An interval reaches this part of the way towards a reading that was put down to drift. It then
+# holds 3% more of planted incidents.
 _TOWARDS_READING = 0.15
+# A share that is read as 0 may still be wrong. A third of this, or thrice, does as well.
+_LEAST_SPREAD = 0.01
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,11 @@ class Backtest:
     def error(self, shares: Floats) -> float:
         return float(np.abs(shares - self.truth).mean())
 
-    @cached_property
-    def variance(self) -> Floats:
-        return np.asarray(np.square(self.estimate - self.truth).mean(axis=0))
+    def variance_at(self, shares: Floats) -> Floats:
+        """Of the estimate's error. As a count's does, it grows with share x (1 - share)."""
+        tested = np.mean(self.estimate * (1 - self.estimate), axis=0)
+        growth = (shares * (1 - shares) + _LEAST_SPREAD) / (tested + _LEAST_SPREAD)
+        return np.asarray(growth * np.square(self.estimate - self.truth).mean(axis=0))
 
 
 class WindowDrift(NamedTuple):
@@ -102,7 +106,7 @@ class DriftModel:
         errors, move = self._error_variance(read, drift), read.free - self.shares
         ratios, gain, variance = read.shares, np.ones_like(errors), errors
         if shrink:
-            gain, variance = _split(move, self._move_variance(read, drift), errors, read.sampling)
+            gain, variance = _split(move, self._move_variance(read), errors, read.sampling)
             shrunk = self.shares + gain * (1 - sure_unknown) * move
             spare = 1 - shrunk.sum(axis=1, keepdims=True)
             shrunk += spare * variance / variance.sum(axis=1, keepdims=True)
@@ -125,22 +129,18 @@ class DriftModel:
         growth = (now + _SLIGHT_DRIFT) / (_levelled(self.usual) + _SLIGHT_DRIFT)
         # What seems temporal variance in steady traffic is mostly chance.
         growth *= 1 - self.steadiness
-        seen = (
-            _LATER_TEMPORAL * growth * read.temporal_variance
-            + _ERROR_PER_DRIFT * now * read.per_event
-        )
+        seen = growth * read.temporal_variance + _ERROR_PER_DRIFT * now * read.per_event
         return np.asarray(seen + read.prior_variance + 1e-18)
 
-    def _move_variance(self, read: MixReading, drift: Floats) -> Floats:
+    def _move_variance(self, read: MixReading) -> Floats:
         """M (G, K)."""
-        spread = (_MOVE_PER_DRIFT * _levelled(drift) + 1 / read.counts)[:, None]
-        return np.asarray(_LATER_MOVES * self.moves + spread * self.shares * (1 - self.shares))
+        by_chance = self.shares * (1 - self.shares) / read.counts[:, None]
+        return np.asarray(_LATER_MOVES * self.moves + by_chance)
 
     def _if_drifting(self, ratios: Floats, variance: Floats) -> Floats:
-        meaning = np.square(_MEANING_OF_MOVE * (ratios - self.shares))
-        meaning += _MEANING_OF_CLASS**2 * ratios * (1 - ratios)
-        tested = self.backtest.variance if self.backtest else variance
-        return np.asarray((1 - self.explained) * meaning + _BACKTEST_WEIGHT * tested)
+        meaning = _VARIANCE_PER_MOVE * (1 - self.explained) * np.abs(ratios - self.shares)
+        tested = self.backtest.variance_at(ratios) if self.backtest else variance
+        return np.asarray(meaning + tested)
 
 
 def _levelled(drift: Floats | float) -> Floats:
