@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,14 @@ class Trial:
 
     def estimates(self, reference: driftcr.Reference) -> list[driftcr.Estimate]:
         return [reference.estimate(self.pool.iloc[rows]) for rows in self.windows]
+
+    def reference(self, cache: Path | None, **options: Any) -> driftcr.Reference:
+        """Fitted in time order, once if there is a `cache`."""
+        if cache is None:
+            return driftcr.fit(self.fields, self.labels, ordered=True, **options)
+        if not (file := cache / f"{self.name}.ref").exists():
+            self.reference(None, **options).save(file)
+        return driftcr.load(file)
 
     def peers(self, names: Sequence[str], cache: Path | None) -> list[Floats]:
         if not names:

@@ -1,105 +1,112 @@
-"""Error and coverage on the real streams, with labels that come four windows late.
+"""Error and coverage on the real streams: with 20 labels a window, and with all labels, but late.
 
-python -m benchmarks.labels.streams DATA_FOLDER [--cache FOLDER] [--lag 4]
+python -m benchmarks.labels.streams DATA_FOLDER [--cache FOLDER] [--cut CUT] [--no-peers]
+
+The peer needs `pip install ppi-python`. It installs a package named `tests`, so keep it out of the
+environment that runs ours.
 """
 
 import argparse
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 import driftcr
 from benchmarks.data import STREAMS
-from benchmarks.trials import Trial, ordered_trial
-from driftcr.data.types import Floats
+from benchmarks.trials import CUTS, Trial, geometric_mean, ordered_trial, parts, print_head
+from driftcr.data.frames import as_table
+from driftcr.data.types import Floats, Ints
+from driftcr.labels.readings import Readings
 
-_REFIT_ROWS, _REFIT_WINDOWS = 5000, 4
-_COLUMNS = (
-    *("No labels", "Newest labels' mix", "Refitted classifier", "driftcr", "Coverage"),
-    *("Half-width", "A tenth of the labels", "Coverage", "Half-width"),
-)
-_RATES = [4, 7]
+PANES, FEW, _LAG = 10, 20, 4
 
 
-def monitored(trial: Trial, reference: driftcr.Reference, lag: int, share: float) -> list[float]:
-    """Error, coverage and half-width, when this share of the events get a label."""
+def few_labels(windows: list[Ints], seed: int = 0) -> Ints:
+    rng = np.random.default_rng(seed)
+    return np.sort(np.concatenate([rng.choice(rows, FEW, replace=False) for rows in windows]))
+
+
+def monitored(trial: Trial, reference: driftcr.Reference, labelled: Ints, delay: int) -> Floats:
+    """The shares and their bounds, with each label held back for `delay` events."""
     size = len(trial.windows[0])
-    monitor = driftcr.Monitor(reference, pane=size, window=size)
-    chosen = np.random.default_rng(0).random(len(trial.pool)) < share
+    monitor = driftcr.Monitor(reference, pane=size // PANES, window=size, label_delay=delay)
+    monitor.learn(trial.pool.iloc[labelled], trial.pool_labels[labelled], labelled)
+    updates = monitor.update(trial.pool.iloc[: trial.windows[-1][-1] + 1])
+    return parts([u for u in updates if isinstance(u, driftcr.Estimate) and u.time % size == 0])
+
+
+def known_in_time(trial: Trial, labelled: Ints) -> list[Ints]:
+    """Each window's own labels that have come by its end, a pane late."""
+    size = len(trial.windows[0])
+    return [np.intersect1d(rows[: size - size // PANES], labelled) for rows in trial.windows]
+
+
+def counted(trial: Trial, labelled: Ints) -> Floats:
+    """The labels' shares, and Wilson's intervals."""
+    own = known_in_time(trial, labelled)
+    shares = np.array([trial.shares(trial.pool_labels[rows]) for rows in own])
+    pull = 1.96**2 / np.array([[len(rows)] for rows in own])
+    middle, half = shares + pull / 2, np.sqrt(pull * shares * (1 - shares) + pull**2 / 4)
+    return np.array([shares, (middle - half) / (1 + pull), (middle + half) / (1 + pull)])
+
+
+def prediction_powered(trial: Trial, reference: driftcr.Reference, labelled: Ints) -> Floats:
+    """ppi-python on each window and class, with the reference's own class probabilities."""
+    from ppi_py import ppi_mean_ci, ppi_mean_pointestimate
+
+    posterior = Readings(reference).of_rows(reference.schema.encode(as_table(trial.pool)).rows)
     found = []
-    for at, rows in enumerate(trial.windows):
-        if at >= lag:
-            late = trial.windows[at - lag][chosen[trial.windows[at - lag]]]
-            monitor.learn(trial.pool.iloc[late], trial.pool_labels[late], late)
-        updates = monitor.update(trial.pool.iloc[rows])
-        found += [update for update in updates if isinstance(update, driftcr.Estimate)]
-    ratios, lower, upper = (
-        np.array([[getattr(each, part)[name] for name in trial.classes] for each in found])
-        for part in ("ratios", "lower", "upper")
-    )
-    truth = trial.truth()
+    for rows, own in zip(trial.windows, known_in_time(trial, labelled), strict=True):
+        for k, name in enumerate(trial.classes):
+            guesses = posterior[own, k], posterior[np.setdiff1d(rows, own), k]
+            given = [each.astype(float) for each in (trial.pool_labels[own] == name, *guesses)]
+            # Its choice of a weight fails where the probabilities do not vary.
+            weight = None if np.ptp(posterior[rows, k]) > 1e-6 else 0
+            ends = ppi_mean_ci(*given, alpha=0.05, lam=weight)
+            found.append(np.hstack([ppi_mean_pointestimate(*given, lam=weight), *ends]))
+    return np.clip(found, 0, 1).T.reshape(3, len(trial.windows), -1)
+
+
+def scores(found: Floats, truth: Floats) -> list[float]:
+    ratios, lower, upper = found
     covered = (lower - 1e-9 <= truth) & (truth <= upper + 1e-9)
     return [np.abs(ratios - truth).mean(), covered.mean(), (upper - lower).mean() / 2]
 
 
-def newest_mix(trial: Trial, lag: int) -> Floats:
-    return np.vstack([[trial.shares(trial.labels)] * lag, trial.truth()[:-lag]])
-
-
-def refitted(trial: Trial, lag: int) -> Floats:
-    """The mean probability of boosted trees, fitted for each window on the newest labelled rows."""
-    table = pd.get_dummies(pd.concat([trial.fields, trial.pool])).to_numpy(float)
-    labels, start = np.concatenate([trial.labels, trial.pool_labels]), len(trial.labels)
-    size, shares = len(trial.windows[0]), []
-    for at, rows in enumerate(trial.windows):
-        end = start + max(at - lag + 1, 0) * size
-        past = slice(max(end - max(_REFIT_ROWS, _REFIT_WINDOWS * size), 0), end)
-        varied = np.nan_to_num(table[past]).std(axis=0) > 0
-        if len(set(labels[past])) == 1:
-            shares.append(trial.shares(labels[past]))
-            continue
-        model = HistGradientBoostingClassifier(max_iter=40, max_leaf_nodes=15, early_stopping=False)
-        model.set_params(l2_regularization=1.0).fit(table[past][:, varied], labels[past])
-        means = model.predict_proba(table[start + rows][:, varied]).mean(axis=0)
-        shares.append(pd.Series(means, model.classes_).reindex(trial.classes, fill_value=0))
-    return np.array(shares)
-
-
-def refitted_once(trial: Trial, lag: int, cache: Path | None) -> Floats:
-    if cache is None:
-        return refitted(trial, lag)
-    if not (file := cache / f"{trial.name}-refitted-{lag}.npy").exists():
-        np.save(file, refitted(trial, lag))
-    return np.load(file)
+def judge(trial: Trial, reference: driftcr.Reference, *, peers: bool) -> dict[str, list[float]]:
+    size, truth, few = len(trial.windows[0]), trial.truth(), few_labels(trial.windows)
+    found = {
+        "No labels": parts(trial.estimates(reference)),
+        "20 labels": monitored(trial, reference, few, size // PANES),
+        # A window's labels come as the fourth window after it begins.
+        "All, late": monitored(trial, reference, np.concatenate(trial.windows), _LAG * size),
+    }
+    if peers:
+        newest = np.vstack([[trial.shares(trial.labels)] * _LAG, truth[:-_LAG]])
+        found["20, counted"] = counted(trial, few)
+        found["20, ppi-python"] = prediction_powered(trial, reference, few)
+        found["All, late, counted"] = np.array([newest] * 3)
+    return {name: scores(each, truth) for name, each in found.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--cache", type=Path, help="a folder to keep the peer's estimates in")
-    parser.add_argument("--lag", type=int, default=4, help="the labels' delay, in windows")
-    options = parser.parse_args()
-    print("| Stream |", " | ".join(_COLUMNS), "|\n|---|" + "--:|" * len(_COLUMNS))
-    table = []
+    parser.add_argument("--cache", type=Path, help="a folder to keep the references in")
+    parser.add_argument("--cut", choices=CUTS, default="start", help="where the reference lies")
+    parser.add_argument("--no-peers", action="store_true")
+    options, table = parser.parse_args(), []
     for name in STREAMS:
-        trial, lag = ordered_trial(options.folder, name), options.lag
-        reference = driftcr.fit(trial.fields, trial.labels, ordered=True)
-        peers = newest_mix(trial, lag), refitted_once(trial, lag, options.cache)
-        row = [monitored(trial, reference, lag, 0)[0]]
-        row += [np.abs(peer - trial.truth()).mean() for peer in peers]
-        table.append(row + [x for s in (1, 0.1) for x in monitored(trial, reference, lag, s)])
-        _print_row(name, table[-1])
-    means = np.exp(np.log(table).mean(axis=0))
-    means[_RATES] = np.mean(table, axis=0)[_RATES]
-    _print_row("Mean", means.tolist())
-
-
-def _print_row(name: str, row: list[float]) -> None:
-    digits = 4 if name == "Mean" else 3
-    cells = (f"{x:.1%}" if at in _RATES else f"{x:.{digits}f}" for at, x in enumerate(row))
-    print(f"| {name} |", " | ".join(cells), "|", flush=True)
+        trial = ordered_trial(options.folder, name, options.cut)
+        found = judge(trial, trial.reference(options.cache), peers=not options.no_peers)
+        if not table:
+            print_head("Error, and coverage", *found)
+        table.append(list(found.values()))
+        print(f"| {name} |", *(f"{e:.3f}, {c:.0%} |" for e, c, _ in table[-1]), flush=True)
+    errors, coverage, widths = np.transpose(table, (2, 0, 1))
+    print("| Error |", *(f"{each:.4f} |" for each in geometric_mean(errors)))
+    print("| Coverage |", *(f"{each:.1%} |" for each in coverage.mean(axis=0)))
+    print("| Half-width |", *(f"{each:.3f} |" for each in geometric_mean(widths + 1e-9)))
 
 
 if __name__ == "__main__":

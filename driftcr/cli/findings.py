@@ -78,7 +78,7 @@ def say_audit(audit: Mapping[str, Any]) -> None:
         _say_errors(audit)
     say(
         f"  False alarms: {audit['false_alarms']:,} of {audit['shift_alarms']:,} shift alarms "
-        f"({audit['unchecked_alarms']:,} had no labels to check)."
+        f"({audit['unchecked_alarms']:,} had too few labels to check)."
     )
     say(f"  Missed alarms: {audit['missed_alarms']:,} of {audit['true_shifts']:,} true shifts.")
     _say_cases("Missed:", audit["missed"], {"usual": "usual", "share": "labels"})

@@ -60,6 +60,8 @@ def build_label_decoder(config: Config, reference: Reference) -> Decoder | IdLab
         timezone=config.timezone,
         segment=config.segment,
         label=config.label or "label",
+        sampled_by=config.sampled_by,
+        weight=config.weight,
     )
 
 
@@ -152,6 +154,7 @@ def _by_id(config: Config, id_: str) -> IdLabelDecoder:
         id=config.label_id or id_,
         label=config.label or "label",
         time=config.label_time or config.time,
+        weight=config.weight,
         time_named=config.label_time is not None,
         time_format=config.time_format,
         timezone=config.timezone,
@@ -192,7 +195,7 @@ def _open(config: Config, columns: Sequence[str], *, live: bool) -> Source:
     if is_topic(where):
         from driftcr.io.kafka.source import KafkaSource
 
-        own = config.label, config.label_id, config.label_time
+        own = config.label, config.label_id, config.label_time, config.weight
         named = [*columns, *filter(None, own), *(c.field for c in config.label_where)]
         options = build_kafka_options(config, named)
         # A label that was sent before the daemon's first start may be for an event that it reads.

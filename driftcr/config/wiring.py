@@ -42,6 +42,11 @@ def build_settings(config: Config, *, live: bool) -> Settings:
     options["learns"] = live and config.labels is not None
     if live:
         options["label_delay"] = None
+    if config.format == "sketch" and config.sampled_by is not None:
+        raise InputError(
+            "Workers do not count events by --sampled-by. Give the labels a --weight, or sample "
+            "them by the prediction."
+        )
     settings = Settings.resolve(timed=live, **options)
     if not live and config.labels is not None and settings.label_delay is None:
         delay = settings.window if config.label_wait is None else settings.label_wait
@@ -128,6 +133,8 @@ def build_decoder(
         segment=config.segment,
         label=label,
         id=config.id if config.labels or config.sink or config.examples else None,
+        sampled_by=config.sampled_by if label or config.labels else None,
+        weight=config.weight if label else None,
     )
 
 

@@ -14,6 +14,7 @@ from driftcr.data.schema import Schema
 from driftcr.data.table import Table
 from driftcr.data.times import check_time_format, to_microseconds, why_unreadable
 from driftcr.data.types import Ints
+from driftcr.data.weights import read_weights, stratum_codes
 from driftcr.data.zones import LocalClock, Provenance
 from driftcr.errors import InputError, quote
 
@@ -22,7 +23,7 @@ NO_VALUE = "__missing__"
 
 @dataclass(frozen=True)
 class EventReader:
-    """`time`, `segment`, `label` and `id` name the fields that hold them, if any do.
+    """`time`, `segment`, `label`, `id`, `sampled_by` and `weight` name fields, if any hold them.
 
     Several segment fields are crossed.
     """
@@ -34,6 +35,8 @@ class EventReader:
     label: str | None = None
     id: str | None = None
     clock: LocalClock = field(default_factory=LocalClock)
+    sampled_by: str | None = None
+    weight: str | None = None
 
     def __post_init__(self) -> None:
         check_time_format(self.time_format)
@@ -65,7 +68,14 @@ class EventReader:
             column = table.require(self.id, "id")
             keys, ids = id_keys(column)[kept], _take(list(cells_of(column)), kept)
         about = _take(names, kept), _take(labels, kept)
-        return Events(rows, kept, rejects, times_us, *about, keys, ids)
+        weights = strata = None
+        if self.weight is not None:
+            weights = read_weights(table.require(self.weight, "weight"))[kept]
+        if self.sampled_by is not None:
+            strata = stratum_codes(table.require(self.sampled_by, "sampled-by"))[kept]
+        return Events(
+            rows, kept, rejects, times_us, *about, keys, ids, weights=weights, strata=strata
+        )
 
     def _read_segments(self, table: Table) -> list[str | None] | None:
         fields = segment_fields(self.segment)

@@ -67,6 +67,8 @@ class Events:
     skipped: int = 0
     # How many events each one's label stands for.
     weights: Floats | None = None
+    # The code of each event's value in the field that labels are sampled by.
+    strata: Ints | None = None
 
     @classmethod
     def join(cls, parts: Sequence["Events"]) -> "Events":

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from driftcr.data.columns import Column, cells_of, to_numbers
-from driftcr.data.types import Floats
+from driftcr.data.ids import id_keys
+from driftcr.data.types import Floats, Ints
 from driftcr.errors import InputError, quote
 
 _LIGHTEST, _HEAVIEST = 1e-9, 1e9
@@ -20,6 +21,11 @@ def read_weights(column: Column) -> Floats:
     """
     numbers = to_numbers(column)
     return np.where((numbers >= _LIGHTEST) & (numbers <= _HEAVIEST), numbers, np.nan)
+
+
+def stratum_codes(column: Column) -> Ints:
+    """A hash of each value, short enough for a 32-bit float. A blank is a value too."""
+    return id_keys(column) % 2**24
 
 
 def checked_weights(column: Column, labels: Sequence[str | None]) -> Floats:

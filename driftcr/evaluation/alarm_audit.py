@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftcr.data.types import Floats, Ints, State
+from driftcr.evaluation.tally import Tally
 from driftcr.evaluation.truth import Shift, Truth
 from driftcr.labels.evidence import ERRORS_95
 from driftcr.model.reference import Reference
@@ -32,7 +33,8 @@ class _Firing:
 
 
 class AlarmAudit:
-    def __init__(self, reference: Reference, settings: Settings) -> None:
+    def __init__(self, reference: Reference, settings: Settings, tally: Tally) -> None:
+        self._tally = tally
         self._settings, self._classes = settings, reference.classes
         stated = settings.stated_shares(reference.classes)
         self._stated = None if stated is None else np.array(stated)
@@ -43,7 +45,7 @@ class AlarmAudit:
         self._firings: defaultdict[tuple[str, str | None], list[_Firing]] = defaultdict(list)
 
     def add_labels(self, segment: str, panes: Ints, labels: Floats) -> None:
-        """The labels (panes, K) of a segment's next panes."""
+        """The tallies of a segment's next panes."""
         self._labels[segment].append((panes, labels))
 
     def add(self, alarm: Alarm) -> None:
@@ -62,7 +64,7 @@ class AlarmAudit:
         true_shifts = unchecked = 0
         for segment, parts in self._labels.items():
             panes, labels = map(np.concatenate, zip(*parts, strict=True))
-            truth = Truth(panes, labels, self._settings, self._stated)
+            truth = Truth(panes, labels, self._tally, self._settings, self._stated)
             shifts = truth.shifts()
             true_shifts += len(shifts)
             for k, name in enumerate(self._classes):
@@ -74,10 +76,13 @@ class AlarmAudit:
                 for firing in firings:
                     if any(firing.catches(shift, truth.length) for shift in own):
                         continue
-                    if not self._has_labels(firing, truth):
-                        unchecked += 1
-                    elif not self._confirmed(firing, k, truth):
+                    has_labels = self._has_labels(firing, truth)
+                    if has_labels and self._confirmed(firing, k, truth):
+                        continue
+                    if has_labels and self._refuted(firing, k, truth):
                         false.append(self._false(firing, k, truth))
+                    else:
+                        unchecked += 1
         misfits = sum(len(firings) for (_, name), firings in self._firings.items() if name is None)
         return {
             "shift_alarms": sum(map(len, self._firings.values())) - misfits,
@@ -108,6 +113,17 @@ class AlarmAudit:
             if count >= settings.min_events and (shares[k] - usual[k]) * direction > least:
                 return True
         return False
+
+    def _refuted(self, firing: _Firing, k: int, truth: Truth) -> bool:
+        """Whether the labels' own sampling error is too small to hide half of the alarm's move."""
+        alarm, end = firing.alarm, np.array([firing.first])
+        (usual,), (behind,) = truth.usual(end)
+        found = truth.labelled(end, self._settings.window_panes)
+        claimed, unsure = alarm.estimate - alarm.baseline, found.sampling[0] * found.size[0]
+        middle = float(np.clip(usual[k] + claimed / 2, 0, 1))
+        variance = middle * (1 - middle) * (found.sampling[0] + unsure / behind)
+        moved = (found.shares[0, k] - usual[k]) * math.copysign(1, claimed)
+        return bool(unsure < 1e-6 or moved + ERRORS_95 * math.sqrt(variance) < abs(claimed) / 2)
 
     def _false(self, firing: _Firing, k: int, truth: Truth) -> State:
         alarm, end = firing.alarm, np.array([firing.first])

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from driftcr.data.rows import Events, Rows
-from driftcr.data.types import Floats, Ints, State
+from driftcr.data.types import Floats, State
 from driftcr.data.values import match_classes
 from driftcr.evaluation.alarm_audit import AlarmAudit
+from driftcr.evaluation.tally import MOST_STRATA, Labelled, Tally
 from driftcr.labels.evidence import ERRORS_95
+from driftcr.labels.strata import Numbering
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.stream.inlet import Inlet
@@ -24,18 +26,6 @@ _ROUNDING = 1e-9
 _UNLABELLED, _UNKNOWN = -1, -2
 
 
-@dataclass(frozen=True)
-class _ClassCounter:
-    """Sums rows whose one value is the number of their class."""
-
-    width: int
-
-    def sum_groups(self, rows: Rows, groups: Ints, count: int) -> Floats:
-        codes = rows.values[:, 0].astype(np.int64)
-        cells = np.bincount((groups * self.width + codes)[codes >= 0], None, count * self.width)
-        return cells.reshape(count, self.width).astype(np.float64)
-
-
 class _ErrorSums:
     """How far estimates were from the labels, summed by class."""
 
@@ -43,13 +33,13 @@ class _ErrorSums:
         self.windows, self.largest = 0, 0.0
         self.absolute, self.signed, self.covered = np.zeros((3, classes))
 
-    def add(self, estimate: Estimate, events: int, labels: Floats) -> None:
+    def add(self, estimate: Estimate, truth: Labelled) -> None:
         parts = estimate.ratios, estimate.lower, estimate.upper
         ratios, lower, upper = np.array([list(part.values()) for part in parts])
-        shares = labels / labels.sum()
+        shares = truth.shares[0]
         errors = ratios - shares
         # Labels for only some of the events leave the truth itself uncertain.
-        doubt = ERRORS_95 * np.sqrt(shares * (1 - shares) * max(1 / labels.sum() - 1 / events, 0))
+        doubt = ERRORS_95 * np.sqrt(shares * (1 - shares) * truth.sampling[0])
         reach = np.hypot(np.where(errors < 0, upper, lower) - ratios, doubt)
         self.windows += 1
         self.absolute += np.abs(errors)
@@ -66,16 +56,20 @@ class Audit:
 
     def __init__(self, reference: Reference, settings: Settings) -> None:
         self._settings, self._classes = settings, reference.classes
-        self._alarms = AlarmAudit(reference, settings)
         classes = len(reference.classes)
         # The tracker's own parts, so that the same events are late and the same segments pooled.
         self._segments = Segments(settings)
-        self._inlet = Inlet(_ClassCounter(classes), settings, self._segments)
-        self._windows = Windows(settings.window_panes, classes)
+        self._tally = Tally(classes, _strata(reference, settings))
+        self._strata = Numbering(self._tally.strata)
+        self._inlet = Inlet(self._tally, settings, self._segments)
+        self._windows = Windows(settings.window_panes, self._tally.width)
+        self._alarms = AlarmAudit(reference, settings, self._tally)
+        # The whole stream's, so far.
+        self._totals = np.zeros(self._tally.width)
         self._events = self._labelled = self._unknown = 0
         self._an_unknown: str | None = None
-        # The events and labels of recent windows by segment and pane.
-        self._recent: dict[tuple[str | None, int], tuple[int, Floats]] = {}
+        # The tallies of recent windows by segment and pane.
+        self._recent: dict[tuple[str | None, int], Floats] = {}
         self._whole, self._others = _ErrorSums(classes), _ErrorSums(classes)
         self._recorded_until = -math.inf
 
@@ -87,13 +81,23 @@ class Audit:
         }
         numbers = {None: _UNLABELLED} | {name: at for at, name in enumerate(self._classes)}
         labels = match_classes(events.labels or [None] * len(events.rows), self._classes)
+        if self._settings.unlabelled is not None:
+            (name,) = match_classes([self._settings.unlabelled], self._classes)
+            numbers[None] = numbers[name]
+        weights = np.ones(len(labels))
+        if events.weights is not None and self._settings.unlabelled is None:
+            weights = np.nan_to_num(events.weights)
         codes = np.array([numbers.get(label, _UNKNOWN) for label in labels], np.float32)
+        codes[(codes >= 0) & (weights <= 0)] = _UNLABELLED
         self._events += len(codes)
         self._labelled += int((codes >= 0).sum())
         unknown = np.flatnonzero(codes == _UNKNOWN)
         self._unknown += len(unknown)
         self._an_unknown = self._an_unknown or (labels[unknown[0]] if len(unknown) else None)
-        rows = Rows(codes[:, None], np.zeros((len(codes), 0), bool))
+        design = events.rows.predictions if events.strata is None else events.strata
+        strata = 0 * codes if design is None else self._strata.of(design)
+        values = np.column_stack([codes, strata, weights]).astype(np.float32)
+        rows = Rows(values, np.zeros((len(codes), 0), bool))
         self._inlet.add(replace(events, rows=rows), 0, None)
         self._count(self._inlet.close(None))
 
@@ -103,7 +107,7 @@ class Audit:
                 self._alarms.add(update)
             elif window := self._window(update):
                 errors = self._whole if update.segment == WHOLE_STREAM else self._others
-                errors.add(update, *window)
+                errors.add(update, window)
             if update.time is not None:
                 self._recorded_until = self._settings.pane_ending(update.time)
 
@@ -111,8 +115,7 @@ class Audit:
         """The labels' shares in the window of a recent estimate, if it holds enough of them."""
         if (window := self._window(estimate)) is None:
             return None
-        _, labels = window
-        return dict(zip(self._classes, (labels / labels.sum()).tolist(), strict=True))
+        return dict(zip(self._classes, window.shares[0].tolist(), strict=True))
 
     def summary(self) -> State:
         """Errors are absolute, in shares; what could not be measured is None."""
@@ -146,16 +149,17 @@ class Audit:
         ages = self._segments.ages(part.panes)
         self._segments.expire(int(ages[0]))
         rows, names = self._segments.place(part, ages), self._segments.names
-        counts, sums = self._windows.push(rows)
+        _, sums = self._windows.push(rows)
+        self._totals += rows.sums[rows.indexes == self._segments.indexes[WHOLE_STREAM]].sum(axis=0)
         keys = zip(
             [names[index] for index in rows.indexes.tolist()], rows.panes.tolist(), strict=True
         )
-        self._recent.update(zip(keys, zip(counts.tolist(), sums, strict=True), strict=True))
+        self._recent.update(zip(keys, sums, strict=True))
         for index in np.unique(rows.indexes).tolist():
             own = rows.indexes == index
             self._alarms.add_labels(str(names[index]), rows.panes[own], rows.sums[own])
 
-    def _window(self, estimate: Estimate) -> tuple[int, Floats] | None:
+    def _window(self, estimate: Estimate) -> Labelled | None:
         if estimate.time is None:
             return None
         pane, last = self._settings.pane_ending(estimate.time), self._segments.last_pane
@@ -164,5 +168,12 @@ class Audit:
             self._count(self._inlet.close_all())
         if (window := self._recent.get((estimate.segment, pane))) is None:
             return None
-        _, labels = window
-        return window if labels.sum() >= self._settings.min_events else None
+        found = self._tally.read(window[None], self._totals)
+        return found if found.labels[0] >= self._settings.min_events else None
+
+
+def _strata(reference: Reference, settings: Settings) -> int:
+    if settings.sampled_by is not None:
+        return MOST_STRATA
+    # A prediction may also name no class, or be missing.
+    return min(len(reference.classes) + 3, MOST_STRATA) if reference.schema.extras.prediction else 1

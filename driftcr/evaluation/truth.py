@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from driftcr.data.types import Floats, Ints
+from driftcr.evaluation.tally import Labelled, Tally
 from driftcr.stream.settings import Settings
 
 # Deviations beyond the tolerance that make a true shift. Chance gives one in some 10,000 windows.
@@ -28,19 +29,23 @@ class Shift:
 
 @dataclass(frozen=True)
 class Truth:
-    """One segment's labelled events (panes, K), for the `panes` that had events, in order."""
+    """One segment's `sums` of the `tally`, for the `panes` that had events, in order."""
 
     panes: Ints
-    labels: Floats
+    sums: Floats
+    tally: Tally
     settings: Settings
     stated: Floats | None
 
-    def shares(self, ends: Ints, length: int) -> tuple[Floats, Floats]:
-        """The shares, and the labelled events, of the `length` panes up to each of `ends`."""
+    def labelled(self, ends: Ints, length: int) -> Labelled:
+        """Of the `length` panes up to each of `ends`."""
         last, before = np.searchsorted(self.panes, [ends, ends - length], side="right")
-        labels = self._totals[last] - self._totals[before]
-        counts = labels.sum(axis=1)
-        return labels / np.maximum(counts, 1)[:, None], counts
+        return self.tally.read(self._totals[last] - self._totals[before], self._totals[-1])
+
+    def shares(self, ends: Ints, length: int) -> tuple[Floats, Floats]:
+        """Those panes' shares, and how many random labels theirs are worth."""
+        found = self.labelled(ends, length)
+        return found.shares, np.minimum(np.round(found.size, 6), found.labels)
 
     def usual(self, ends: Ints) -> tuple[Floats, Floats]:
         """What the baseline option calls normal at these panes, and the labels that it rests on."""
@@ -55,7 +60,7 @@ class Truth:
                 return shares, counts
         step = max(round(settings.season / settings.pane), 1) if settings.season else self.length
         found = np.array([self._median_before(end, step) for end in ends.tolist()])
-        found = found.reshape(len(ends), self.labels.shape[1] + 1)
+        found = found.reshape(len(ends), self.tally.classes + 1)
         return found[:, :-1], found[:, -1]
 
     def shifts(self) -> list[Shift]:
@@ -99,7 +104,7 @@ class Truth:
 
     @cached_property
     def _totals(self) -> Floats:
-        return np.vstack([np.zeros(self.labels.shape[1]), np.cumsum(self.labels, axis=0)])
+        return np.vstack([np.zeros(self.tally.width), np.cumsum(self.sums, axis=0)])
 
     def _median_before(self, end: int, step: int) -> Floats:
         """The median shares of earlier windows, `step` apart, and then their labelled events."""

@@ -35,7 +35,7 @@ _USABLE = {"prediction": "one of the classes", "amount": "a number"}
 
 
 class Decoder:
-    """`time`, `segment`, `label` and `id` name fields."""
+    """`time`, `segment`, `label`, `id`, `sampled_by` and `weight` name fields."""
 
     def __init__(
         self,
@@ -48,15 +48,19 @@ class Decoder:
         segment: str | Sequence[str] | None = None,
         label: str | None = None,
         id: str | None = None,
+        sampled_by: str | None = None,
+        weight: str | None = None,
     ) -> None:
         options = options or RecordOptions()
         if schema.encoder:
             # Now, so that a running daemon needs neither the network nor the files.
             schema.encoder.open()
         self.clock = LocalClock(timezone)
-        self._reader = EventReader(schema, time, time_format, segment, label, id, self.clock)
+        self._reader = EventReader(
+            schema, time, time_format, segment, label, id, self.clock, sampled_by, weight
+        )
         given = [(time, "time"), *((name, "segment") for name in segment_fields(segment))]
-        given += [(label, "label"), (id, "id")]
+        given += [(label, "label"), (id, "id"), (sampled_by, "sampled-by"), (weight, "weight")]
         named = {name: role for name, role in given if name is not None}
         used = {field.name for field in schema.fields}
         self._records = Records(

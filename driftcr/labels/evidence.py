@@ -1,45 +1,36 @@
-"""A segment's labels beside its windows, period by period, and the true shares that follow."""
+"""A segment's labels beside its windows, and the truth by prediction-powered inference.
 
-from dataclasses import dataclass, fields, replace
+    true share = mean posterior of all events + weighted mean of (label - posterior)
+
+That is unbiased however wrong the posterior is, and the less noisy the more it is right
+(Angelopoulos and others, 2023; the difference estimator of survey sampling).
+"""
+
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from driftcr.data.types import Bools, Floats, Ints
+from driftcr.data.types import Floats, Ints
+from driftcr.labels.sample import Columns, Sample
 
 # Standard errors in half of a 95% interval.
 ERRORS_95 = 1.96
+_TINY = 1e-12
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """One segment's past periods that have both events and labels, oldest first.
+class Unaided(Columns):
+    """What is known of windows without labels.
 
-    Of all a period's `events`: their mean `reading` (T, R), which begins with the K posteriors;
-    the `estimate` and the `mix` reading (T, K) without labels; and the shares, lower and upper
-    bounds that were `reported` (T, 3, K).
-
-    Of its `labels`: their `counts` (T, K + 1) and the `sums` (T, K + 1, R) of their readings, by
-    class, with every class that the reference lacks last; and the `squares` (T, R) of the readings.
-    Where ids are sampled, one label stands for several in those three.
+    Their `events` (T,); those events' mean `reading` (T, R), which begins with the K posteriors;
+    and the `estimate` (T, K), with the `margin` that is half of its interval.
     """
 
-    periods: Ints
     events: Floats
     reading: Floats
     estimate: Floats
-    mix: Floats
-    reported: Floats
-    labels: Floats
-    counts: Floats
-    sums: Floats
-    squares: Floats
-
-    def __len__(self) -> int:
-        return len(self.periods)
-
-    def take(self, which: Bools | Ints | slice) -> "Evidence":
-        return Evidence(*(getattr(self, column.name)[which] for column in fields(self)))
+    margin: Floats
 
     @property
     def classes(self) -> int:
@@ -49,45 +40,64 @@ class Evidence:
     def posterior(self) -> Floats:
         return self.reading[:, : self.classes]
 
-    @cached_property
-    def labelled(self) -> Floats:
-        """The events that the labels stand for."""
-        return np.asarray(self.counts.sum(axis=1))
+
+@dataclass(frozen=True)
+class Evidence(Columns):
+    """Windows that have both events and labels, oldest first."""
+
+    periods: Ints
+    windows: Unaided
+    sample: Sample
+
+    def __len__(self) -> int:
+        return len(self.periods)
+
+    @property
+    def classes(self) -> int:
+        return self.windows.classes
 
     @cached_property
     def gap(self) -> Floats:
         """How far the labelled events' mean posterior is from that of all events (T, K)."""
-        sums = self.sums[:, :, : self.classes].sum(axis=1)
-        return np.asarray(sums / self.labelled[:, None] - self.posterior)
+        return np.asarray(self._labelled_posterior - self.windows.posterior + self._blind_posterior)
 
     @cached_property
     def truth(self) -> Floats:
-        """The true shares: the posterior of all events, plus its mean error on the labelled."""
-        shares = self.counts / self.labelled[:, None]
-        known = np.maximum(1 - shares[:, -1:], 1 / self.events[:, None])
-        # Not clipped: with few labels that would bias the mean of a rare class upwards.
-        truth = shares[:, :-1] / known - self.gap
+        """The true shares (T, K). Not clipped: that would bias a rare class's mean upwards."""
+        windows, sample = self.windows, self.sample
+        known = np.maximum(1 - sample.counts[:, -1:], 1 / windows.events[:, None])
+        truth = sample.counts[:, :-1] / known - self.gap + self._blind_posterior
+        # Strata without labels lean on the model. They take their part of the estimate's move
+        # from the posterior, which goes by how much each stratum leaves in doubt.
+        blind = self._blind_posterior * (
+            1 - self._blind_posterior / (sample.blind[:, None] + _TINY)
+        )
+        doubt = blind + np.maximum(self._labelled_posterior - sample.squares, 0) + _TINY
+        truth += blind / doubt * (windows.estimate - windows.posterior)
         return np.asarray(truth + (1 - truth.sum(axis=1, keepdims=True)) / self.classes)
 
     @cached_property
-    def event_variance(self) -> Floats:
-        """The variance (K,) of one event's class about its posterior, over all periods."""
-        k, total = self.classes, self.labelled.sum()
-        counts, sums = self.counts.sum(axis=0)[:k], self.sums.sum(axis=0)[:, :k]
-        squared = (counts - 2 * np.diagonal(sums) + self.squares.sum(axis=0)[:k]) / total
-        return np.asarray(np.maximum(squared - ((counts - sums.sum(axis=0)) / total) ** 2, 0))
-
-    @cached_property
     def noise(self) -> Floats:
-        """The variance (T, K) of `truth`, where only some events are labelled."""
-        return np.maximum(1 / self.labels - 1 / self.events, 0)[:, None] * self.event_variance
+        """The sampling variance (T, K) of `truth`."""
+        return np.asarray(self.sample.noise.sum(axis=1))
 
     def completed(self, index: int) -> "Evidence":
-        """The same, if every event without a label is of this class."""
-        counts, sums = self.counts.copy(), self.sums.copy()
-        counts[:, index] += np.maximum(self.events - self.labelled, 0)
-        sums[:, index] += self.reading * self.events[:, None] - self.sums.sum(axis=1)
-        # The squares of the rest are not known. Their mean's square is the least they can be.
-        rest = np.maximum(counts[:, index] - self.counts[:, index], 1)[:, None]
-        squares = self.squares + (sums[:, index] - self.sums[:, index]) ** 2 / rest
-        return replace(self, labels=self.events, counts=counts, sums=sums, squares=squares)
+        """The same, if every event that no label stands for is of this class."""
+        sample = self.sample
+        counts, sums = sample.counts.copy(), sample.sums.copy()
+        counts[:, index] += np.maximum(1 - counts.sum(axis=1), 0)
+        sums[:, index] += self.windows.reading - sums.sum(axis=1)
+        none = (0 * each for each in (sample.blind, sample.noise, sample.gap_noise))
+        return replace(
+            self, sample=Sample(self.windows.events, counts, sums, sample.squares, *none)
+        )
+
+    @cached_property
+    def _labelled_posterior(self) -> Floats:
+        return np.asarray(self.sample.sums[:, :, : self.classes].sum(axis=1))
+
+    @cached_property
+    def _blind_posterior(self) -> Floats:
+        """What the strata without labels add to the mean posterior."""
+        rest = self.windows.posterior - self._labelled_posterior
+        return np.clip(rest, 0, self.sample.blind[:, None])

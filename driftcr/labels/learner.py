@@ -1,31 +1,36 @@
 """Takes in late labels, and corrects estimates by them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from driftcr.data.classes import class_index
 from driftcr.data.rows import Events
-from driftcr.data.types import Ints
+from driftcr.data.types import Floats, Ints
 from driftcr.data.values import match_classes
-from driftcr.labels import selection
-from driftcr.labels.blend import HISTORY, USUAL_LAG, Blend, Unaided
-from driftcr.labels.evidence import Evidence
+from driftcr.labels.correction import USUAL_LAG, Correction
+from driftcr.labels.evidence import Evidence, Unaided
+from driftcr.labels.kalman import HISTORY
+from driftcr.labels.lesson import Lesson
 from driftcr.labels.live_audit import LabelsView, SegmentAudit, audit_segment
-from driftcr.labels.periods import Ended, Periods, PeriodsState, Series
-from driftcr.labels.readings import Labels, Readings
+from driftcr.labels.periods import Ended, Periods, PeriodsState
+from driftcr.labels.readings import EventReadings, Labels, Readings
 from driftcr.labels.rectifier import learn_rectifier
+from driftcr.labels.selection import FEWEST_LABELS
+from driftcr.labels.series import STEPS, Series
 from driftcr.model.derived import Rectifier
+from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.model.solver import Solutions
 from driftcr.stream.panes import number_segments
 from driftcr.stream.segments import Closed
 from driftcr.stream.settings import Settings
-from driftcr.stream.view import OVERFLOW
+from driftcr.stream.view import OVERFLOW, WHOLE_STREAM
 
 NO_LABEL = -1
 OUTCOMES = (
@@ -41,25 +46,34 @@ OUTCOMES = (
     "blank",
 )
 
-# Fewer labels than this say less about a segment than its unlabelled events do.
-_FEWEST_LABELS = 50
 _NEW_CLASSES_NAMED, _LONGEST_NAME = 20, 80
 _DELAY_HALF_LIFE_LABELS = 10_000
 
 
-# A segment, the period of a window, and the newest period whose labels that window may use.
-_Key = tuple[str, int, int]
+class _Moment(NamedTuple):
+    """A segment's window: the step at which it ends, and that before which labels may be used."""
+
+    segment: str
+    end: int
+    due: int
+
+    @property
+    def period(self) -> int:
+        """The period that most of the window lies in."""
+        return (self.end - STEPS // 2) // STEPS
+
+    @property
+    def newest(self) -> int:
+        """The newest period that counts as the window's past."""
+        return min(self.period, self.due // STEPS) - 1
 
 
 @dataclass
-class _Correction:
-    """What one segment's labels say of the windows of one period."""
+class _Learned:
+    """What one segment's past says of the windows of one period."""
 
-    evidence: Evidence
-    # Periods whose labels were left out: since they favour some events, or are not all there yet.
-    selective: int
-    unfinished: int
-    blend: Blend | None
+    lesson: Lesson
+    correction: Correction | None
     rectifier: Rectifier | None
     # Made when it is first asked for.
     audit: SegmentAudit | None = None
@@ -73,13 +87,14 @@ class LearnerState(Struct):
     last_label: int | None
     age_sum: float
     age_count: float
+    sampled_by: str | None = None
 
 
 class Learner:
     """With a `delay`, as in a replay, no label is used until so long after its event."""
 
     def __init__(self, reference: Reference, settings: Settings) -> None:
-        self.readings = Readings(reference)
+        self.readings = Readings(reference, sampled=settings.sampled_by is not None)
         self.outcomes = Counter(dict.fromkeys(OUTCOMES, 0))
         self.new_classes: Counter[str] = Counter()
         self._reference, self._settings = reference, settings
@@ -90,14 +105,15 @@ class Learner:
         self._delay = settings.label_delay or 0
         self._wait_periods = -(-max(settings.label_wait, self._delay) // settings.window)
         # Enough to wait for a label, and to replay a past in which labels took as long.
-        kept = 2 * self._wait_periods + HISTORY
-        self._periods = Periods(settings, len(classes), self.readings.width, kept, self._unlabelled)
+        kept = 2 * self._wait_periods + 2 * HISTORY
+        self._periods = Periods(settings, self.readings, kept)
         self._trimmed_at: int | None = None
         # The stream's time when a label last came.
         self._last_label: int | None = None
         # The total age of labels and their number, both exponentially weighted.
         self._age_sum = self._age_count = 0.0
-        self._corrections: dict[_Key, _Correction | None] = {}
+        # By segment, period, and the newest period of its past.
+        self._learned: dict[tuple[str, int, int], _Learned | None] = {}
 
     def class_indexes(self, labels: Sequence[str | None]) -> Ints:
         """NO_LABEL for a blank, and K for a class that the reference lacks, which is noted."""
@@ -116,7 +132,10 @@ class Learner:
         classes = self.class_indexes(events.labels or [None] * len(times))
         names, segments = number_segments(events.segments, len(times))
         some = classes != NO_LABEL
-        readings = self.readings.of_rows(events.rows.take(some))
+        if events.weights is not None and (unsound := some & np.isnan(events.weights)).any():
+            self.outcomes["bad_weight"] += int(unsound.sum())
+            some &= ~unsound
+        readings = self.readings.of_events(events, some)
         weights = np.ones(some.sum()) if events.weights is None else events.weights[some]
         self.add(Labels(times[some], names, segments[some], classes[some], readings, weights), now)
 
@@ -130,51 +149,92 @@ class Learner:
         self.outcomes["learned"] += int(np.sign(labels.weights[timely]).sum())
         if not timely.any():
             return
-        self._corrections.clear()
+        oldest = periods[timely].min()
+        self._learned = {key: each for key, each in self._learned.items() if key[2] < oldest}
         self._note_arrival(labels.times[timely & (labels.weights > 0)], now)
-        self._periods.add_labels(labels, periods, timely)
+        self._periods.add_labels(labels, timely)
+
+    @property
+    def counts_strata(self) -> bool:
+        """Whether every event must be given to `count`."""
+        return self._periods.strata.counted
+
+    def count(self, events: Events, times: Ints) -> None:
+        names, segments = number_segments(events.segments, len(times))
+        self._periods.count(
+            EventReadings(times, times, names, segments, self.readings.of_events(events))
+        )
 
     def observe(self, rows: Closed, names: Sequence[str | None]) -> None:
         """Take in closed panes. `names` are the live segments, by index."""
         # Trimming waits for the next call, so that the estimates of these panes come first.
         if (current := self._periods.current) is not None and current != self._trimmed_at:
             self._trimmed_at = current
-            self._keep_corrections(lambda period: period >= current)
+            self._learned = {
+                key: each for key, each in self._learned.items() if key[1] >= current - 1
+            }
             self._periods.trim()
-        self._read_windows(self._periods.add_panes(rows, names), reported=True)
+        self._read_windows(self._periods.add_panes(rows, names))
 
     def preview(self, rows: Closed, names: Sequence[str | None]) -> "Learner":
         """This learner as it would be, were these open panes closed. It takes no labels."""
-        last_period = rows.panes.max() // self._settings.window_panes
-        if not self._periods.labels or last_period == self._periods.current:
+        if not self._periods.labels:
             return self
         ahead = copy(self)
-        ahead._periods, ahead._corrections = self._periods.fork(), {}
-        ahead._read_windows(ahead._periods.add_panes(rows, names), reported=False)
+        ahead._periods, ahead._learned = self._periods.fork(), dict(self._learned)
+        ahead._read_windows(ahead._periods.add_panes(rows, names))
         return ahead
 
     def correct(self, solved: Solutions, whose: Iterable[tuple[str, int]]) -> Solutions:
         """Correct the solutions of windows. `whose` gives each one's segment and last pane."""
         if not self._periods.labels:
             return solved
-        together: dict[_Key, list[int]] = {}
+        together: dict[_Moment, list[int]] = {}
         for row, (name, pane) in enumerate(whose):
-            together.setdefault(self._key(name, pane), []).append(row)
-        unaided = [solved.events, solved.posterior, solved.mix]
-        unaided += [solved.ratios, solved.lower, solved.upper]
+            together.setdefault(self._moment(name, pane), []).append(row)
+        reading = self.readings.of_means(solved.posterior, solved.attributed)
+        unaided = Unaided(solved.events, reading, solved.ratios, (solved.upper - solved.lower) / 2)
         ratios, lower, upper = solved.ratios.copy(), solved.lower.copy(), solved.upper.copy()
         rectifier = Rectifier.none(*ratios.shape) if solved.derived_model else None
-        for key, rows in together.items():
-            if (correction := self._correction(key)) and correction.blend:
-                windows = Unaided(*(column[rows] for column in unaided))
-                _, period, _ = key
-                staleness = self._staleness(period, correction)
-                ratios[rows], lower[rows], upper[rows] = correction.blend.correct(
-                    windows, staleness
-                )
-                if rectifier and correction.rectifier:
-                    rectifier.put(rows, correction.rectifier, staleness)
+        for moment, rows in together.items():
+            learned = self._learned_by(moment)
+            if learned is None or learned.correction is None:
+                continue
+            windows = unaided.take(np.array(rows))
+            own, unlabelled = self._own_labels(learned.lesson, moment, windows)
+            found = learned.correction.of(windows, moment.end / STEPS - 1, own, unlabelled)
+            staleness = self._staleness(moment.period, learned.correction.newest)
+            reach = np.maximum(found.shares - lower[rows], upper[rows] - found.shares)
+            reach = found.margins + staleness * np.maximum(reach - found.margins, found.margins)
+            ratios[rows] = found.shares
+            lower[rows], upper[rows] = np.clip([found.shares - reach, found.shares + reach], 0, 1)
+            if rectifier and learned.rectifier:
+                rectifier.put(rows, learned.rectifier, staleness)
+                # Once labels have stopped, the classifier may have been replaced.
+                if found.rates is not None and staleness < 0.5:
+                    rectifier.rates[rows], rectifier.margins[rows] = found.rates, found.rate_margins
         return replace(solved, ratios=ratios, lower=lower, upper=upper, rectifier=rectifier)
+
+    def to_record(self, names: Sequence[str | None], panes: Sequence[int]) -> list[int]:
+        """Which of these windows are the last of their segments to end with a period, or nearly."""
+        length = self._settings.window_panes
+        last = {
+            (name, pane // length): row
+            for row, (name, pane) in enumerate(zip(names, panes, strict=True))
+            if (length - 1 - pane % length) * STEPS < length and name != OVERFLOW
+        }
+        return sorted(last.values())
+
+    def record(self, estimates: Iterable[Estimate | None]) -> None:
+        """Keep what users saw of the windows of `to_record`, for when their labels come."""
+        seen: dict[str, dict[int, list[list[float]]]] = {}
+        for each in filter(None, estimates):
+            assert each.time is not None
+            period = self._settings.pane_ending(each.time) // self._settings.window_panes
+            bounds = [list(part.values()) for part in (each.ratios, each.lower, each.upper)]
+            seen.setdefault(each.segment or WHOLE_STREAM, {})[period] = bounds
+        for name, own in seen.items():
+            self._periods.report(name, np.array(list(own)), np.array(list(own.values())))
 
     @property
     def far_ahead(self) -> bool:
@@ -183,24 +243,22 @@ class Learner:
     def forget(self, names: Sequence[str]) -> None:
         """Of segments that have expired."""
         self._periods.forget(names)
-        self._corrections.clear()
+        self._learned.clear()
 
     def view(self, names: Iterable[str], pane: int, now: int | None) -> LabelsView:
         audits: dict[str, SegmentAudit] = {}
         for name in names:
-            key = self._key(name, pane)
-            if (correction := self._correction(key)) is None:
+            if (learned := self._learned_by(self._moment(name, pane))) is None:
                 continue
-            if correction.audit is None:
-                correction.audit = audit_segment(
-                    correction.evidence,
+            if learned.audit is None:
+                learned.audit = audit_segment(
+                    learned.lesson,
+                    self._periods.reported.get(name, Series()),
                     self._reference.classes,
                     self._settings,
-                    correcting=correction.blend is not None,
-                    selective=correction.selective,
-                    unfinished=correction.unfinished,
+                    correcting=learned.correction is not None,
                 )
-            audits[name] = correction.audit
+            audits[name] = learned.audit
         return LabelsView(
             outcomes=dict(self.outcomes),
             new_classes=dict(self.new_classes),
@@ -220,12 +278,16 @@ class Learner:
             last_label=self._last_label,
             age_sum=self._age_sum,
             age_count=self._age_count,
+            sampled_by=self._settings.sampled_by,
         )
 
     def restore(self, state: LearnerState, *, sums: bool) -> list[str]:
         """`sums` says that the stream's own were kept. Returns notices of what was not."""
         self.outcomes.update(state.outcomes)
-        if not sums or state.identity != self._identity:
+        if not sums or (state.identity, state.sampled_by) != (
+            self._identity,
+            self._settings.sampled_by,
+        ):
             lost = "What the labels taught does not carry over: the correction starts again."
             return [lost] if state.periods.labels else []
         self.new_classes.update(state.new_classes)
@@ -257,78 +319,73 @@ class Learner:
         self._age_sum = decay * self._age_sum + float(ages.sum(dtype=float))
         self._age_count = decay * self._age_count + len(ages)
 
-    def _read_windows(self, ended: list[Ended], *, reported: bool) -> None:
-        """Keep what these periods read as without labels, and what was `reported` with them."""
+    def _read_windows(self, ended: list[Ended]) -> None:
+        """Keep what these periods read as without labels."""
         fewest = self._settings.min_events
         ended = [each for each in ended if each.events >= fewest and each.segment != OVERFLOW]
         if not ended:
             return
         periods, names, counts, sums = (np.array(column) for column in zip(*ended, strict=True))
-        self._keep_corrections(lambda period: period <= periods[0])
+        self._learned = {key: each for key, each in self._learned.items() if key[2] < periods[0]}
         solved = self._reference.solver.solve(counts, sums, self._settings.tolerance)
-        reading = self.readings.of_sums(counts, sums)
-        rows = {name: np.flatnonzero(names == name) for name in set(names.tolist())}
-        for name, own in rows.items():
-            columns = {
-                "events": counts[own],
-                "reading": reading[own],
-                "estimate": solved.ratios[own],
-                "mix": solved.mix[own],
-                "reported": np.zeros((len(own), 3, len(solved.classes))),
-            }
-            self._periods.windows.setdefault(name, Series()).add(periods[own], columns)
-        if not reported:
-            return
-        ends = (periods + 1) * self._settings.window_panes - 1
-        shown = self.correct(solved, zip(names.tolist(), ends.tolist(), strict=True))
-        bounds = np.stack([shown.ratios, shown.lower, shown.upper], axis=1)
-        for name, own in rows.items():
-            self._periods.windows[name].add(periods[own], {"reported": bounds[own]})
-
-    def _key(self, name: str, pane: int) -> _Key:
-        settings = self._settings
-        period = pane // settings.window_panes
-        wait = self._delay if self._unlabelled is None else max(self._delay, settings.label_wait)
-        now = (pane + 1) * settings.pane
-        if self._unlabelled is not None and self._last_label is not None:
-            # While the labels' source may be down, a missing label says nothing.
-            now = min(now, self._last_label + settings.window)
-        return name, period, min((now - wait) // settings.window, period) - 1
-
-    def _keep_corrections(self, wanted: Callable[[int], bool]) -> None:
-        self._corrections = {
-            (name, period, newest): correction
-            for (name, period, newest), correction in self._corrections.items()
-            if wanted(period)
+        columns: dict[str, Floats] = {
+            "events": counts,
+            "reading": self.readings.of_sums(counts, sums),
+            "estimate": solved.ratios,
+            "margin": (solved.upper - solved.lower) / 2,
+            "outdated": np.zeros(len(counts)),
         }
+        for name in set(names.tolist()):
+            own = Series(periods, columns).take(names == name)
+            self._periods.windows.setdefault(name, Series()).add(own.keys, own.columns)
 
-    def _correction(self, key: _Key) -> _Correction | None:
-        if key not in self._corrections:
-            self._corrections[key] = self._learn(*key)
-        return self._corrections[key]
+    def _moment(self, name: str, pane: int) -> _Moment:
+        settings = self._settings
+        now, wait = (pane + 1) * settings.pane, self._delay
+        if self._unlabelled is not None:
+            wait = max(wait, settings.label_wait)
+            if self._last_label is not None:
+                # While the labels' source may be down, a missing label says nothing.
+                now = min(now, self._last_label + settings.window)
+        end, due = self._periods.step_of(np.array([pane + 1, (now - wait) // settings.pane]))
+        return _Moment(name, int(end), int(due))
 
-    def _learn(self, name: str, period: int, newest: int) -> _Correction | None:
-        evidence = self._periods.evidence(name, newest)
-        if evidence is None:
+    def _learned_by(self, moment: _Moment) -> _Learned | None:
+        key = moment.segment, moment.period, moment.newest
+        if key not in self._learned:
+            self._learned[key] = self._learn(*key)
+        return self._learned[key]
+
+    def _learn(self, name: str, period: int, newest: int) -> _Learned | None:
+        lesson = Lesson.of(
+            self._periods, name, newest, period - self._wait_periods, self._unlabelled
+        )
+        if lesson is None:
             return None
-        waiting = evidence.periods + self._wait_periods >= period
-        unfinished = selection.unfinished(evidence, ~waiting)
-        evidence = evidence.take(~unfinished)
-        selective = selection.selective(evidence)
-        evidence = evidence.take(~selective)
-        blend = rectifier = None
-        if evidence.labels.sum() >= _FEWEST_LABELS:
-            lag = period - int(evidence.periods[-1])
-            recent = evidence.take(slice(-HISTORY * max(lag // USUAL_LAG, 1), None))
-            blend = Blend(recent, lag, self._reference.solver.shares, self.readings.class_means)
-            if model := self._reference.solver.derived_model:
-                rectifier = learn_rectifier(model, recent, self.readings.blocks["attribution"], lag)
-        return _Correction(evidence, int(selective.sum()), int(unfinished.sum()), blend, rectifier)
+        evidence = lesson.evidence.take(~lesson.outdated)
+        if evidence.sample.labels.sum() < FEWEST_LABELS:
+            return _Learned(lesson, None, None)
+        lag, rectifier = period - int(evidence.periods[-1]), None
+        if model := self.readings.derived_model:
+            rectifier = learn_rectifier(model, evidence, self.readings.blocks["attribution"], lag)
+        return _Learned(lesson, Correction(evidence, lag, self.readings), rectifier)
 
-    def _staleness(self, period: int, correction: _Correction) -> float:
+    def _own_labels(
+        self, lesson: Lesson, moment: _Moment, windows: Unaided
+    ) -> tuple[Evidence | None, float]:
+        """The labels that lie in these windows, and the part of their time that comes after."""
+        found = None
+        if self._unlabelled is None:
+            found = lesson.in_window(self._periods, moment.segment, moment.end - STEPS, moment.due)
+        if found is None:
+            return None, 1.0
+        first = np.zeros(len(windows.events), np.int64)
+        return Evidence(first + moment.period, windows, found[0].take(first)), found[1]
+
+    def _staleness(self, period: int, newest: int) -> float:
         """0 while labels come, and nearly 1 once they have been silent for many times their lag."""
         if self._last_label is None:
             return 0.0
         last = min(self._last_label // self._settings.window, period)
-        patience = 2 * max(last - int(correction.evidence.periods[-1]), USUAL_LAG)
+        patience = 2 * max(last - newest, USUAL_LAG)
         return float(1 - 0.5 ** (max(period - last - patience, 0) / patience))

@@ -1,24 +1,28 @@
 """How the estimates that were reported compare with the labels that have come since."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import numpy as np
 
-from driftcr.errors import listed
+from driftcr.errors import listed, quote
 from driftcr.labels.evidence import ERRORS_95, Evidence
+from driftcr.labels.lesson import Lesson
+from driftcr.labels.series import Series
 from driftcr.stream.settings import Settings
 
 BIASED = (
     "The labelled events are not a fair sample, so their labels are left out. If only some "
-    "classes are ever labelled, give --unlabelled and --label-wait. If only flagged events are, "
-    "have a random sample labelled instead."
+    "classes are ever labelled, give --unlabelled and --label-wait. If a model or a rule picks the "
+    "events, name its verdict with `fit --prediction` or --sampled-by, or give --weight."
 )
 
 # Few enough to notice a change soon, and enough that a coverage of a half is no accident.
 RECENT_PERIODS = 20
 _CHARTED_PERIODS = 500
+# A bias is lasting if it has kept to one side for so many periods, by so many standard errors.
+_LASTING_PERIODS, _LASTING_ERRORS = 10, 4.0
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,10 @@ class SegmentAudit:
     """`error` and `coverage` are of the last RECENT_PERIODS with fair labels: None without any.
 
     `unaided_error` is what the error would have been without labels. `times` are the ends of past
-    windows, and `truth` has each class's share of them by the labels.
+    windows, and `truth` has each class's share of them by the labels. `sampling_error` is how far
+    off that truth itself is, where only some events have labels. `unlabelled` is the share of the
+    events in strata that never have one. `bias` has the classes whose estimate without labels has
+    long been too high, or too low, by more than the tolerance: a refit would mend that.
     """
 
     correcting: bool
@@ -39,6 +46,9 @@ class SegmentAudit:
     coverage: float | None = None
     times: Sequence[datetime | int] = ()
     truth: Mapping[str, Sequence[float]] | None = None
+    sampling_error: float = 0.0
+    unlabelled: float = 0.0
+    bias: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def recent(self) -> int:
@@ -67,31 +77,63 @@ def about_new_classes(names: Iterable[str], classes: Sequence[str]) -> str:
     return f"Labels name {listed(list(names))}, but the reference's classes are {listed(classes)}."
 
 
+def about_refit(audit: SegmentAudit) -> str:
+    name = max(audit.bias, key=lambda name: abs(audit.bias[name]))
+    side = "high" if audit.bias[name] > 0 else "low"
+    return (
+        f"By the labels of the last {audit.recent} windows, the reference reads {quote(name)} "
+        f"{100 * abs(audit.bias[name]):.1f} points too {side}. Labels correct that only as late as "
+        "they come: fit again on recent events."
+    )
+
+
 def audit_segment(
-    evidence: Evidence,
+    lesson: Lesson,
+    reported: Series,
     classes: Sequence[str],
     settings: Settings,
     *,
     correcting: bool,
-    selective: int,
-    unfinished: int,
 ) -> SegmentAudit:
-    counts = correcting, len(evidence), selective, unfinished
+    evidence = lesson.evidence
+    audit = SegmentAudit(correcting, len(evidence), lesson.selective, lesson.unfinished)
     if not len(evidence):
-        return SegmentAudit(*counts)
-    recent = slice(-RECENT_PERIODS, None)
-    shown = np.clip(evidence.truth[-_CHARTED_PERIODS:], 0, 1)
-    truth = shown[recent]
-    shares, lower, upper = evidence.reported[recent].transpose(1, 0, 2)
+        return audit
+    ends = (evidence.periods[-_CHARTED_PERIODS:] + 1) * settings.window_panes - 1
+    charted = np.clip(evidence.truth[-_CHARTED_PERIODS:], 0, 1)
+    audit = replace(
+        audit,
+        times=[settings.end_of(pane) for pane in ends.tolist()],
+        truth=dict(zip(classes, charted.T.tolist(), strict=True)),
+        unlabelled=float(evidence.sample.blind[-RECENT_PERIODS:].min()),
+        bias=_lasting_bias(evidence.take(~lesson.outdated), classes, settings),
+    )
+    _, own, theirs = np.intersect1d(evidence.periods, reported.keys, return_indices=True)
+    if not len(own):
+        return audit
+    recent = evidence.take(own[-RECENT_PERIODS:])
+    shares, lower, upper = reported.columns["bounds"][theirs[-RECENT_PERIODS:]].swapaxes(0, 1)
+    truth = np.clip(recent.truth, 0, 1)
     side = np.where(truth > shares, upper, lower) - shares
     # Labels for only some of the events leave the truth itself uncertain.
-    reach = np.sqrt(side**2 + ERRORS_95**2 * evidence.noise[recent]) + 1e-6
-    ends = (evidence.periods[-_CHARTED_PERIODS:] + 1) * settings.window_panes - 1
-    return SegmentAudit(
-        *counts,
+    reach = np.sqrt(side**2 + ERRORS_95**2 * recent.noise) + 1e-6
+    return replace(
+        audit,
         error=float(np.abs(truth - shares).mean()),
-        unaided_error=float(np.abs(truth - evidence.estimate[recent]).mean()),
+        unaided_error=float(np.abs(truth - recent.windows.estimate).mean()),
         coverage=float((np.abs(truth - shares) <= reach).mean()),
-        times=[settings.end_of(pane) for pane in ends.tolist()],
-        truth=dict(zip(classes, shown.T.tolist(), strict=True)),
+        sampling_error=float(np.sqrt(2 / np.pi * recent.noise).mean()),
     )
+
+
+def _lasting_bias(
+    evidence: Evidence, classes: Sequence[str], settings: Settings
+) -> dict[str, float]:
+    evidence = evidence.take(slice(-RECENT_PERIODS, None))
+    if len(evidence) < _LASTING_PERIODS:
+        return {}
+    errors = evidence.windows.estimate - evidence.truth
+    bias, doubt = errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(len(errors))
+    least = settings.tolerance.width(evidence.windows.estimate.mean(axis=0))
+    lasting = np.abs(bias) > np.maximum(_LASTING_ERRORS * doubt, least)
+    return {classes[k]: float(bias[k]) for k in np.flatnonzero(lasting).tolist()}

@@ -1,19 +1,22 @@
-"""Which periods' labels are a fair sample of their events.
+"""Which periods' labels are a fair sample of their strata.
 
-Labels that favour one class, or the events that a model flagged, would bias the correction. They
-show in two ways: the labelled events read differently from all the events of their period, and the
-newest periods have fewer labels than the older ones came to have.
+Labels that favour one class, or events that something unnamed has flagged, would bias the
+correction. They show in two ways: the labelled events read differently from all the events of their
+period, and the newest periods have fewer labels than the older ones came to have.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.labels.evidence import Evidence
+from driftcr.labels.sample import Design
 
 # Some hundreds of blocks and classes are tested at each period, so chance must be rare.
 _DEVIATIONS = 4.0
-# Fewer events than this, labelled or not, have too skewed a mean to be tested.
-_FEWEST = 30
+# Fewer labels than this have too skewed a mean to be tested.
+FEWEST_LABELS = 30
 _BLOCKS = (1, 4, 16, 64, 256)
 # A gap under half a point, and under a twentieth of the share, is harmless however certain it is.
 _HARMLESS, _HARMLESS_PART = 0.005, 0.05
@@ -21,15 +24,36 @@ _HARMLESS, _HARMLESS_PART = 0.005, 0.05
 _PATIENCE = 12
 
 
-def unfinished(evidence: Evidence, overdue: Bools) -> Bools:
-    """The newest periods, if they still lack labels that may be of another mix."""
-    rate = evidence.labelled / evidence.events
-    usual = min(float(np.median(rate[: (len(rate) + 1) // 2])), 1.0)
-    stands_for = evidence.labelled / evidence.labels
-    chance = np.sqrt(usual * (stands_for - usual) / evidence.events)
-    short = (rate < usual - 3 * chance - 1e-3 * usual) & ~overdue
+class Coverage(NamedTuple):
+    """In each stratum, the `rate` of events that the labels of a finished period stand for, and
+    the `weight` of one. Where a team labels a set number of events, their number is the `quota`."""
+
+    rate: Floats
+    weight: Floats
+    quota: Floats
+
+    @classmethod
+    def usual(cls, design: Design) -> "Coverage":
+        older = slice((len(design.events) + 1) // 2)
+        events, labels, weights = design.events[older], design.labels[older], design.weights[older]
+        rates = np.where(events > 0.5, weights / np.maximum(events, 1), np.nan)
+        rate = np.minimum(np.nanmedian(np.where((events > 0.5).any(axis=0), rates, 0), axis=0), 1)
+        weight = np.maximum(weights.sum(axis=0), 1) / np.maximum(labels.sum(axis=0), 1)
+        return cls(rate, weight, np.where(rate < weight / 2, np.median(labels, axis=0), np.inf))
+
+    def short(self, events: Floats, weights: Floats, periods: Floats | float = 1) -> Bools:
+        """Whether some stratum lacks labels, in spans of so many `periods` (T, 1)."""
+        strata = slice(min(events.shape[1], len(self.rate)))
+        (rate, weight, quota), events = (each[strata] for each in self), events[:, strata]
+        expected = np.minimum(rate * events, quota * weight * periods)
+        chance = np.sqrt(expected * np.maximum(weight - rate, 0))
+        return np.asarray((weights[:, strata] < 0.999 * expected - 3 * chance).any(axis=1))
+
+
+def unfinished(evidence: Evidence, short: Bools) -> Bools:
+    """The newest periods, if they are `short` of labels that may be of another mix."""
     run: Bools = np.logical_and.accumulate(short[::-1])[::-1]
-    if run.sum() > _PATIENCE and _is_fair(evidence.take(run), evidence.take(~run)):
+    if _PATIENCE < run.sum() < len(run) and _is_fair(evidence.take(run), evidence.take(~run)):
         return np.zeros_like(run)
     return run
 
@@ -37,74 +61,72 @@ def unfinished(evidence: Evidence, overdue: Bools) -> Bools:
 def selective(evidence: Evidence) -> Bools:
     """The periods whose labelled events are unlike their others, singly or in blocks."""
     found = _renamed(evidence)
-    partial = np.abs(evidence.events - evidence.labelled) >= 1
+    partial = np.abs(evidence.windows.events - evidence.sample.labels) >= 1
     if not partial.any():
         return found
     if _one_class_only(evidence):
         return np.asarray(found | partial)
-    variance = _posterior_variance(evidence)
     # Counted from the newest, where a slow class is still missing.
     age = np.arange(len(evidence))[::-1]
     for size in _BLOCKS:
         blocks = age // size
         failed = np.bincount(blocks, found) > np.bincount(blocks, partial) / 2
-        failed |= _differs(evidence, blocks, partial & ~found, variance)
+        failed |= _differs(evidence, blocks, partial & ~found)
         found |= failed[blocks] & partial
     return found
 
 
 def _renamed(evidence: Evidence) -> Bools:
     """Runs of periods in which a class has no label, and an unknown name has enough to be it."""
-    found = np.zeros(len(evidence), bool)
-    unknown = evidence.counts[:, -1] / evidence.labelled * evidence.labels
+    found, sample = np.zeros(len(evidence), bool), evidence.sample
+    unknown = sample.counts[:, -1] * sample.labels
     for k in range(evidence.classes) if unknown.any() else ():
-        absent = evidence.counts[:, k] < 0.5
+        absent = sample.counts[:, k] * evidence.windows.events < 0.5
         runs = np.cumsum(~absent)
-        expected = np.bincount(runs, absent * evidence.labels * evidence.estimate[:, k])
+        expected = np.bincount(runs, absent * sample.labels * evidence.windows.estimate[:, k])
         instead = np.bincount(runs, absent * unknown)
         found |= absent & ((expected > _DEVIATIONS**2) & (instead > expected / 2))[runs]
     return found
 
 
-def _differs(evidence: Evidence, blocks: Ints, tested: Bools, variance: Floats) -> Bools:
+def _differs(evidence: Evidence, blocks: Ints, tested: Bools) -> Bools:
     def total(values: Floats) -> Floats:
         sums = np.zeros((blocks.max() + 1, values.shape[1]))
         np.add.at(sums, blocks[tested], values[tested])
         return sums
 
-    labels = evidence.labels[:, None]
+    labels = evidence.sample.labels[:, None]
     count = np.maximum(total(labels), 1)
-    free = total(labels * np.abs(1 - labels / evidence.events[:, None]))
+    free = total(labels * np.abs(1 - labels / evidence.windows.events[:, None]))
     gap = np.abs(total(labels * evidence.gap)) / count
-    share = np.clip(total(labels * evidence.posterior) / count, 0, 1)
-    certain = (gap * count > _DEVIATIONS * np.sqrt(variance * free)) & (free >= _FEWEST)
+    chance = np.sqrt(total(labels**2 * evidence.sample.gap_noise)) / count
+    share = np.clip(total(labels * evidence.windows.posterior) / count, 0, 1)
+    certain = (gap > _DEVIATIONS * chance) & (free >= FEWEST_LABELS)
     harmful = gap > np.minimum(_HARMLESS, _HARMLESS_PART * share * (1 - share) + 1e-4)
     return np.asarray((certain & harmful).any(axis=1))
 
 
-def _posterior_variance(evidence: Evidence) -> Floats:
-    k, total = evidence.classes, evidence.labelled.sum()
-    mean = evidence.sums[:, :, :k].sum(axis=(0, 1)) / total
-    return np.asarray(np.maximum(evidence.squares[:, :k].sum(axis=0) / total - mean**2, 1e-12))
-
-
 def _one_class_only(evidence: Evidence) -> bool:
     """As with chargebacks. This needs no classifier, so it holds for a weak one too."""
-    seen = evidence.counts.sum(axis=0) > 0.5
+    sample = evidence.sample
+    seen = evidence.windows.events @ sample.counts > 0.5
     if seen.sum() > 1:
         return False
-    expected = evidence.labels @ evidence.estimate[:, ~seen[:-1]].sum(axis=1)
-    return bool(expected > max(_DEVIATIONS**2, evidence.labels.sum() / 2))
+    expected = sample.labels @ evidence.windows.estimate[:, ~seen[:-1]].sum(axis=1)
+    return bool(expected > max(_DEVIATIONS**2, sample.labels.sum() / 2))
 
 
 def _is_fair(young: Evidence, old: Evidence) -> bool:
     """Whether the young periods have the old mix, or a bias so large would show in `selective`."""
-    k, count = old.classes, young.labels.sum()
-    before, now = (each.counts.sum(axis=0) / each.labelled.sum() for each in (old, young))
+    k, count, earlier = old.classes, young.sample.labels.sum(), old.sample.labels.sum()
+    before, now = (each.sample.counts.mean(axis=0) for each in (old, young))
     middle = (before + now) / 2
-    chance = np.sqrt(middle * (1 - middle) * (1 / count + 1 / old.labels.sum()))
-    if (np.abs(now - before) <= 3 * chance).all():
+    if (
+        np.abs(now - before) <= 3 * np.sqrt(middle * (1 - middle) * (1 / count + 1 / earlier))
+    ).all():
         return True
-    means = old.sums[:, :, :k].sum(axis=0) / np.maximum(old.counts.sum(axis=0), 1)[:, None]
-    would_show = np.abs((now - before) @ means) / np.sqrt(_posterior_variance(old) / count)
-    return bool(would_show.max() > 2 * _DEVIATIONS)
+    means = old.sample.sums[:, :, :k].mean(axis=0) / np.maximum(before, 1e-9)[:, None]
+    variance = np.maximum(old.sample.squares.mean(axis=0) - (before @ means) ** 2, 1e-12)
+    return bool(
+        (np.abs((now - before) @ means) / np.sqrt(variance / count)).max() > 2 * _DEVIATIONS
+    )

@@ -17,27 +17,29 @@ from driftcr.model.performance import Confusion, Interval
 _ODDS_DRIFT, _MEAN_DRIFT, _HALF_DRIFT = 1.0, 0.35, 0.005
 # The part of that variance which stays with labels: past errors do not predict all drift.
 _DRIFT_WITH_LABELS = 0.15
-# Places along the second axis of a `Rectifier`. In `shifts`, the means take two.
-ODDS, MEANS = 0, 1
 
 
 class Rectifier(NamedTuple):
-    """The bias that late labels have measured, for G windows.
+    """What late labels have measured, for G windows.
 
-    `shifts` (G, 3, K) add to the log odds ratios, and to the log means of gains and of losses.
-    `variances` (G, 2, K) are those of the odds and the means, and count by `credibility`
-    (G, 2, 1), from 0 to 1. `known` (G, 1) is the share of events whose class the reference has.
+    `shifts` (G, 2, K) add to the log means of gains and of losses. Their `variances` (G, K) count
+    by `credibility` (G, 1), from 0 to 1. `known` (G, 1) is the share of events whose class the
+    reference has. `rates` (G, 2 K) are the precisions and then the false omission rates, within
+    `margins`; they are NaN without labels.
     """
 
     shifts: Floats
     variances: Floats
     credibility: Floats
     known: Floats
+    rates: Floats
+    margins: Floats
 
     @classmethod
     def none(cls, windows: int, classes: int) -> "Rectifier":
-        shifts, variances = np.zeros((windows, 3, classes)), np.zeros((windows, 2, classes))
-        return cls(shifts, variances, np.zeros((windows, 2, 1)), np.ones((windows, 1)))
+        shifts, variances = np.zeros((windows, 2, classes)), np.zeros((windows, classes))
+        rates, margins = np.full((2, windows, 2 * classes), np.nan)
+        return cls(shifts, variances, np.zeros((windows, 1)), np.ones((windows, 1)), rates, margins)
 
     def put(self, windows: list[int], one: "Rectifier", staleness: float) -> None:
         """Give some windows the rectifier `one`. `staleness` nears 1 once labels stop."""
@@ -45,12 +47,11 @@ class Rectifier(NamedTuple):
             own[windows] = given
         self.credibility[windows] *= 1 - staleness
 
-    def variance(self, which: int, sampled: Floats, drifted: Floats) -> Floats:
+    def variance(self, sampled: Floats, drifted: Floats) -> Floats:
         """Without labels it is `sampled` + `drifted`. Once they stop, their shifts may be error."""
-        learned = self.variances[:, which] + _DRIFT_WITH_LABELS * drifted
-        stale = np.maximum(sampled + drifted + self.shifts[:, which] ** 2, learned)
-        credibility = self.credibility[:, which]
-        return np.asarray(credibility * learned + (1 - credibility) * stale)
+        learned = self.variances + _DRIFT_WITH_LABELS * drifted
+        stale = np.maximum(sampled + drifted + self.shifts.swapaxes(0, 1) ** 2, learned)
+        return np.asarray(self.credibility * learned + (1 - self.credibility) * stale)
 
 
 @dataclass(frozen=True)
@@ -90,14 +91,17 @@ class DerivedModel:
             true = Interval(
                 *(table.among_covered(each * learned.known, shares.value) for each in shares)
             )
-            variance = learned.variance(ODDS, table.reference_variance, _ODDS_DRIFT**2 * drifting)
-            odds = table.odds(shares.value) + learned.shifts[:, ODDS]
-            intervals |= table.intervals(events, true, odds, variance)
+            variance = table.reference_variance + _ODDS_DRIFT**2 * drifting
+            intervals |= table.intervals(events, true, table.odds(shares.value), variance)
+            if (labelled := ~np.isnan(learned.rates[:, 0])).any():
+                for name, by_labels in table.measured(true, learned.rates, learned.margins).items():
+                    for end, measured in zip(intervals[name], by_labels, strict=True):
+                        end[labelled] = measured[labelled]
         if (unit := self.attribution.unit) is not None:
             totals = self.totals(means)
             amounted = events * means[:, self.attribution.parts["present"]].sum(axis=1)
-            variance = learned.variance(MEANS, totals.reference_variance, _MEAN_DRIFT**2 * drifting)
-            log_ratios = learned.shifts[:, MEANS:].swapaxes(0, 1)
+            variance = learned.variance(totals.reference_variance, _MEAN_DRIFT**2 * drifting)
+            log_ratios = learned.shifts.swapaxes(0, 1)
             found = totals.intervals(events, shares, log_ratios, variance)
             intervals["amounts"] = Interval(*(each * events[:, None] * unit for each in found))
         return DerivedEstimates(intervals, events, predicted, amounted)

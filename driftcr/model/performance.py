@@ -137,6 +137,35 @@ class Confusion:
             "f1": _interval(2 * found / (true + predicted), 2 * cases / (trues + predicted)),
         }
 
+    def measured(self, shares: Interval, rates: Floats, margins: Floats) -> dict[str, Interval]:
+        """As `intervals`, from the precisions and false omission `rates` (G, 2 K) of late labels.
+
+        Hits and misses are first made to add up to the share, each as far as it is in doubt.
+        """
+        true, predicted = shares.value, self.predicted
+        sizes = np.stack([predicted, 1 - predicted])
+        (hit, missed), doubts = (
+            np.stack(np.split(each, 2, axis=1)) * sizes for each in (rates, margins)
+        )
+        hit = hit + (true - hit - missed) * doubts[0] ** 2 / (
+            np.square(doubts).sum(axis=0) + TINY**2
+        )
+        hit = np.clip(hit, np.maximum(true + predicted - 1, 0), np.minimum(true, predicted))
+        # The cases (error, side, G, K).
+        moves = doubts[:, None] * np.array([-1, 1])[:, None, None]
+        hit_cases = np.clip(hit + moves * [[[[1]]], [[[0]]]], 0, predicted)
+        trues = hit_cases + np.maximum(true - hit + moves * [[[[0]]], [[[1]]]], 0) + TINY**2
+        ever = predicted > TINY
+        precision = _interval(*(each / np.maximum(predicted, TINY) for each in (hit, hit_cases)))
+        return {
+            "accuracy": _within_one(
+                hit.sum(axis=1), *(s.sum(axis=1) for s in sides(hit_cases - hit))
+            ),
+            "precision": precision._replace(upper=np.where(ever, precision.upper, 1)),
+            "recall": _interval(hit / true, hit_cases / trues),
+            "f1": _interval(2 * hit / (true + predicted), 2 * hit_cases / (trues + predicted)),
+        }
+
     def _true_table(self, mix: Floats) -> Floats:
         predicted, true = self._by_class["predicted"], mix * self._by_class["covered"].sum(axis=1)
         total = true.sum(axis=1, keepdims=True)

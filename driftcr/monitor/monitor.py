@@ -59,9 +59,9 @@ class Monitor:
         reader = partial(
             EventReader, reference.schema, given.time, given.time_format, given.segment
         )
-        self._reader = reader(clock=LocalClock(given.timezone))
+        self._reader = reader(clock=LocalClock(given.timezone), sampled_by=given.sampled_by)
         # Labels come in an order of their own.
-        self._label_reader = reader(clock=LocalClock(given.timezone))
+        self._label_reader = replace(self._reader, clock=LocalClock(given.timezone))
         self._unreadable: Counter[str] = Counter()
         self._unreadable_labels = 0
         self._started = False
@@ -155,6 +155,8 @@ class Monitor:
         self._started = True
         labels = class_names(y)
         events = replace(events, labels=[labels[at] for at in events.kept.tolist()])
+        if weights is None and self.settings.weight is not None:
+            weights = table.require(self.settings.weight, "weight")
         if weights is not None:
             events = replace(events, weights=checked_weights(weights, labels)[events.kept])
         self._unreadable_labels += len(events.rejects)
@@ -267,4 +269,5 @@ def _part(events: Events, rows: slice) -> Events:
         rejects=[reject for reject in events.rejects if after < reject.position < until],
         times_us=None if events.times_us is None else events.times_us[rows],
         segments=None if events.segments is None else events.segments[rows],
+        strata=None if events.strata is None else events.strata[rows],
     )

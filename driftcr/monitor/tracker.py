@@ -92,8 +92,11 @@ class Tracker:
         `now_us` is the wall clock, if they are being read live.
         """
         self._views.pop(True, None)
-        if self.learner and (events.labels is not None or events.keys is not None):
+        counted = self.learner is not None and self.learner.counts_strata
+        if self.learner and (counted or events.labels is not None or events.keys is not None):
             events = replace(events, rows=self.reference.embedding.with_discriminants(events.rows))
+        if self.learner and counted:
+            self.learner.count(events, self.times_of(events))
         if events.labels is not None and self.settings.label_delay is not None:
             self.learn(events, self.times_of(events))
         if events.keys is not None and self.learner:
@@ -329,7 +332,7 @@ class Tracker:
         if self.learner:
             self.learner.observe(rows, names)
         alarms = self._alarms.step(rows, names, counts, sums)
-        if not estimates and self.watcher is None:
+        if not estimates and self.watcher is None and not self.learner:
             return [*alarms]
         segments, panes = [names[index] for index in rows.indexes.tolist()], rows.panes.tolist()
         rejected = self._rejected(counts, panes, segments)
@@ -341,6 +344,8 @@ class Tracker:
             whose = [panes[row] for row in which], [segments[row] for row in which]
             return self._solve(counts[which], sums[which], *whose, rejected[which])
 
+        if self.learner and (last := self.learner.to_record(segments, panes)):
+            self.learner.record(solve(last))
         if self.watcher is not None:
             self.watcher(self, Run(segments, panes, sums, alarms, solve))
         updates: list[Update] = [*filter(None, solved)]

@@ -102,6 +102,15 @@ class MonitorOptions:
     unlabelled: str | None = _option(
         "replay run", "CLASS", "text", "The class of an event that gets no label in --label-wait."
     )
+    sampled_by: str | None = _option(
+        "fit replay run",
+        "COL",
+        "text",
+        "Labels are a random sample within each value of this field. Default: the prediction.",
+    )
+    weight: str | None = _option(
+        "fit replay run", "COL", "text", "The field that says how many events a label stands for."
+    )
 
     def keywords(self) -> dict[str, Any]:
         return {entry.name: getattr(self, entry.name) for entry in fields(MonitorOptions)}

@@ -82,6 +82,8 @@ class Settings:
     label_wait: int = 0
     label_delay: int | None = None
     unlabelled: str | None = None
+    sampled_by: str | None = None
+    weight: str | None = None
 
     @classmethod
     def resolve(cls, *, timed: bool = False, learns: bool = False, **keywords: Any) -> "Settings":
@@ -110,6 +112,8 @@ class Settings:
             segment_fields=segment_fields(options.segment),
             learns=learns or "label_delay" in given,
             unlabelled=_unlabelled(options),
+            sampled_by=_field_name("sampled_by", options.sampled_by),
+            weight=_field_name("weight", options.weight),
             **lengths,
         )
         settings._check()

@@ -17,6 +17,7 @@ import driftcr
 from driftcr.daemon.state_folder import StateFolder
 from driftcr.io.kafka.options import KafkaOptions
 from driftcr.io.kafka.source import KafkaSource
+from driftcr.labels.series import STEPS, split
 from driftcr.storage import formats
 from driftcr.storage.container import unpack
 from driftcr.storage.records import to_tree
@@ -154,9 +155,12 @@ def test_a_state_keeps_its_label_sums_and_the_ids_that_wait_for_more(resumed):
     old, new, later = (each["loop"]["tracker"]["learner"] for each in vars(resumed).values())
     for segment in ("__all__", "eu", "us"):
         ours, theirs = (each["periods"]["labels"][segment] for each in (new, old))
-        assert_equal(ours["periods"], theirs["periods"])
-        for column in ("labels", "counts", "sums", "squares"):
-            assert_equal(ours["columns"][column], theirs["columns"][column])
+        (steps, _, classes), cells = split(ours["keys"]), ours["columns"]
+        rows, kept = np.searchsorted(theirs["periods"], steps // STEPS), theirs["columns"]
+        assert_equal(theirs["periods"][rows], steps // STEPS)
+        assert_equal(cells["weights"], kept["counts"][rows, classes])
+        assert_equal(cells["sums"], kept["sums"][rows, classes])
+        assert np.bincount(rows, cells["labels"]) == pytest.approx(kept["labels"])
     assert {name: n for name, n in later["outcomes"].items() if n} == {"learned": SAVED_AT}
 
 

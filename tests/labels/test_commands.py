@@ -15,6 +15,8 @@ from tests.support.traffic import as_lines
 EVENTS, LABELS = turned_payments(30)
 WHOLE = [event | label for event, label in zip(EVENTS, LABELS, strict=True)]
 BY_ID = ["--id", "id", "--label", "verdict"]
+# A window whose every event has its label is known exactly.
+LAST_SHARE = np.mean([label["verdict"] == "fraud" for label in LABELS[-EVENTS_A_WINDOW:]])
 FRAUD = {"segment": "__all__", "class_": "fraud"}
 
 
@@ -91,7 +93,7 @@ def test_exports_dropped_into_a_folder_correct_a_running_daemon(reference_file, 
         daemon.wait_for_value("driftcr_labels_total", len(LABELS), outcome="learned")
         assert daemon.value("driftcr_labels_total", outcome="repeated") == 10
         assert daemon.value("driftcr_labels_total", outcome="new_class") == 0
-        assert daemon.value("driftcr_class_ratio", **FRAUD) == pytest.approx(TRUE_SHARE, abs=0.06)
+        assert daemon.value("driftcr_class_ratio", **FRAUD) == pytest.approx(LAST_SHARE, abs=1e-4)
         assert daemon.value("driftcr_label_coverage_ratio") < 0.3
         assert daemon.value("driftcr_shift_alarm") in (0, None)
 
@@ -109,7 +111,7 @@ def test_whole_events_and_enveloped_ids_give_one_result(reference_file, tmp_path
         return [{"type": kind, "data": record} for record in records]
 
     whole = run_to_end("whole", EVENTS, WHOLE)
-    assert whole == pytest.approx([TRUE_SHARE] * 3, abs=0.07)
+    assert whole == pytest.approx([LAST_SHARE] * 3, abs=0.03)
     other_kind = wrapped([label | {"verdict": "fine"} for label in LABELS], "test")
     labels = wrapped(LABELS[:3000], "verdict") + LABELS[3000:] + other_kind
     flags = "--id", "id", "--unwrap", "data", "--where", "type=payment"

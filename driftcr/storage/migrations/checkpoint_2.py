@@ -1,7 +1,11 @@
 """Format 2 keeps some mappings as lists, and calls a segment's index its slot."""
 
+import numpy as np
+
 from driftcr.data.types import State
 
+# The keys that a period spans in format 3: ten steps, each of 256 strata and 256 classes.
+_CELLS = 10 * 256 * 256
 _ARRAYS = {
     "doubt": "prior_variance",
     "excess": "overdispersion",
@@ -45,7 +49,43 @@ def _renamed(arrays: State) -> State:
 
 
 def _periods(old: State) -> State:
-    return old | {"open": {name: [s["events"], s["sums"]] for name, s in old["open"].items()}}
+    """Labels were summed by period and class, and all events were one stratum."""
+    new: State = {"windows": {}, "reported": {}, "events": {}, "strata": []}
+    for name, series in old["windows"].items():
+        periods, columns = series["periods"], dict(series["columns"])
+        bounds, _ = columns.pop("reported"), columns.pop("mix")
+        columns |= {"margin": (bounds[:, 2] - bounds[:, 1]) / 2, "outdated": 0 * columns["events"]}
+        new["windows"][name] = {"keys": periods, "columns": columns}
+        new["reported"][name] = {"keys": periods, "columns": {"bounds": bounds}}
+        new["events"][name] = {"keys": periods * _CELLS, "columns": {"events": columns["events"]}}
+    for name, own in old["open"].items():
+        series = new["events"].setdefault(name, {"keys": [], "columns": {"events": []}})
+        series["keys"] = np.append(series["keys"], old["current"] * _CELLS).astype(np.int64)
+        series["columns"] = {"events": np.append(series["columns"]["events"], 1.0 * own["events"])}
+    return new | {
+        "labels": {name: _label_cells(series) for name, series in old["labels"].items()},
+        "current": old["current"],
+        "open": {name: [s["events"], s["sums"]] for name, s in old["open"].items()},
+    }
+
+
+def _label_cells(old: State) -> State:
+    """What was kept only for a whole period is shared out among its classes."""
+    labels, counts, sums, squares = map(old["columns"].get, ("labels", "counts", "sums", "squares"))
+    rows, classes = np.nonzero(counts)
+    k, total = counts.shape[1] - 1, np.maximum(counts.sum(axis=1), 1)
+    parts, each = counts[rows, classes] / total[rows], total / np.maximum(labels, 1)
+    errors = counts[:, :k] - 2 * np.einsum("tkk->tk", sums[:, :k, :k]) + squares[:, :k]
+    errors = (parts * each[rows])[:, None] * errors[rows]
+    columns = {
+        "labels": parts * labels[rows],
+        "weights": counts[rows, classes],
+        "squared_weights": counts[rows, classes] * each[rows],
+        "sums": sums[rows, classes],
+        "squares": parts[:, None] * squares[rows, :k],
+        "errors": np.stack([errors / 2, errors / 2], axis=1),
+    }
+    return {"keys": old["periods"][rows] * _CELLS + classes, "columns": columns}
 
 
 def _labels(old: State, tracker: State) -> State:

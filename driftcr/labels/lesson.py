@@ -1,0 +1,94 @@
+"""What one segment's labels say, up to some period: the fair ones, and the correction by them."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from driftcr.data.types import Bools, Ints
+from driftcr.labels import selection
+from driftcr.labels.evidence import Evidence, Unaided
+from driftcr.labels.periods import Periods, periods_of
+from driftcr.labels.sample import Design, Sample, Variances
+from driftcr.labels.series import STEPS
+from driftcr.stream.view import WHOLE_STREAM
+
+# The newest periods, over which the labels' sampling variance is measured.
+_VARIANCE_PERIODS = 64
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """`evidence` has the periods whose labels are fair. An earlier reference read the `outdated`.
+
+    Others were left out: `selective` ones favour some events, and `unfinished` ones lack labels.
+    """
+
+    evidence: Evidence
+    outdated: Bools
+    selective: int
+    unfinished: int
+    # Whether the newest labels are fair, so that those of the window may be too.
+    current: bool
+    coverage: selection.Coverage
+    variances: Variances
+
+    @classmethod
+    def of(
+        cls, periods: Periods, name: str, newest: int, overdue: int, unlabelled: int | None
+    ) -> "Lesson | None":
+        """No more labels will come for periods before `overdue`. `unlabelled` is that option."""
+        windows, labels = periods.windows.get(name), periods.labels.get(name)
+        if windows is None or labels is None or name not in periods.events:
+            return None
+        usable = (windows.keys <= newest) & np.isin(windows.keys, periods_of(periods.events[name]))
+        if unlabelled is None:
+            usable &= np.isin(windows.keys, periods_of(labels)[labels.columns["labels"] > 0.5])
+        else:
+            # Labels may have begun after the events did, or not have been read this far yet.
+            whole = periods_of(periods.labels[WHOLE_STREAM])
+            usable &= (windows.keys >= whole[0]) & (windows.keys <= whole[-1])
+        if not usable.any():
+            return None
+        windows = windows.take(usable)
+        design = Design(labels, periods.events[name], windows.keys, STEPS)
+        variances = design.variances(slice(-_VARIANCE_PERIODS, None))
+        unaided = Unaided(*(windows.columns[column.name] for column in fields(Unaided)))
+        sample = design.sample(variances, as_weighted=unlabelled is not None)
+        evidence, coverage = (
+            Evidence(windows.keys, unaided, sample),
+            selection.Coverage.usual(design),
+        )
+        outdated = windows.columns["outdated"] > 0
+        short = coverage.short(design.events, design.weights) & (windows.keys >= overdue)
+        if unlabelled is not None:
+            evidence, short = evidence.completed(unlabelled), np.zeros_like(short)
+        unfinished = selection.unfinished(evidence, short)
+        selective = np.zeros_like(unfinished)
+        if len(tested := np.flatnonzero(~unfinished & ~outdated)):
+            selective[tested] = selection.selective(evidence.take(tested))
+        fair = ~unfinished & ~selective
+        counts = int(selective.sum()), int(unfinished.sum()), bool(fair[-1])
+        return cls(evidence.take(fair), outdated[fair], *counts, coverage, variances)
+
+    def in_window(
+        self, periods: Periods, name: str, start: int, due: int
+    ) -> tuple[Sample, float] | None:
+        """The labels of the window from the step `start` on, and the part of its time after them.
+
+        They reach as far as the steps that are `due` have as many labels as usual.
+        """
+        labels = periods.labels[name].between(start, due)
+        if not self.current or not len(labels):
+            return None
+        events = periods.events[name].between(start, start + STEPS)
+        steps: Ints = np.arange(STEPS)
+        by_step = Design(labels, events, steps, 1, start)
+        counted, weights = by_step.events.cumsum(axis=0), by_step.weights.cumsum(axis=0)
+        complete = ~self.coverage.short(counted, weights, (steps[:, None] + 1) / STEPS)
+        if not len(ends := np.flatnonzero(complete & (by_step.labels.sum(axis=1) > 0.5))):
+            return None
+        end = int(ends[-1]) + 1
+        design = Design(labels.between(start, start + end), events, steps[:1], STEPS, start)
+        return design.sample(self.variances), float(
+            1 - counted[end - 1].sum() / max(counted[-1].sum(), 1)
+        )
