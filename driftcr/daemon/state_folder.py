@@ -14,7 +14,7 @@ from msgspec import Struct, field
 
 from driftcr.daemon.checkpoints import Checkpoint
 from driftcr.errors import DriftcrError, InputError
-from driftcr.model.reference import Reference
+from driftcr.model.reference import Reference, as_fitted
 from driftcr.storage import formats, records
 from driftcr.storage.atomic import OWNER_ONLY_FOLDER, READABLE, write_atomically
 from driftcr.storage.container import DamagedError
@@ -78,7 +78,7 @@ class StateFolder:
     def keep(self, reference: Reference) -> None:
         """Before each `save`, so that a backup has the reference that was in use."""
         if not (file := self.reference_file(reference.fingerprint)).exists():
-            write_atomically(file, records.encode(formats.REFERENCE, reference))
+            write_atomically(file, records.encode(formats.REFERENCE, as_fitted(reference)))
         if len(self._references) == 2:
             for old in set(self.path.glob("reference-*.ref")) - {file, *self._references}:
                 old.unlink()

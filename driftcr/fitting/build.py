@@ -94,11 +94,7 @@ def build_reference(
             discriminants, used, held_out = _kernel_block(data, choice)
         features, labels = held_out(used), data.labels[used]
         worth = measured_rows(data.groups[used], labels, features)
-
-        def moments_of(features: Floats32) -> ClassMoments:
-            return measure_moments(features, labels, worth, data.stretch_of[used], method == "auto")
-
-        moments = moments_of(features)
+        moments = measure_moments(features, labels, worth, data.stretch_of[used], method == "auto")
         probes = Probes.choose(data.schema.fields, data.rows.values, rng)
         wide, folds = _wide_block(data, rng), data.folds(FOLDS, rng)
         prototypes, familiarity = learn_prototypes(data.rows.values, data.labels, folds, rng)
@@ -126,7 +122,7 @@ def build_reference(
                 solver, stretches, data.rows, held_out, familiarity, data.times, data.timezone
             )
         held = replace(data.rows.take(used), discriminants=features)
-        levels = measure_levels(data.schema, solver, held, labels, moments_of, rng)
+        levels = measure_levels(data.schema, solver, held, labels, data.stretch_of[used], rng)
     origin = Origin(
         method,
         data.ordered,

@@ -1,6 +1,6 @@
 """How each value of a field shifts the class means, for a monitor that is segmented by it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +10,8 @@ from driftcr.data.rows import Rows
 from driftcr.data.schema import Schema
 from driftcr.data.types import Floats, Floats32, Ints
 from driftcr.fitting.learn.task import balanced_sample
+from driftcr.fitting.moments import measure_moments
 from driftcr.model.levels import Levels
-from driftcr.model.mix import ClassMoments
 from driftcr.model.solver import Solver
 
 # These bound what the fit and the file spend on fields that may never be segmented by.
@@ -26,10 +26,10 @@ def measure_levels(
     solver: Solver,
     rows: Rows,
     labels: Ints,
-    moments_of: Callable[[Floats32], ClassMoments],
+    stretch_of: Ints,
     rng: np.random.Generator,
 ) -> tuple[Levels, ...]:
-    """`rows` have held-out discriminants, and `moments_of` measures others in their place."""
+    """`rows` have held-out discriminants."""
     embedding, classes = solver.embedding, len(solver.classes)
     assert rows.discriminants is not None
     room = min(_MOST_LEVELS, _MOST_NUMBERS // (classes * embedding.width))
@@ -55,7 +55,9 @@ def measure_levels(
             field.name, field.start, key, codes, centres, shifts[1], *readings, solver.moments
         )
         levels.remove(rows, adjusted := rows.discriminants.copy())
-        found.append(replace(levels, moments=moments_of(adjusted)))
+        # By label alone, since these are probabilities no more.
+        moments = measure_moments(adjusted, labels, solver.moments.rows, stretch_of, learned=False)
+        found.append(replace(levels, moments=moments))
     return tuple(found)
 
 

@@ -20,6 +20,7 @@ from driftcr.data.rows import Rows
 from driftcr.data.types import Floats, Floats32, Ints, Shape
 from driftcr.model.embedding import Embedding
 from driftcr.model.mix import ClassMoments
+from driftcr.model.solver import Solver
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class SegmentedEmbedding(Embedding):
     """Without the effects of the fields that it is segmented by. It is never stored."""
 
     levels: tuple[Levels, ...] = ()
+    # The solver as it was fitted.
+    fitted: Solver | None = None
 
     def _features(self, rows: Rows) -> tuple[Floats, Floats32]:
         discriminants, checks = super()._features(replace(rows, discriminants=None))

@@ -152,7 +152,7 @@ class Reference:
         ...     driftcr.load(f"{folder}/example.ref").fingerprint == reference.fingerprint
         True
         """
-        records.write_file(formats.REFERENCE, self, path)
+        records.write_file(formats.REFERENCE, as_fitted(self), path)
 
     def __repr__(self) -> str:
         sizes = f"{len(self.classes)} classes, {len(self.fields)} fields"
@@ -163,13 +163,19 @@ def segmented(reference: Reference, by: Sequence[str]) -> Reference:
     """As a monitor reads events, if these are its segment fields."""
     if not (levels := tuple(e for e in reference.levels if fold(e.field) in map(fold, by))):
         return reference
-    solver, parts = reference.solver, fields(Embedding)
+    solver, parts = as_fitted(reference).solver, fields(Embedding)
     plain = {part.name: getattr(solver.embedding, part.name) for part in parts}
     # Of several fields, the one that the classes can least spare.
-    options = (replace(each.moments, drift=solver.moments.drift) for each in levels)
+    drift, weighted = solver.moments.drift, solver.moments.weighted
+    options = (replace(each.moments, drift=drift, weighted=weighted) for each in levels)
     moments = max(options, key=lambda each: each.readout_weights(solver.shares)[1].trace(0, 1, 2))
-    embedding = SegmentedEmbedding(**plain, levels=levels)
+    embedding = SegmentedEmbedding(**plain, levels=levels, fitted=solver)
     return replace(reference, solver=replace(solver, embedding=embedding, moments=moments))
+
+
+def as_fitted(reference: Reference) -> Reference:
+    """Undoes `segmented`."""
+    return replace(reference, solver=getattr(reference.embedding, "fitted", reference.solver))
 
 
 def new_reference(

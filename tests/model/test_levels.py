@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import driftcr
+from driftcr.daemon.state_folder import StateFolder
 from driftcr.model.reference import segmented
 
 COUNTRIES = ["DE", "ES", "FR"]
@@ -98,3 +99,18 @@ def test_what_needs_another_fit_is_named(call, reference, tmp_path):
     assert "Fit again with --ignore speed." in call(*replay, "speed").stderr
     assert "--ignore new." in call(*replay, "country", "--segment", "new").stderr
     assert "--ignore" not in call(*replay, "country").stderr
+
+
+def test_a_segmented_monitor_stores_the_reference_as_it_was_fitted(reference, tmp_path):
+    reference.save(tmp_path / "fitted.ref")
+    (folder := StateFolder(tmp_path)).keep(segmented(reference, ["country"]))
+    kept = folder.reference_file(reference.fingerprint)
+    assert kept.read_bytes() == (tmp_path / "fitted.ref").read_bytes()
+
+
+def test_a_field_that_gives_the_class_away_leaves_nothing_to_be_sure_of(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"country": rng.choice(COUNTRIES, 2000), "x": rng.normal(size=2000)})
+    driftcr.fit(X, np.where(X.country == "DE", "fraud", "fine")).save(tmp_path / "model.ref")
+    estimate = last_estimates(driftcr.load(tmp_path / "model.ref"), X, "country")["DE"]
+    assert estimate.upper["fraud"] > 0.95
