@@ -24,6 +24,7 @@ def sketch(config: Config, ref: str | None) -> None:
         build_decoder,
         build_kafka_options,
         build_sketch_settings,
+        for_encoder,
         reference_path,
     )
     from driftcr.daemon.clock import Clock
@@ -48,7 +49,7 @@ def sketch(config: Config, ref: str | None) -> None:
     group = Group(
         source,
         sink,
-        build_kafka_options(config, reference.schema.inputs),
+        for_encoder(build_kafka_options(config, reference.schema.inputs), config, reference),
         fingerprint,
         to_end=config.exit_at_end,
     )

@@ -17,6 +17,7 @@ from driftcr.config.wiring import (
     file_options,
     open_files,
     record_options,
+    sampled,
 )
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.label_table import Identified, LabelTable
@@ -54,7 +55,7 @@ def build_label_decoder(config: Config, reference: Reference) -> Decoder | IdLab
         )
     return Decoder(
         reference.schema,
-        _reading(config),
+        sampled(_reading(config), config, None),
         time=config.time,
         time_format=config.time_format,
         timezone=config.timezone,
@@ -118,7 +119,7 @@ def join_for_fit(config: Config, data: Sequence[str], *, always: bool) -> LabelT
     if config.id is None:
         raise InputError("--labels needs --id, the field by which a label names its event.")
     with closing(_open(config, (), live=False)) as source:
-        table = LabelTable(source, _by_id(config, config.id))
+        table = LabelTable(source, _by_id(replace(config, sample=1), config.id))
     timed = config.time is not None
     with closing(FileSource(*data, **file_options(config))) as events:
         times = config.time, config.time_format, config.timezone
@@ -159,7 +160,7 @@ def _by_id(config: Config, id_: str) -> IdLabelDecoder:
         time_format=config.time_format,
         timezone=config.timezone,
     )
-    return IdLabelDecoder(_reading(config), fields)
+    return IdLabelDecoder(sampled(_reading(config), config, fields.id), fields)
 
 
 def _reading(config: Config) -> RecordOptions:

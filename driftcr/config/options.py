@@ -143,6 +143,13 @@ class Config(MonitorOptions):
         parsers.conditions,
         default=(),
     )
+    sample: float = _option(
+        f"replay tune {_DAEMONS}",
+        "FRACTION",
+        "Read only this part of the events, such as 0.1. Counts and amounts are scaled up.",
+        parsers.fraction,
+        1.0,
+    )
     encoding: str | None = _option(
         _READERS,
         "NAME",

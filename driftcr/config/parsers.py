@@ -3,6 +3,7 @@
 import codecs
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,15 @@ def switch(value: object) -> bool:
     if word not in _SWITCH_WORDS:
         raise InputError(f"expected true or false, not {quote(str(value))}")
     return _SWITCH_WORDS[word]
+
+
+def fraction(value: object) -> float:
+    written = text(value).strip()
+    scale = 100 if written.endswith("%") else 1
+    with suppress(ValueError):
+        if 1e-6 <= (part := float(written.removesuffix("%")) / scale) <= 1:
+            return part
+    raise InputError(f"expected a fraction up to 1, such as 0.1 or 10%, not {quote(written)}")
 
 
 def count(value: object) -> int:

@@ -20,10 +20,13 @@ from driftcr.io.kafka.options import Address, KafkaOptions, is_topic
 from driftcr.io.kafka.shared import SharedTopics
 from driftcr.io.layers import kafka_part
 from driftcr.io.records import RecordOptions
+from driftcr.io.sample import Sample
 from driftcr.io.source import Source
 from driftcr.io.tail import follow
 from driftcr.model.reference import Reference
 from driftcr.stream.settings import Settings
+
+_POLL_TEXTS = 256
 
 
 def reference_path(config: Config, argument: str | None = None) -> Path:
@@ -39,6 +42,7 @@ def reference_path(config: Config, argument: str | None = None) -> Path:
 def build_settings(config: Config, *, live: bool) -> Settings:
     """`live` input has a time even without a time field: its record's, or its arrival."""
     options = config.keywords()
+    options["sample"] = config.sample
     options["learns"] = live and config.labels is not None
     if live:
         options["label_delay"] = None
@@ -104,6 +108,10 @@ def record_options(
     )
 
 
+def sampled(reading: RecordOptions, config: Config, id_: str | None) -> RecordOptions:
+    return replace(reading, sample=Sample(config.sample, id_)) if config.sample < 1 else reading
+
+
 def file_options(config: Config, source: str | None = None) -> dict[str, Any]:
     lines = config.format != "json" and _has_payloads(config, source)
     return {"lines": lines, "encoding": config.encoding}
@@ -124,15 +132,16 @@ def build_decoder(
     config: Config, reference: Reference, source: str | None = None, *, label: str | None = None
 ) -> Decoder:
     """For a live `source`, or else for finished files."""
+    id_ = config.id if config.labels or config.sink or config.examples else None
     return Decoder(
         reference.schema,
-        record_options(config, source),
+        sampled(record_options(config, source), config, id_),
         time=config.time,
         time_format=config.time_format,
         timezone=config.timezone,
         segment=config.segment,
         label=label,
-        id=config.id if config.labels or config.sink or config.examples else None,
+        id=id_,
         sampled_by=config.sampled_by if label or config.labels else None,
         weight=config.weight if label else None,
     )
@@ -177,7 +186,9 @@ def build_source(
     if is_topic(config.source):
         from driftcr.io.kafka.source import KafkaSource
 
-        options = build_kafka_options(config, reference.schema.inputs)
+        options = for_encoder(
+            build_kafka_options(config, reference.schema.inputs), config, reference
+        )
         open_source = partial(KafkaSource, config.source, options, to_end=config.exit_at_end)
         return topics.tap((config.source, options), open_source) if topics else open_source()
     if "://" in config.source:
@@ -189,6 +200,12 @@ def build_source(
         columns=reference.schema.inputs,
         **file_options(config, config.source),
     )
+
+
+def for_encoder(options: KafkaOptions, config: Config, reference: Reference) -> KafkaOptions:
+    """A checkpoint or a flush waits for the end of a poll, so polls of text are short."""
+    most = min(round(_POLL_TEXTS / config.sample), options.poll_records)
+    return replace(options, poll_records=most) if reference.schema.encoder else options
 
 
 def build_kafka_options(config: Config, fields: Sequence[str] = ()) -> KafkaOptions:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.rejects import RejectTally
 from driftcr.data.rows import Reject
+from driftcr.data.schema import Schema
 from driftcr.data.types import State
 from driftcr.io.payloads.parser import DecoderUnavailableError
 from driftcr.io.source import Chunk, Source, SourceStatus, joined
@@ -20,6 +21,8 @@ _RETRY_AFTER_S = 1.0
 _RETRY_SHARE = 0.1
 # A busy partition is level with its end only now and then.
 _BEHIND_AFTER_S = 60.0
+# Texts are counted a slice at a time, and a turn takes slices for this long.
+_SLICE_TEXTS, TURN_S = 64, 0.2
 
 Take = Callable[[Chunk], Sequence[Reject]]
 
@@ -80,11 +83,22 @@ class Feed:
         self.blocked_by: str | None = None
         # Set to leave the source unread for now.
         self.paused = False
+        self.records = 0
+        self._slice: int | None = None
         self._take, self._join = take, join
         self._heard_from: list[int] = []
         self._clock = clock
         self._uncounted: deque[Chunk] = deque()
         self._retry_at_s = 0.0
+
+    def allow_for(self, schema: Schema, sample: float) -> None:
+        """Text is slow, so a live `read` of it leaves the rest of a poll to the next ones."""
+        self._slice = round(_SLICE_TEXTS / sample) if schema.encoder and self._clock else None
+
+    @property
+    def midway(self) -> bool:
+        """Whether the source's position is past records that have yet to be counted."""
+        return bool(self._uncounted)
 
     def read(self, wait_s: float) -> bool:
         """Count what the source has. Returns whether it had anything."""
@@ -93,18 +107,21 @@ class Feed:
         if not self._uncounted:
             chunks = self.source.poll(wait_s)
             self._heard_from = [chunk.partition for chunk in chunks]
-            self._uncounted.extend(joined(chunks) if self._join else chunks)
+            for chunk in joined(chunks) if self._join else chunks:
+                self._uncounted.extend(_sliced(chunk, self._slice))
         elif self._steady_s() < self._retry_at_s:
             return False
         self._count()
         if self._uncounted:
-            return False
+            return self.blocked_by is None
         self.activity.observe(self.source.status(), self._heard_from, self._steady_s())
         return bool(self._heard_from)
 
     @property
     def resting(self) -> bool:
-        return bool(self.activity.all_quiet(0) or self.blocked_by or not self.activity.status.up)
+        if self.midway:
+            return self.blocked_by is not None
+        return self.activity.all_quiet(0) or not self.activity.status.up
 
     def to_state(self) -> FeedState:
         assert not self._uncounted
@@ -118,7 +135,8 @@ class Feed:
         return self._clock.steady_s() if self._clock else 0.0
 
     def _count(self) -> None:
-        while self._uncounted:
+        until_s = self._steady_s() + TURN_S
+        while self._uncounted and not (self._slice and self._steady_s() > until_s):
             chunk, began_s = self._uncounted[0], self._steady_s()
             try:
                 rejects = self._take(chunk)
@@ -131,5 +149,11 @@ class Feed:
                 self._retry_at_s = began_s + max(_RETRY_AFTER_S, took_s / _RETRY_SHARE)
                 return
             self.rejects.add(chunk, rejects)
-            self._uncounted.popleft()
+            self.records += len(self._uncounted.popleft().places)
         self.blocked_by = None
+
+
+def _sliced(chunk: Chunk, size: int | None) -> list[Chunk]:
+    if size is None or len(chunk.places) <= size:
+        return [chunk]
+    return [chunk.take(slice(at, at + size)) for at in range(0, len(chunk.places), size)]

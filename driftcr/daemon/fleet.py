@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from driftcr.daemon.clock import Clock, stuck_problem
+from driftcr.daemon.feed import TURN_S
 from driftcr.daemon.service import LINGER_S, Daemon
 from driftcr.errors import DriftcrError
 from driftcr.io.logs import about_monitor
@@ -74,7 +75,7 @@ class Fleet:
         for name, member in self.members.items():
             if (daemon := member.daemon) is not None and not (member.ended or self._stop_wanted):
                 with self._guarded(name, member):
-                    daemon.turn(0.0)
+                    self._give_turn(daemon)
                     if daemon.at_end(exit_at_end):
                         member.ended = True
                         daemon.finish(at_end=True)
@@ -84,6 +85,14 @@ class Fleet:
         if not any(daemon.busy for daemon in running):
             self._clock.sleep(LINGER_S if all(daemon.resting for daemon in running) else _NAP_S)
         self._turned_at_s = self._clock.steady_s()
+
+    def _give_turn(self, daemon: Daemon) -> None:
+        """A busy monitor gets as long as one that encodes text takes, however quick its turns."""
+        began_s = self._clock.steady_s()
+        daemon.turn(0.0)
+        encodes = any(m.daemon and m.daemon.encoding for m in self.members.values())
+        while encodes and daemon.busy and self._clock.steady_s() - began_s < TURN_S:
+            daemon.turn(0.0)
 
     def stop(self) -> None:
         self._stop_wanted = True

@@ -75,12 +75,17 @@ class Loop:
         if self.tracker.closing:
             self.busy = True
             return self.tracker.advance(estimates=estimates, briefly=live, until=self._admit())
-        others = [feed.read(0.0) for feed in self.feeds.values() if feed is not self.events]
-        heard = self.events.read(0.0 if any(others) else wait_s)
+        for feed in self.feeds.values():
+            feed.allow_for(self.tracker.reference.schema, self.tracker.settings.sample)
+        # No feed begins a poll while another is at work on one, so that they end together.
+        working = [f for f in self.feeds.values() if f.midway and f.blocked_by is None]
+        feeds = working or self.feeds.values()
+        others = [feed.read(0.0) for feed in feeds if feed is not self.events]
+        heard = self.events in feeds and self.events.read(0.0 if any(others) else wait_s)
         self.busy = heard or any(others)
         if self.labels:
             self.labels.after_reading(heard=heard)
-        if self.events.blocked_by is not None:
+        if self.events.midway or self.events not in feeds:
             return []
         more = heard and not self.events.activity.status.ended
         if more and not live and self.tracker.open_rows < _GATHER_ROWS:
@@ -97,6 +102,11 @@ class Loop:
         return next((feed.blocked_by for feed in self.feeds.values() if feed.blocked_by), None)
 
     @property
+    def midway(self) -> bool:
+        """Whether some feed has read records that it has not counted."""
+        return any(feed.midway for feed in self.feeds.values())
+
+    @property
     def ended(self) -> bool:
         """Whether the events have ended, and the other sources have nothing more just now."""
         return self.events.activity.status.ended and self.all_read
@@ -104,7 +114,8 @@ class Loop:
     @property
     def all_read(self) -> bool:
         feeds = (feed.activity for feed in self.feeds.values())
-        return not self.tracker.closing and all(f.status.ended or f.all_quiet(0) for f in feeds)
+        done = not (self.tracker.closing or self.midway)
+        return done and all(f.status.ended or f.all_quiet(0) for f in feeds)
 
     @property
     def resting(self) -> bool:
@@ -135,7 +146,7 @@ class Loop:
         return examples.of(alarm, self.tracker) if examples and alarm.firing else []
 
     def to_state(self) -> LoopState:
-        """Sums and the positions that they reach. They agree only while no feed is blocked."""
+        """Sums and the positions that they reach. They agree only while no feed is `midway`."""
         self.settle()
         return LoopState(
             labels=self.labels.to_state() if self.labels else self._idle_labels,

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 
+from driftcr.daemon.backlog import Backlog
 from driftcr.daemon.checkpoints import Checkpoints, SegmentSummary, Summary
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.loop import Loop
@@ -39,6 +40,7 @@ class Publisher:
         self._clock = clock
         self._started_s = clock.wall_s()
         self._events = 0
+        self._backlog = Backlog()
         self.last_arrival_s: float | None = None
         self._last_event_s: float | None = None
         self._estimated: object = None
@@ -75,7 +77,7 @@ class Publisher:
     def _quiet(self) -> bool:
         if upstream := self._loop.upstream:
             return upstream.quiet
-        return self._loop.events.activity.all_quiet(_PROVISIONAL_AFTER_S)
+        return not self._loop.midway and self._loop.events.activity.all_quiet(_PROVISIONAL_AFTER_S)
 
     def _note_changes(self, view: StreamView) -> None:
         now_s = self._clock.wall_s()
@@ -125,6 +127,9 @@ class Publisher:
             incidents["result_refused"] = self._results.refused
         stored_incidents = checkpoints.store.incidents if checkpoints else {}
         timed = loop.tracker.settings.timed
+        if loop.tracker.reference.schema.encoder and upstream is None and not loop.midway:
+            sample = loop.tracker.settings.sample
+            self._backlog.observe(status, loop.events.records, sample, self._clock.steady_s())
         return Health(
             source=loop.events.source.name,
             # One partition that cannot be read holds back the results of all.
@@ -136,6 +141,7 @@ class Publisher:
             rejected=self._rejected(view),
             skipped=loop.skipped,
             catching_up=self._catching_up(view),
+            backlog_advice=self._backlog.advice,
             started_s=self._started_s,
             last_event_s=self._last_event_s if timed else self.last_arrival_s,
             last_estimate_s=self._last_estimate_s,

@@ -27,6 +27,7 @@ alarm_log = logging.getLogger(ALARM_LOGGER)
 _POLL_S = 0.2
 # Letting a trickle of events gather keeps the cost per event low.
 LINGER_S = 0.05
+_LAST_POLL_S = 10.0
 _PUBLISH_EVERY_S = 0.25
 # With very many segments, snapshots are spaced out to take this share of the time at most.
 _PUBLISH_SHARE = 0.05
@@ -77,23 +78,28 @@ class Daemon:
         self.finish(at_end=self.at_end(exit_at_end))
 
     def turn(self, wait_s: float = 0.0) -> None:
-        results = self._results
+        results, was_midway = self._results, self._loop.midway
         full = results is not None and results.full
         self._publisher.waits_for = "Results cannot be delivered." if full else None
         if not (full or self._awaits_results):
             self._report(self._loop.turn(wait_s, estimates=results is not None))
         started = self._loop.events.activity.status.up or self._snapshot.stream.events
         due = bool(self._checkpoints and self._checkpoints.due and started)
+        due &= not self._loop.midway or self._loop.blocked_by is not None
         # A checkpoint or the end needs the results delivered, and other monitors go on meanwhile.
         self._awaits_results = (due or self._loop.ended) and self._delivering(wait_s)
         if due and not self._awaits_results:
             self._checkpoint()
-        if self._clock.steady_s() >= self._publish_at_s:
+        if self._clock.steady_s() >= self._publish_at_s or (was_midway and not self._loop.midway):
             self._serve_requests()
             self._publish()
         self._turned_at_s = self._clock.steady_s()
 
     def finish(self, *, at_end: bool) -> None:
+        # Only the end of a poll can be kept. If that is too far, its records are read again.
+        until_s = self._clock.steady_s() + _LAST_POLL_S
+        while self._loop.midway and not self._loop.blocked_by and self._clock.steady_s() < until_s:
+            self._report(self._loop.turn(estimates=self._results is not None))
         delivered = self._flush_results()
         # The checkpoint keeps the last panes open, so that a later run can go on filling them.
         self._checkpoint(final=at_end)
@@ -116,6 +122,10 @@ class Daemon:
     def busy(self) -> bool:
         """Whether the last turn read anything, and more is waiting."""
         return self._loop.busy and not self.resting
+
+    @property
+    def encoding(self) -> bool:
+        return self.busy and self._loop.tracker.reference.schema.encoder is not None
 
     @property
     def resting(self) -> bool:
@@ -166,7 +176,7 @@ class Daemon:
 
     def _checkpoint(self, *, final: bool = False) -> None:
         self._loop.settle()
-        if self._checkpoints and self._loop.blocked_by is None:
+        if self._checkpoints and not self._loop.midway:
             self._checkpoints.commit(self._loop, self._to_checkpoint(final), self._results)
 
     def _to_checkpoint(self, final: bool) -> Checkpoint:
@@ -217,6 +227,8 @@ class Daemon:
             alarm_log.log(level, "The %s alarm %s", alarm.kind, change, extra={"fields": fields})
 
     def _serve_requests(self) -> None:
+        if self._loop.midway and not self._loop.blocked_by:
+            return
         if self._reload_wanted:
             self._reload_wanted = False
             self._change_reference()

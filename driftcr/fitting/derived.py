@@ -38,7 +38,7 @@ def fit_derived(solver: Solver, rows: Rows, discriminants: Floats32, labels: Int
             cap = sizes[-_CAPPED_ROWS - 1]
             rows = replace(rows, amounts=np.clip(rows.amounts, -cap, cap))
     attribution = Attribution(
-        solver.shares, weights, offset, untouched, rows.predictions is not None, unit
+        solver.shares, weights, offset, untouched, rows.predictions is not None, unit, squared=True
     )
     attribution = replace(
         attribution, calibration=_calibration(attribution, rows, discriminants, labels)

@@ -202,7 +202,9 @@ class _Doubts:
         ]
         if self.skipped and not self._events:
             by = " ".join(f"--where {quote(str(condition))}" for condition in self._where)
-            doubts.append(f"{self.skipped:,} events were skipped by {by or 'the decoder'}.")
+            doubts.append(
+                f"{self.skipped:,} events were skipped by {by or 'the decoder, or --sample'}."
+            )
         if self._likelier_format and not time_format_given:
             doubts.append(
                 "The times are read as epoch numbers, which puts them in the 1970s. If they are "

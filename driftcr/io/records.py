@@ -22,6 +22,7 @@ from driftcr.io.payloads.frame import unframe, unframed
 from driftcr.io.payloads.json_events import AS_IT_CAME, JsonEvents, Role, TooManyEventsError
 from driftcr.io.payloads.json_values import parse_all, parse_value
 from driftcr.io.payloads.parser import SKIP, Parser, parse_one, user_parser
+from driftcr.io.sample import Sample
 from driftcr.io.source import Chunk
 from driftcr.io.text import decode_text
 
@@ -94,6 +95,7 @@ class RecordOptions:
     registry_login: RegistryLogin = dataclasses.field(default_factory=RegistryLogin)
     topic: str | None = None
     lenient: bool = False
+    sample: Sample | None = None
     where_named: bool = False
 
 
@@ -132,6 +134,7 @@ class Records:
         self._roles = None if roles is None else [*roles, *((n, AS_IT_CAME) for n in named)]
         self._path = [step for step in (options.unwrap or "").split(".") if step]
         self._plain = not (options.unwrap or options.where or self._kafka_names or self._parse)
+        self._plain &= options.sample is None
         self._flat = parse_all if self._roles is None else JsonEvents([self._roles])
         self._envelopes: dict[tuple[str, ...], Envelopes] = {}
         self._records: Sequence[Any] | Table = ()
@@ -158,7 +161,7 @@ class Records:
         while spans:
             span = spans.pop()
             try:
-                yield self._select(self._open(envelopes, chunk, span), span.start)
+                yield self._select(self._open(envelopes, chunk, span), chunk, span.start)
             except TooManyEventsError:
                 middle = (span.start + span.stop) // 2
                 spans += [slice(middle, span.stop), slice(span.start, middle)]
@@ -222,7 +225,7 @@ class Records:
         layers.add_context(chunk, span, self._kafka_names)
         return layers
 
-    def _select(self, layers: Layers, first: int) -> Batch:
+    def _select(self, layers: Layers, chunk: Chunk, first: int) -> Batch:
         """A record that cannot be read is skipped only by what can still be read of it."""
         skip, unreadable = np.zeros((2, len(layers)), bool)
         skip[[r.position for r in layers.rejects if r.reason == SKIP.reason]] = True
@@ -239,6 +242,8 @@ class Records:
             elif unreadable.any() and not (kafka_part(condition.field) and layers.from_kafka):
                 fails &= ~(unreadable & absent_cells(column))
             skip |= fails
+        if self._options.sample:
+            skip |= ~self._options.sample.takes(layers, chunk, first)
         if skipped := int(skip.sum()):
             layers = layers.take(~skip)
         return Batch(layers, layers.origins + first, skipped)

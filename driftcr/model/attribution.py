@@ -53,6 +53,8 @@ class Attribution:
     calibration: Calibration
     predicts: bool
     unit: Annotated[float, Meta(ge=1e-100, le=1e100)] | None
+    # Whether amounts are also summed in squares, which --sample needs.
+    squared: bool = False
 
     @cached_property
     def parts(self) -> dict[str, slice]:
@@ -61,7 +63,7 @@ class Attribution:
         if self.predicts:
             names += ["covered", "predicted", "hit"]
         if self.unit is not None:
-            names += ["gain", "loss", "square", "swing", "present"]
+            names += ["gain", "loss", "square", "swing", "present"] + ["power"] * self.squared
         k = len(self.shares)
         return {name: slice(at * k, at * k + k) for at, name in enumerate(names)}
 
@@ -84,7 +86,10 @@ class Attribution:
             covered = (rows.predictions != NO_PREDICTION)[:, None]
             parts += [probabilities * covered, predicted, probabilities * predicted]
         if self.unit is not None:
-            parts += _amount_features(self.in_units(rows)[:, None], probabilities)
+            amounts = self.in_units(rows)[:, None]
+            parts += _amount_features(amounts, probabilities)
+            if self.squared:
+                parts.append(np.minimum(np.nan_to_num(amounts) ** 2, LARGE**2) * probabilities)
         return np.concatenate([probabilities, *parts], axis=1)
 
     def log_posteriors(self, discriminants: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Estimates derived from the shares: a classifier's performance, and the classes' amounts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from driftcr.data.types import Floats
 from driftcr.model.amounts import Totals
 from driftcr.model.attribution import Attribution
 from driftcr.model.performance import Confusion, Interval
+from driftcr.model.sampling import of_share, of_total
 
 # How far drift moves a log odds ratio and a log mean amount, and the drift that has half that
 # variance. Larger ones widen the intervals in benchmarks/quality.py for little more coverage.
@@ -105,6 +106,21 @@ class DerivedModel:
             found = totals.intervals(events, shares, log_ratios, variance)
             intervals["amounts"] = Interval(*(each * events[:, None] * unit for each in found))
         return DerivedEstimates(intervals, events, predicted, amounted)
+
+    def of_sample(
+        self, found: "DerivedEstimates", means: Floats, shares: Floats, fraction: float
+    ) -> "DerivedEstimates":
+        """For all of the windows' events, from what was `found` of a random `fraction`."""
+        parts, events, intervals = self.attribution.split(means), found.events[:, None], {}
+        for name, each in found.intervals.items():
+            if name == "amounts":
+                squares = events * parts["power"] * np.square(self.attribution.unit or 0)
+                intervals[name] = of_total(each, squares, fraction)
+            else:
+                among = parts["predicted"] if name == "precision" else shares
+                counts = events * among if each.value.ndim > 1 else found.events
+                intervals[name] = of_share(each, counts, fraction)
+        return replace(found, intervals=intervals)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from driftcr.model.estimate import Estimate
 from driftcr.model.misfit import GoodnessOfFit, Misfit
 from driftcr.model.mix import ClassMoments, MixReading, Readout, Shares, bounds, share_intervals
 from driftcr.model.performance import Interval
+from driftcr.model.sampling import of_share, of_total
 from driftcr.model.tolerance import Tolerance
 
 _BATCH_NUMBERS = 400_000
@@ -46,6 +47,8 @@ class Solutions:
     attributed: Floats | None = None
     derived_model: DerivedModel | None = None
     rectifier: Rectifier | None = None
+    # The part of each window's events that was read. The fields above speak of those.
+    sample: float = 1.0
 
     @classmethod
     def join(cls, parts: list["Solutions"]) -> "Solutions":
@@ -63,13 +66,25 @@ class Solutions:
         if self.derived_model is None or self.attributed is None:
             return None
         shares = Interval(self.ratios, self.lower, self.upper)
-        return self.derived_model.read(
+        found = self.derived_model.read(
             self.events, self.attributed, shares, self.drift, self.rectifier
         )
+        if self.sample == 1:
+            return found
+        return self.derived_model.of_sample(found, self.attributed, self.ratios, self.sample)
 
     @cached_property
-    def _counts(self) -> list[Floats]:
-        return [each * self.events[:, None] for each in (self.ratios, self.lower, self.upper)]
+    def shares(self) -> Interval:
+        shares = Interval(self.ratios, self.lower, self.upper)
+        return of_share(shares, self.events[:, None], self.sample) if self.sample < 1 else shares
+
+    @cached_property
+    def _counts(self) -> Interval:
+        counts = Interval(
+            *(x * self.events[:, None] for x in (self.ratios, self.lower, self.upper))
+        )
+        # Two more events, so that a class of which none were read may still have had some.
+        return of_total(counts, counts.value + 2, self.sample) if self.sample < 1 else counts
 
     def estimate(
         self, i: int, time: datetime | int | None = None, segment: str | None = None
@@ -80,8 +95,8 @@ class Solutions:
         counts, fewest, most = map(by_class, self._counts)
         return Estimate(
             ratios=by_class(self.ratios),
-            lower=by_class(self.lower),
-            upper=by_class(self.upper),
+            lower=by_class(self.shares.lower),
+            upper=by_class(self.shares.upper),
             events=int(self.events[i]),
             misfit=float(self.misfit[i]),
             unknown=float(self.unknown[i]),

@@ -17,6 +17,7 @@ from driftcr.labels.learner import Learner, LearnerState
 from driftcr.labels.readings import EventReadings, Labels
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference, segmented
+from driftcr.model.sampling import check_sample
 from driftcr.monitor import resume
 from driftcr.monitor.view import StreamView
 from driftcr.stream.clocks import NEVER
@@ -63,6 +64,7 @@ class Tracker:
     def __init__(self, reference: Reference, settings: Settings) -> None:
         self.reference = segmented(reference, settings.segment_fields)
         self.settings = settings
+        check_sample(reference.embedding.attribution, settings.sample)
         self.watcher: Callable[[Tracker, Run], None] | None = None
         self._start()
         # Events that came with ids, until whoever joins labels to them takes them.
@@ -375,6 +377,8 @@ class Tracker:
             if learner := learner or self.learner:
                 whose = [(names[row] or WHOLE_STREAM, panes[row]) for row in enough.tolist()]
                 solved = learner.correct(solved, whose)
+            if self.settings.sample < 1:
+                solved = replace(solved, sample=self.settings.sample)
             for at, row in enumerate(enough.tolist()):
                 found[row] = solved.estimate(at, ends[panes[row]], names[row])
         return found

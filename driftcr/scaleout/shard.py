@@ -87,6 +87,7 @@ class Shard:
     def __init__(self, job: Job, claim: Claim, clock: Clock) -> None:
         self.claim = claim
         self.feed = Feed(claim.source, self._count, clock, join=False)
+        self.feed.allow_for(job.reference.schema, job.settings.sample)
         self.activity = self.feed.activity
         self._job = job
         self._clock = clock
@@ -107,9 +108,9 @@ class Shard:
         return sum(len(sums.panes) for sums in self._sums.values()) >= _FULL_ROWS
 
     def read(self, timeout_s: float) -> None:
-        """While the feed is blocked, nothing may be drained."""
+        """While the feed is midway, nothing may be drained."""
         self.feed.read(timeout_s)
-        if self.feed.blocked_by is not None:
+        if self.feed.midway:
             return
         status, now_s = self.activity.status, self._clock.steady_s()
         self._caught_up_at_s |= dict.fromkeys(status.caught_up, now_s - status.confirmed_age_s)
@@ -117,7 +118,7 @@ class Shard:
 
     def drain(self) -> Transaction:
         """Every partition gets a record; one without events is its heartbeat."""
-        assert self.feed.blocked_by is None
+        assert not self.feed.midway
         job, status = self._job, self.activity.status
         transaction = Transaction(self.claim.source.position())
         quiet = self.activity.quiet_partitions(0 if status.ended else _QUIET_AFTER_S)

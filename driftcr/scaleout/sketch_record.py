@@ -37,6 +37,7 @@ class Recipe(Struct, frozen=True):
     pane_us: _Count
     time: str | None
     segment: str | None
+    sample: float = 1.0
 
     @classmethod
     def of(cls, reference: Reference, settings: Settings) -> "Recipe":
@@ -45,11 +46,13 @@ class Recipe(Struct, frozen=True):
             settings.pane,
             settings.time_field,
             settings.segment_field,
+            settings.sample,
         )
 
     @property
     def fingerprint(self) -> str:
-        parts = [self.reference, self.pane_us, self.time, self.segment]
+        parts: list[object] = [self.reference, self.pane_us, self.time, self.segment]
+        parts += [self.sample] * (self.sample < 1)
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
 
     def differences(self, expected: "Recipe") -> str:
@@ -62,6 +65,7 @@ class Recipe(Struct, frozen=True):
         return {
             "reference": quote(self.reference),
             "--pane": format_duration(self.pane_us, True),
+            "--sample": f"{self.sample:g}",
             "--time": quote(self.time) if self.time else "none",
             "--segment": quote(self.segment) if self.segment else "none",
         }

@@ -74,6 +74,7 @@ class Worker:
         shard.read(_POLL_S)
         if self._blocked_by:
             self._clock.sleep(_POLL_S)
+        if shard.feed.midway:
             return False
         ended = shard.activity.status.ended
         due = ended or shard.full or self._clock.steady_s() >= self._flush_at_s
@@ -91,7 +92,7 @@ class Worker:
 
     def _flush(self) -> bool:
         shard, status = self._shard, self.status
-        if shard is None or self._blocked_by or not shard.activity.status.up:
+        if shard is None or shard.feed.midway or not shard.activity.status.up:
             return False
         transaction = shard.drain()
         if not self._group.publish(transaction.records, transaction.position):

@@ -39,6 +39,8 @@ class Health:
     incidents: Mapping[str, int] = field(default_factory=dict)
     # True while the loop works through old events, whose alarms are history and must not page.
     catching_up: bool = False
+    # What would help, while the lag grows.
+    backlog_advice: str | None = None
     started_s: float = 0.0
     # The time of the newest event: its own on a time clock, its arrival on a row clock.
     last_event_s: float | None = None

@@ -57,6 +57,8 @@ def _outages(snapshot: Snapshot, now_s: float) -> list[Status]:
     if health.catching_up and snapshot.stream.events:
         newest = ago(health.last_event_s, now_s)
         detail = f"Results and alarms are about the past. Newest event so far: {newest}."
+        if health.backlog_advice:
+            return [Status("warn", "Falling behind", f"{detail} {health.backlog_advice}")]
         return [Status("wait", "Catching up on old events", detail)]
     quiet_s = _QUIET_S + (settings.pane / 1e6 if settings.timed else 0)
     if health.last_event_s is not None and now_s - health.last_event_s > quiet_s:

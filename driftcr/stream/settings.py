@@ -84,9 +84,13 @@ class Settings:
     unlabelled: str | None = None
     sampled_by: str | None = None
     weight: str | None = None
+    # The part of the events that is read.
+    sample: float = 1.0
 
     @classmethod
-    def resolve(cls, *, timed: bool = False, learns: bool = False, **keywords: Any) -> "Settings":
+    def resolve(
+        cls, *, timed: bool = False, learns: bool = False, sample: float = 1.0, **keywords: Any
+    ) -> "Settings":
         """Check the `MonitorOptions`. `timed` picks the clock only if no duration does."""
         options = MonitorOptions(**keywords)
         time = options.time
@@ -111,6 +115,7 @@ class Settings:
             timezone=check_zone(options.timezone),
             segment_fields=segment_fields(options.segment),
             learns=learns or "label_delay" in given,
+            sample=sample,
             unlabelled=_unlabelled(options),
             sampled_by=_field_name("sampled_by", options.sampled_by),
             weight=_field_name("weight", options.weight),
@@ -178,7 +183,7 @@ class Settings:
             "max_segments": str(self.max_segments),
             "segment_expiry": self._text(self.segment_expiry),
             "min_events": str(self.min_events),
-        }
+        } | ({"sample": f"{self.sample:g}"} if self.sample < 1 else {})
 
     def _text(self, length: int) -> str:
         return format_duration(length, self.timed)

@@ -4,7 +4,7 @@ import logging
 import time
 from typing import NamedTuple
 
-from driftcr.io.kafka.client import MAX_POLL_RECORDS
+from driftcr.io.kafka.options import KafkaOptions
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class ClientAdvice:
         self._behind_since: _Times | None = None
 
     def observe(self, lag: int) -> None:
-        if not self._wanted or lag <= MAX_POLL_RECORDS:
+        if not self._wanted or lag <= KafkaOptions.poll_records:
             self._behind_since = None
             return
         now = _Times(time.monotonic(), time.thread_time(), time.process_time())

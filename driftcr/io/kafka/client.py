@@ -17,7 +17,6 @@ T = TypeVar("T")
 
 # Kafka's stand-ins for a time: the start of a log, and how far a reader of committed records gets.
 EARLIEST, LATEST = -2, -1
-MAX_POLL_RECORDS = 5000
 # The broker gathers records for this long, or up to this size, so that batches are worth a call.
 FETCH_WAIT_MS = 100
 FETCH_MIN_BYTES = 65_536

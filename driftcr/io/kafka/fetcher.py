@@ -15,7 +15,6 @@ from driftcr.data.types import State
 from driftcr.io.deadline import in_background
 from driftcr.io.kafka.advice import ClientAdvice
 from driftcr.io.kafka.client import (
-    MAX_POLL_RECORDS,
     Admin,
     ClientError,
     MissingTopicError,
@@ -238,7 +237,7 @@ class Fetcher(threading.Thread):
         if fetched:
             link.high_watermarks = link.high_watermarks | fetched.high_watermarks
         # A full batch means that other partitions may just be waiting their turn.
-        full = sum(len(chunk.places) for chunk in chunks) >= MAX_POLL_RECORDS
+        full = sum(len(chunk.places) for chunk in chunks) >= self._cluster.options.poll_records
         if probing and self._needs_new_clients(link, had_turn=has_room and not full):
             self._disconnect()
         return chunks

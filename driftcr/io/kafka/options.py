@@ -105,6 +105,7 @@ class KafkaOptions:
     # Whether chunks carry their records' keys and headers, which costs time.
     keys: bool = False
     headers: bool = False
+    poll_records: int = 5000
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():

@@ -27,7 +27,6 @@ from driftcr.io.kafka.client import (
     EARLIEST,
     GROUP_METADATA_AGE_MS,
     LATEST,
-    MAX_POLL_RECORDS,
     Admin,
     ClientError,
     Fetched,
@@ -223,7 +222,7 @@ class _Reader:
     def fetch(self, timeout_s: float) -> Fetched:
         consumer = self._link.api
         with self._link.explained():
-            records, notices = _apart(consumer.consume(MAX_POLL_RECORDS, timeout_s))
+            records, notices = _apart(consumer.consume(self._options.poll_records, timeout_s))
             self._raise_errors(notices)
             chunks = _chunks(records, self._options)
             keys = consumer.position(self._keys(self._offsets.keys() - self._paused))

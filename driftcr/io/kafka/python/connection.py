@@ -28,7 +28,6 @@ _DEFAULTS = {
     "client_id": "driftcr",
     "metrics_enabled": False,
     "reconnect_backoff_max_ms": 1000,
-    "max_poll_records": client.MAX_POLL_RECORDS,
     "fetch_max_wait_ms": client.FETCH_WAIT_MS,
     "fetch_min_bytes": client.FETCH_MIN_BYTES,
     "fetch_max_bytes": client.FETCH_MAX_BYTES,
@@ -73,6 +72,7 @@ def client_settings(
     logging.getLogger("kafka").setLevel(logging.INFO if debugging else logging.CRITICAL)
     waits = dict.fromkeys(["bootstrap_timeout_ms", "max_block_ms"], round(timeout_s * 1000))
     settings = _DEFAULTS | waits | {"security_protocol": options.security_protocol}
+    settings["max_poll_records"] = options.poll_records
     for key, value in options.dotted_settings.items():
         name = key.replace(".", "_")
         if name not in _KNOWN:
