@@ -152,6 +152,43 @@ groups:
             {{ $labels.instance }} gives the cause.
           runbook_url: docs/runbook.md#driftcrsourcedown
 
+      - alert: DriftcrAllRejected
+        expr: driftcr_rejecting_all == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: driftcr rejects every event.
+          description: Monitor {{ printf "%q" $labels.monitor }} reads events, and counts none. Its page says why.
+          page_url: >-
+            {{ or $labels.page (printf "http://%s/" $labels.instance) }}?monitor={{ urlquery $labels.monitor }}
+          runbook_url: docs/runbook.md#driftcrallrejected
+
+      # Trust may flicker, and the misfit alarm only hears of a change.
+      - alert: DriftcrUntrusted
+        expr: avg_over_time(driftcr_estimate_trusted{segment="__all__"}[30m]) < 0.5 unless ignoring (segment) driftcr_catching_up == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: The estimate stays untrusted.
+          description: The shares of monitor {{ printf "%q" $labels.monitor }} have been in doubt for an hour. Its page says why.
+          page_url: >-
+            {{ or $labels.page (printf "http://%s/" $labels.instance) }}?monitor={{ urlquery $labels.monitor }}
+          runbook_url: docs/runbook.md#driftcruntrusted
+
+      - alert: DriftcrPredictionsUnusable
+        expr: driftcr_predictions_unusable_ratio > 0.02 unless driftcr_catching_up == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Predictions are missing, or name no class.
+          description: >-
+            Monitor {{ printf "%q" $labels.monitor }} cannot use the predictions of
+            {{ $value | humanizePercentage }} more events than in its reference.
+          runbook_url: docs/runbook.md#driftcrpredictionsunusable
+
       # By the counter, not by the events' own times, which are old while catching up.
       - alert: DriftcrNoEvents
         expr: changes(driftcr_events_total[15m]) == 0 and driftcr_events_total offset 15m
@@ -308,6 +345,16 @@ groups:
             {{ $value | humanizeDuration }}, so its correction is going stale.
           runbook_url: docs/runbook.md#driftcrlabelsstopped
 
+      - alert: DriftcrLabelSourceDown
+        expr: driftcr_label_source_up == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: driftcr cannot read its labels.
+          description: Monitor {{ printf "%q" $labels.monitor }} cannot read labels. Its page gives the cause.
+          runbook_url: docs/runbook.md#driftcrlabelsourcedown
+
       - alert: DriftcrLabelsContradict
         expr: |
           driftcr_label_coverage_ratio < 0.6
@@ -328,6 +375,7 @@ groups:
           driftcr_labels_biased{segment="__all__"} == 1
             or sum without (outcome) (increase(driftcr_labels_total{outcome="new_class"}[6h]))
               > 0.01 * sum without (outcome) (increase(driftcr_labels_total{outcome="learned"}[6h]))
+            or driftcr_labels_unusable_ratio > 0.02
         for: 1h
         labels:
           severity: warning
@@ -335,7 +383,7 @@ groups:
           summary: Labels come that cannot be used.
           description: >-
             The labels of monitor {{ printf "%q" $labels.monitor }}
-            {{ if $labels.segment }}are not a fair sample of its events{{ else }}name a class that its reference lacks{{ end }}.
+            {{ if $labels.segment }}are not a fair sample of its events{{ else }}cannot be read, meet no event, or name a class that its reference lacks{{ end }}.
           runbook_url: docs/runbook.md#driftcrlabelsunusable
 
   # An example, for a reference fitted with --prediction: set the limit, and the class, to your own.

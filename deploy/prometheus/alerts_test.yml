@@ -511,8 +511,74 @@ tests:
           - exp_labels: {severity: warning, monitor: spam}
             exp_annotations:
               summary: Labels come that cannot be used.
-              description: The labels of monitor "spam" name a class that its reference lacks.
+              description: The labels of monitor "spam" cannot be read, meet no event, or name a class that its reference lacks.
               runbook_url: docs/runbook.md#driftcrlabelsunusable
+
+  - name: a monitor that runs, and cannot use what it reads
+    interval: 1m
+    input_series:
+      - {series: 'driftcr_rejecting_all{instance="a", monitor="pay"}', values: 0 1 1 0 1x10}
+      - {series: 'driftcr_label_source_up{monitor="pay"}', values: 1x4 0x20}
+      - {series: 'driftcr_labels_unusable_ratio{monitor="pay"}', values: 0.01x9 1x80}
+      - {series: 'driftcr_predictions_unusable_ratio{monitor="pay"}', values: 0.01x19 0.25x20}
+    alert_rule_test:
+      - {alertname: DriftcrAllRejected, eval_time: 8m}
+      - alertname: DriftcrAllRejected
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, monitor: pay}
+            exp_annotations:
+              summary: driftcr rejects every event.
+              description: Monitor "pay" reads events, and counts none. Its page says why.
+              page_url: http://a/?monitor=pay
+              runbook_url: docs/runbook.md#driftcrallrejected
+      - {alertname: DriftcrLabelSourceDown, eval_time: 15m}
+      - alertname: DriftcrLabelSourceDown
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, monitor: pay}
+            exp_annotations:
+              summary: driftcr cannot read its labels.
+              description: Monitor "pay" cannot read labels. Its page gives the cause.
+              runbook_url: docs/runbook.md#driftcrlabelsourcedown
+      - {alertname: DriftcrLabelsUnusable, eval_time: 65m}
+      - alertname: DriftcrLabelsUnusable
+        eval_time: 75m
+        exp_alerts:
+          - exp_labels: {severity: warning, monitor: pay}
+            exp_annotations:
+              summary: Labels come that cannot be used.
+              description: The labels of monitor "pay" cannot be read, meet no event, or name a class that its reference lacks.
+              runbook_url: docs/runbook.md#driftcrlabelsunusable
+      - {alertname: DriftcrPredictionsUnusable, eval_time: 30m}
+      - alertname: DriftcrPredictionsUnusable
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, monitor: pay}
+            exp_annotations:
+              summary: Predictions are missing, or name no class.
+              description: Monitor "pay" cannot use the predictions of 25% more events than in its reference.
+              runbook_url: docs/runbook.md#driftcrpredictionsunusable
+
+  - name: doubt must last, in the whole stream and in the present, though it may flicker
+    interval: 5m
+    input_series:
+      - {series: 'driftcr_estimate_trusted{instance="a", monitor="pay", segment="__all__"}', values: 0x5 1 0x5 1 0x9}
+      - {series: 'driftcr_estimate_trusted{instance="a", monitor="pay", segment="eu"}', values: 0x20}
+      - {series: 'driftcr_estimate_trusted{instance="a", monitor="mail", segment="__all__"}', values: 0x5 1x15}
+      - {series: 'driftcr_estimate_trusted{instance="a", monitor="ads", segment="__all__"}', values: 0x20}
+      - {series: 'driftcr_catching_up{instance="a", monitor="ads"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: DriftcrUntrusted, eval_time: 55m}
+      - alertname: DriftcrUntrusted
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, monitor: pay, segment: __all__}
+            exp_annotations:
+              summary: The estimate stays untrusted.
+              description: The shares of monitor "pay" have been in doubt for an hour. Its page says why.
+              page_url: http://a/?monitor=pay
+              runbook_url: docs/runbook.md#driftcruntrusted
 
   - name: monitors of one process page on their own, with links behind a prefix
     interval: 1m

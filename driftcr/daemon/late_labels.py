@@ -24,6 +24,7 @@ from driftcr.labels.learner import NO_LABEL, Learner
 from driftcr.labels.live_audit import BIASED, about_new_classes
 from driftcr.model.reference import Reference
 from driftcr.monitor.tracker import Tracker
+from driftcr.serve.concerns import new_class_names
 from driftcr.serve.snapshot import LabelHealth
 from driftcr.stream.view import WHOLE_STREAM
 
@@ -86,6 +87,8 @@ class LateLabels:
         self.feed = loop.attach(LABELS, source, self._take)
         self._loop, self._rule, self._folder, self._clock = loop, rule, folder, clock
         self._build_decoder = build_decoder
+        # Labels that were not blank, since this start.
+        self.read = 0
         self._idle: LabelsState | None = None
         self._last_label_s = clock.wall_s()
         self._join_at_s = 0.0
@@ -229,6 +232,7 @@ class LateLabels:
             keys, classes = part.keys, self._learner.class_indexes(part.labels)
             if not (some := classes != NO_LABEL).any():
                 continue
+            self.read += int(some.sum())
             # Ids that were stored before their spellings were known to be one keep their own.
             written = id_keys(part.ids, as_written=True)
             if len(odd := np.flatnonzero(written != keys)):
@@ -242,14 +246,16 @@ class LateLabels:
             rejects += events.rejects
             if len(events.rows) and events.times_us is not None:
                 self._loop.tracker.learn(events, events.times_us)
-            if any(events.labels or ()):
+            if count := sum(map(bool, events.labels or ())):
+                self.read += count
                 self._last_label_s = self._clock.wall_s()
 
     def _warn(self) -> None:
         view = self._loop.tracker.view().labels
         assert view is not None
-        for name in view.new_classes:
-            self._warn_once(about_new_classes([name], self._loop.tracker.reference.classes))
+        names = [[name] for name in new_class_names(view)]
+        for some in names or [[]] * bool(view.new_classes):
+            self._warn_once(about_new_classes(some, self._loop.tracker.reference.classes))
         if view.outcomes["ambiguous"]:
             self._warn_once(f"Some {join_advice.AMBIGUOUS_IDS}")
         self._warn_of_strangers()

@@ -1,6 +1,7 @@
 """Freezing the loop's state into the snapshot that scrapes and pages read."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -8,17 +9,21 @@ from driftcr.daemon.backlog import Backlog
 from driftcr.daemon.checkpoints import Checkpoints, SegmentSummary, Summary
 from driftcr.daemon.clock import Clock
 from driftcr.daemon.loop import Loop
+from driftcr.daemon.recent import Recent
 from driftcr.io.decode import REJECT_REASONS
 from driftcr.io.results import as_object
 from driftcr.io.sinks import Sink
 from driftcr.monitor.view import StreamView
-from driftcr.serve.snapshot import Health, Snapshot
+from driftcr.serve.snapshot import Health, LabelHealth, Snapshot
 from driftcr.stream.view import SegmentView
 
 # After this much quiet, the panes that the watermark still holds open are shown too.
 _PROVISIONAL_AFTER_S = 1.0
 # Results this near the present are news, even while the source has more to read.
 _FRESH_S = 60.0
+# So many rejects in a row, for so long, are more than one bad batch.
+_RECENT_EVENTS, _UNCOUNTED_S = 30, 10.0
+_RECENT_LABELS = 200
 
 
 class Publisher:
@@ -45,6 +50,8 @@ class Publisher:
         self._last_event_s: float | None = None
         self._estimated: object = None
         self._last_estimate_s: float | None = None
+        self._recent_events = Recent(_RECENT_EVENTS, {})
+        self._recent_labels = [Recent(_RECENT_LABELS, {}) for _ in range(2)]
 
     def snapshot(self) -> Snapshot:
         tracker = self._loop.tracker
@@ -73,6 +80,9 @@ class Publisher:
 
     def resume(self, events: int, last_arrival_s: float | None) -> None:
         self._events, self.last_arrival_s = events, last_arrival_s
+        view = self._loop.tracker.view()
+        self._recent_events = Recent(_RECENT_EVENTS, self._event_totals(view) if events else {})
+        self._recent_labels = [Recent(_RECENT_LABELS, each) for each in self._label_totals(view)]
 
     def _quiet(self) -> bool:
         if upstream := self._loop.upstream:
@@ -115,12 +125,47 @@ class Publisher:
             rejected.update(upstream.rejected)
         return dict(rejected)
 
+    def _event_totals(self, view: StreamView) -> dict[str, int]:
+        return self._rejected(view) | {"counted": view.events}
+
+    def _label_totals(self, view: StreamView) -> list[dict[str, int]]:
+        """What became of labels as they were read, and later as they were joined."""
+        if not (view.labels and (source := self._loop.labels)):
+            return [{}, {}]
+        outcomes = view.labels.outcomes
+        read = {"valid": source.read - outcomes["new_class"], "new_class": outcomes["new_class"]}
+        joined = {k: n for k, n in outcomes.items() if k not in ("blank", "early", "new_class")}
+        return [read | source.feed.rejects.totals, joined]
+
+    def _only_rejects(self, view: StreamView) -> Mapping[str, int]:
+        self._recent_events.follow(self._event_totals(view))
+        counts, uncounted_s = self._recent_events.counts, self._clock.wall_s()
+        uncounted_s -= self.last_arrival_s or 0
+        lasting = counts.total() >= _RECENT_EVENTS and uncounted_s >= _UNCOUNTED_S
+        return counts if lasting and not counts["counted"] else {}
+
+    def _label_health(self, view: StreamView) -> LabelHealth | None:
+        if self._loop.labels is None:
+            return None
+        for recent, totals in zip(self._recent_labels, self._label_totals(view), strict=True):
+            recent.follow(totals)
+        read, joined = (recent.counts for recent in self._recent_labels)
+        return replace(self._loop.labels.health(), read=read, joined=joined)
+
+    def _unusable_predictions(self, whole: SegmentView) -> float | None:
+        reference = self._loop.tracker.reference
+        model = reference.solver.derived_model
+        if model is None or whole.estimate is None or whole.sums is None:
+            return None
+        sums = whole.sums[reference.embedding.blocks["attribution"]]
+        return model.unusable_predictions(whole.window_events, sums)
+
     def _health(self, view: StreamView) -> Health:
         loop, checkpoints = self._loop, self._checkpoints
         status, upstream = loop.events.activity.status, loop.upstream
         blocked_by = self.waits_for or loop.blocked_by or (upstream.problem if upstream else None)
         incidents = {**status.incidents, **(upstream.incidents if upstream else {})}
-        labels = loop.labels.health() if loop.labels else None
+        labels = self._label_health(view)
         for kind, count in (labels.incidents if labels else {}).items():
             incidents[kind] = incidents.get(kind, 0) + count
         if self._results is not None:
@@ -149,6 +194,8 @@ class Publisher:
             last_checkpoint_s=checkpoints.last_saved_s if checkpoints else None,
             checkpoint_every_s=checkpoints.every_s if checkpoints else None,
             labels=labels,
+            only_rejects=self._only_rejects(view),
+            unusable_predictions=self._unusable_predictions(view.whole),
             checkpoint_failures=checkpoints.failures if checkpoints else 0,
         )
 

@@ -15,6 +15,7 @@ from driftcr.io.logs import ALARM_LOGGER
 from driftcr.io.results import as_object
 from driftcr.io.sinks import STUCK_AFTER_S, Sink
 from driftcr.model.reference import Reference
+from driftcr.serve.concerns import by_reason
 from driftcr.serve.history import History
 from driftcr.serve.http import Server
 from driftcr.serve.site import Site
@@ -151,6 +152,8 @@ class Daemon:
         health = self._snapshot.health
         if not health.source_up:
             return health.source_problem or "the source is not up"
+        if health.only_rejects:
+            return f"Every event is rejected: {by_reason(health.only_rejects)}."
         return health.source_problem or self.health_problem()
 
     def _resume(self) -> None:

@@ -74,7 +74,8 @@ class LabelsView:
 
 
 def about_new_classes(names: Iterable[str], classes: Sequence[str]) -> str:
-    return f"Labels name {listed(list(names))}, but the reference's classes are {listed(classes)}."
+    found = listed(shown) if (shown := list(names)) else "other values"
+    return f"Labels name {found}, but the reference's classes are {listed(classes)}."
 
 
 def about_refit(audit: SegmentAudit) -> str:

@@ -73,6 +73,15 @@ class DerivedModel:
     def totals(self, means: Floats) -> Totals:
         return Totals(self.attribution.split(means), self._by_class, self.rows)
 
+    def unusable_predictions(self, events: int, sums: Floats) -> float | None:
+        """The share that is missing or names no class, beyond what any mix and chance explain."""
+        if not self.attribution.predicts:
+            return None
+        usable = np.clip(self._by_class["predicted"].sum(axis=1).min(), 0, 1)
+        margin = 3 * np.sqrt(usable * (1 - usable) * (1 / events + 1 / self.rows.min()))
+        found = self.attribution.split(sums)["predicted"].sum() / events
+        return round(max(float(usable - margin - found), 0.0), 6)
+
     def read(
         self,
         events: Floats,

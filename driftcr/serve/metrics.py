@@ -18,6 +18,7 @@ from prometheus_client.registry import Collector
 
 from driftcr.labels.live_audit import LabelsView, SegmentAudit
 from driftcr.model.estimate import Estimate
+from driftcr.serve.concerns import new_class_names, unusable_labels
 from driftcr.serve.snapshot import LabelHealth, Snapshot
 from driftcr.serve.wording import spelled
 from driftcr.stream.settings import Limit
@@ -146,6 +147,11 @@ MONITOR: list[Metric[Snapshot]] = [
            lambda m: m.stream.events),
     Metric("events_rejected_total", "Events not counted.",
            lambda m: m.health.rejected, by="reason"),
+    Metric("rejecting_all", "1 while events come, and none is counted.",
+           lambda m: bool(m.health.only_rejects)),
+    Metric("predictions_unusable_ratio",
+           "Share of the window's events, beyond the reference's, whose prediction is no class.",
+           lambda m: m.health.unusable_predictions),
     Metric("events_skipped_total", "Events filtered out on purpose.",
            lambda m: m.health.skipped),
     Metric("source_up", "1 while the source can be read.",
@@ -201,7 +207,7 @@ LABELS: list[Metric[_Labels]] = [
     Metric("labels_total", "Labels read, by what became of them.",
            lambda v: v.view.outcomes, by="outcome"),
     Metric("new_class_labels_total", "Labels of a class that the reference lacks.",
-           lambda v: v.view.new_classes, by="class"),
+           lambda v: new_class_names(v.view), by="class"),
     Metric("label_delay_seconds", "The usual age of an event when its label comes.",
            lambda v: v.view.delay / 1e6 if v.timed and v.view.delay is not None else None),
     Metric("label_delay_events", "The same, on a row clock.",
@@ -211,6 +217,9 @@ LABELS: list[Metric[_Labels]] = [
 LABEL_SOURCE: list[Metric[LabelHealth]] = [
     Metric("labels_rejected_total", "Records of the labels' source that could not be read.",
            lambda h: h.rejected, by="reason"),
+    Metric("labels_unusable_ratio",
+           "Share of the newest labels that are unreadable or no class; 1 if none is of use.",
+           unusable_labels),
     Metric("label_source_up", "1 while the labels' source can be read.",
            lambda h: h.source_up),
     Metric("label_lag_records", "Records of the labels' topic not yet read.",

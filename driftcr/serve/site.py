@@ -14,7 +14,7 @@ from driftcr.serve.metrics import render_metrics
 from driftcr.serve.page import page_routes, scenes
 from driftcr.serve.scene import Scene
 from driftcr.serve.snapshot import Snapshot
-from driftcr.serve.status import live_status
+from driftcr.serve.status import live_status, warnings
 from driftcr.serve.story import Status
 from driftcr.serve.wording import count, quoted, spelled
 from driftcr.stream.view import WHOLE_STREAM
@@ -67,19 +67,18 @@ class Site:
 
     def _ready(self, query: Query) -> Response:
         """A fleet is ready while any monitor is, or one fault would take all out of service."""
-        problems = {
-            name: each if isinstance(each, str) else each.readiness_problem()
+        states = {
+            name: _readiness(each)
             for name, each in self._monitors().items()
             if query.get("monitor", name) == name
         }
-        if not problems:
+        if not states:
             return Response(b"There is no such monitor.\n", status=HTTPStatus.NOT_FOUND)
-        if not self._fleet or "monitor" in query:
-            return probe(*problems.values())
-        listed = "\n".join(f"{name}: {problem or 'ok'}" for name, problem in problems.items())
-        if all(problems.values()):
-            return probe(listed)
-        return Response(f"{listed}\n".encode(errors="replace"))
+        named = self._fleet and "monitor" not in query
+        lines = (f"{name}: " * named + text for name, (_, text) in states.items())
+        if not any(ready for ready, _ in states.values()):
+            return probe("\n".join(lines))
+        return Response("".join(f"{line}\n" for line in lines).encode(errors="replace"))
 
     def _content(self, query: Query, span: str) -> Content:
         monitors = {spelled(name): each for name, each in self._monitors().items()}
@@ -98,6 +97,22 @@ class Site:
             status = Status("warn", "There is no such segment", detail)
             return _notice(name, status, link(WHOLE_STREAM), found=False)
         return build_content(scene, link, span=span, fleet=self._fleet)
+
+
+def _readiness(monitor: Running | str) -> tuple[bool, str]:
+    """Ready means that events are counted. Other faults must not hold up a rollout."""
+    if isinstance(monitor, str):
+        return False, monitor
+    if problem := monitor.readiness_problem():
+        return False, problem
+    scene = _whole(monitor, now_s := time.time())
+    titles = [each.title.lower() for each in warnings(scene, now_s)]
+    return True, f"ok, but {'; '.join(titles)}" if titles else "ok"
+
+
+def _whole(monitor: Running, now_s: float) -> Scene:
+    snapshot = monitor.snapshot()
+    return Scene(snapshot, monitor.history.past(), snapshot.whole, now_s)
 
 
 def _address(monitor: str, segment: str = WHOLE_STREAM) -> str:
@@ -124,8 +139,7 @@ def _overview(monitors: Mapping[str, Running | str]) -> Content:
         if isinstance(monitor, str):
             cards.append((name, [_failure(monitor)], None))
         else:
-            snapshot = monitor.snapshot()
-            scene = Scene(snapshot, monitor.history.past(), snapshot.whole, now_s)
+            scene = _whole(monitor, now_s)
             cards.append((name, live_status(scene, now_s), scene))
     levels = {name: min((s.level for s in status), key=_LEVELS.index) for name, status, _ in cards}
     cards.sort(key=lambda card: (_LEVELS.index(levels[card[0]]), card[0]))

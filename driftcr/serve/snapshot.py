@@ -23,6 +23,10 @@ class LabelHealth:
     last_label_s: float
     ids: int | None
     sampled: float | None
+    # The newest labels that were read: "valid", "new_class", or the reason for rejection.
+    read: Mapping[str, int] = field(default_factory=dict)
+    # The newest that were joined, by outcome.
+    joined: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,10 @@ class Health:
     # Events that were filtered out on purpose.
     skipped: int = 0
     labels: LabelHealth | None = None
+    # The newest events by reason for rejection, while none is being counted.
+    only_rejects: Mapping[str, int] = field(default_factory=dict)
+    # The share of the window's events, beyond the reference's, whose prediction is no class.
+    unusable_predictions: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,25 +2,23 @@
 
 from dataclasses import replace
 
-from driftcr.labels.live_audit import BIASED, about_new_classes
+from driftcr.serve.concerns import by_reason, concerns
 from driftcr.serve.scene import Scene
 from driftcr.serve.snapshot import Snapshot
 from driftcr.serve.story import Status, stories, why_doubted
-from driftcr.serve.wording import ago, count, distance, duration, percent, quoted
+from driftcr.serve.wording import ago, count, duration, percent, quoted
 from driftcr.stream.view import UNDERPOWERED, WHY_UNDERPOWERED
 
 # As in the alert rules.
 _QUIET_S = 15 * 60
-_SHORTEST_SILENCE_S, _LONGEST_SILENCE_S = 3600, 3 * 86400
-_LOW_COVERAGE, _SMALL_ERROR, _FEWEST_PERIODS = 0.6, 0.02, 10
-_RARE_NEW_CLASS = 0.01
 
 
 def live_status(scene: Scene, now_s: float) -> list[Status]:
     """What a person on call should know, the most pressing first."""
     alarms = stories(scene)
     findings = _outages(scene.snapshot, now_s) + alarms
-    findings += ([] if alarms else _waiting(scene)) + _low_power(scene)
+    findings += [] if alarms or scene.snapshot.health.only_rejects else _waiting(scene)
+    findings += _low_power(scene)
     doubts = [] if scene.firing else _doubts(scene)
     if findings:
         findings += doubts
@@ -29,7 +27,12 @@ def live_status(scene: Scene, now_s: float) -> list[Status]:
         findings = [replace(doubts[0], title=f"No alarm, but {doubts[0].title.lower()}")]
     else:
         findings = [Status("ok", "No shift in the mix", "No alarm is firing.")]
-    return findings + _label_findings(scene, now_s) + _late_checkpoint(scene.snapshot, now_s)
+    return findings + concerns(scene, now_s) + _late_checkpoint(scene.snapshot, now_s)
+
+
+def warnings(scene: Scene, now_s: float) -> list[Status]:
+    """What is wrong with a monitor that is counting events."""
+    return _doubts(scene) + concerns(scene, now_s) + _late_checkpoint(scene.snapshot, now_s)
 
 
 def replay_status(scene: Scene, alarms: int, firing: int) -> list[Status]:
@@ -45,7 +48,7 @@ def replay_status(scene: Scene, alarms: int, firing: int) -> list[Status]:
         findings = []
     else:
         findings = [Status("ok", f"No alarm in {events}", "No shift in the mix was found.")]
-    findings += _label_findings(scene)
+    findings += concerns(scene)
     return findings + _low_power(scene) + ([] if scene.firing else _doubts(scene))
 
 
@@ -54,6 +57,9 @@ def _outages(snapshot: Snapshot, now_s: float) -> list[Status]:
     if not health.source_up:
         problem = (health.source_problem or "No answer yet").rstrip(".")
         return [Status("alarm", "The source cannot be read", f"{problem}. Results stand still.")]
+    if rejects := health.only_rejects:
+        detail = f"None of the last {sum(rejects.values()):,} was counted: {by_reason(rejects)}."
+        return [Status("alarm", "Every event is rejected", detail)]
     if health.catching_up and snapshot.stream.events:
         newest = ago(health.last_event_s, now_s)
         detail = f"Results and alarms are about the past. Newest event so far: {newest}."
@@ -111,35 +117,3 @@ def _late_checkpoint(snapshot: Snapshot, now_s: float) -> list[Status]:
         return []
     detail = f"Last written: {ago(health.last_checkpoint_s, now_s)}. See the log."
     return [Status("warn", "Checkpoints are failing", detail)]
-
-
-def _label_findings(scene: Scene, now_s: float | None = None) -> list[Status]:
-    snapshot = scene.snapshot
-    labels, source = snapshot.stream.labels, snapshot.health.labels
-    if labels is None:
-        return []
-    findings = []
-    if source and not source.source_up:
-        problem = (source.source_problem or "No answer yet").rstrip(".")
-        findings.append(Status("warn", "The labels cannot be read", f"{problem}."))
-    elif source and now_s is not None:
-        usual_s = labels.delay / 1e6 if labels.delay and snapshot.settings.timed else float("inf")
-        patience_s = min(max(2 * usual_s, _SHORTEST_SILENCE_S), _LONGEST_SILENCE_S)
-        if now_s - source.last_label_s > patience_s:
-            detail = f"None since {ago(source.last_label_s, now_s)}, so the intervals are widening."
-            findings.append(Status("warn", "Labels have stopped", detail))
-    audit = labels.audits.get(scene.name)
-    if audit and audit.biased:
-        findings.append(Status("warn", "The labels are biased", BIASED))
-    elif audit and audit.periods >= _FEWEST_PERIODS:
-        assert audit.coverage is not None and audit.error is not None  # noqa: PT018
-        if audit.coverage < _LOW_COVERAGE and audit.error > _SMALL_ERROR:
-            detail = (
-                f"In {count(audit.recent, 'labelled window')} they were off by "
-                f"{distance(audit.error)}, and {percent(audit.coverage)} of their intervals held."
-            )
-            findings.append(Status("warn", "The labels contradict past estimates", detail))
-    if sum(labels.new_classes.values()) > _RARE_NEW_CLASS * labels.outcomes["learned"]:
-        detail = about_new_classes(labels.new_classes, snapshot.reference.classes)
-        findings.append(Status("warn", "Labels name a new class", detail))
-    return findings

@@ -232,8 +232,8 @@ def test_on_a_full_disk_counting_goes_on_and_no_offset_is_committed(start, monke
         assert daemon.source.committed == committed
         assert "No space left on device" in caplog.text
         assert daemon.health_problem() is None
-    turn(daemon, 3)
-    assert daemon.store.read().summary["events"] > 10 * 333
+    # Results are tried again on a thread of their own, in real time.
+    wait_for(lambda: turn(daemon, 3) or daemon.store.read().summary["events"] > 10 * 333)
 
 
 def test_no_checkpoint_passes_results_that_are_waiting(start, monkeypatch):

@@ -33,13 +33,16 @@ def test_the_card_and_the_chart_show_the_truth(browser):
     [
         ({"selective": 9}, {}, "not a fair sample"),
         ({"periods": 20, "coverage": 0.2, "error": 0.1}, {}, "contradict past estimates"),
-        ({}, {AWKWARD: 5000}, "Labels name '</script><b>x</b>"),
+        ({}, {AWKWARD: 2000, "refund": 3000}, "Labels name 'refund', but"),
     ],
 )
 def test_trouble_with_labels_is_on_the_first_screen(browser, audit, new_classes, words):
     shown = Shown()
     shot = with_labels(shown.snapshot, **audit)
     labels = replace(shot.stream.labels, new_classes=new_classes)
+    read = {"valid": 200, "new_class": 3 * bool(new_classes)}
+    health = replace(shot.health, labels=replace(shot.health.labels, read=read))
+    shot = replace(shot, health=health)
     shown.snapshot = replace(shot, stream=replace(shot.stream, labels=labels))
     with shown.serve() as server, Tab(browser, server.url) as tab:
         assert words in tab.text("#status")

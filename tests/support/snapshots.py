@@ -37,6 +37,7 @@ _HEALTH = Health(
     last_checkpoint_s=NOW_S - 20,
     checkpoint_every_s=30,
     checkpoint_failures=0,
+    unusable_predictions=0.0,
 )
 
 FIGURES = {
@@ -129,5 +130,6 @@ def with_labels(shot, **changes):
     audit = replace(SegmentAudit(True, 6, 0, 0, 0.012, 0.25, 0.95, times, truth), **changes)
     view = LabelsView({"learned": 30_000}, {"refund": 3}, 1800e6, 0, {WHOLE_STREAM: audit})
     health = LabelHealth("labels/", True, None, 5, {}, {"no_id": 1}, NOW_S - 60, 40_000, 1.0)
+    health = replace(health, read={"valid": 200})
     stream = replace(shot.stream, labels=view)
     return replace(shot, stream=stream, health=replace(shot.health, labels=health))
