@@ -5,8 +5,9 @@ from typing import Any
 
 from driftcr.cli.describe import say_estimate
 from driftcr.cli.terminal import percent, points, say, say_table, warn
+from driftcr.data.times import format_time
 from driftcr.errors import listed, quote
-from driftcr.io.results import as_object, format_time
+from driftcr.io.results import as_object
 from driftcr.labels.live_audit import BIASED, about_new_classes
 from driftcr.serve.snapshot import Snapshot
 from driftcr.stream.view import UNDERPOWERED, WHY_UNDERPOWERED, Alarm, SegmentView
@@ -103,6 +104,16 @@ def say_learning(snapshot: Snapshot) -> None:
         warn("No estimate was corrected: too few labels were due by the end of the file.")
     if view.new_classes:
         warn(about_new_classes(view.new_classes, snapshot.reference.classes))
+
+
+def say_reviews(snapshot: Snapshot, *, listed: bool) -> None:
+    if snapshot.health.review is None or listed:
+        return
+    reviews = snapshot.health.review.reviews
+    say()
+    say("The newest events to review. --json lists all:")
+    rows = ([each.id or each.place, f"{each.chance:.2%}"] for each in reviews[:_ROWS_SHOWN])
+    say_table(["event", "chance"], rows, text_columns=1)
 
 
 def _say_errors(audit: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ from driftcr.cli.command import command
 from driftcr.cli.describe import say_estimate, say_reference
 from driftcr.cli.terminal import say, say_json, say_table
 from driftcr.config.options import Config
-from driftcr.io.results import format_time
+from driftcr.data.times import format_time
 from driftcr.model.reference_file import load
 
 

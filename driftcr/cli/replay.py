@@ -26,9 +26,21 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
     """
     from threadpoolctl import threadpool_limits
 
-    from driftcr.cli.findings import say_audit, say_findings, say_learning, warn_of_gaps
+    from driftcr.cli.findings import (
+        say_audit,
+        say_findings,
+        say_learning,
+        say_reviews,
+        warn_of_gaps,
+    )
     from driftcr.config.labels import open_past_labels
-    from driftcr.config.wiring import build_decoder, build_settings, open_files, segment_warnings
+    from driftcr.config.wiring import (
+        build_decoder,
+        build_reviews,
+        build_settings,
+        open_files,
+        segment_warnings,
+    )
     from driftcr.daemon.past_labels import JoinedLabels
     from driftcr.daemon.replay import Replay
 
@@ -55,6 +67,7 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
             decoder,
             audited=isinstance(labels, JoinedLabels) if labels else config.label is not None,
             labels=labels,
+            reviews=build_reviews(config, settings),
             charted=config.report is not None,
         )
         # A bar would be torn by the JSON lines on the same terminal.
@@ -73,6 +86,7 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
         if audit is not None:
             say_audit(audit)
         say_learning(snapshot)
+        say_reviews(snapshot, listed=config.json)
         for warning in labels.warnings if labels else ():
             warn(warning)
         if config.report:

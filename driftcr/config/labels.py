@@ -70,7 +70,11 @@ def build_label_decoder(config: Config, reference: Reference) -> Decoder | IdLab
 def attach_labels(config: Config, loop: Loop, clock: Clock) -> Iterator[None]:
     """Have the loop read the config's labels, if it names any."""
     if config.labels is None:
-        if (config.id and not config.examples) or config.unlabelled or config.label_wait:
+        if (
+            (config.id and not (config.examples or config.review))
+            or config.unlabelled
+            or config.label_wait
+        ):
             log.warning("Without --labels, the options on labels and ids have no effect")
         yield
         return

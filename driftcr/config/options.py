@@ -78,7 +78,7 @@ class Config(MonitorOptions):
         _LABELLED, "FORMAT", "As --format, where the labels' format is not the events'."
     )
     id: str | None = _option(
-        f"{_LABELLED} sketch", "COL", "The field by which labels and examples name an event."
+        f"{_LABELLED} sketch", "COL", "The field by which labels and lists name an event."
     )
     label_id: str | None = _option(_LABELLED, "COL", "The id in the labels. Default: as --id.")
     label_time: str | None = _option(
@@ -186,6 +186,9 @@ class Config(MonitorOptions):
     )
     examples: int = _option(
         "run", "N", "Keep the ids or offsets of N typical events for each alarm.", parsers.count, 0
+    )
+    review: int = _option(
+        "replay run", "N", "Draw about N events a window for people to label.", parsers.count, 0
     )
     checkpoint_every: float = _option(
         "run", "D", "How often to make progress last. Default: 30s.", parsers.seconds, 30.0

@@ -10,6 +10,7 @@ from typing import Any
 from driftcr.config.options import Config
 from driftcr.daemon.examples import Examples
 from driftcr.daemon.intake import EventIntake, Intake
+from driftcr.daemon.reviews import Reviews
 from driftcr.data.events import segment_fields
 from driftcr.data.table import fold
 from driftcr.errors import InputError, quote
@@ -24,6 +25,7 @@ from driftcr.io.sample import Sample
 from driftcr.io.source import Source
 from driftcr.io.tail import follow
 from driftcr.model.reference import Reference
+from driftcr.serve.snapshot import ReviewColumns
 from driftcr.stream.settings import Settings
 
 _POLL_TEXTS = 256
@@ -44,6 +46,7 @@ def build_settings(config: Config, *, live: bool) -> Settings:
     options = config.keywords()
     options["sample"] = config.sample
     options["learns"] = live and config.labels is not None
+    options["reviewed"] = config.review > 0
     if live:
         options["label_delay"] = None
     if config.format == "sketch" and config.sampled_by is not None:
@@ -132,7 +135,7 @@ def build_decoder(
     config: Config, reference: Reference, source: str | None = None, *, label: str | None = None
 ) -> Decoder:
     """For a live `source`, or else for finished files."""
-    id_ = config.id if config.labels or config.sink or config.examples else None
+    id_ = config.id if config.labels or config.sink or config.examples or config.review else None
     return Decoder(
         reference.schema,
         sampled(record_options(config, source), config, id_),
@@ -168,11 +171,21 @@ def build_intake(config: Config, settings: Settings, reference: Reference) -> In
     if config.format == "sketch":
         from driftcr.scaleout.merge import SketchIntake
 
-        if config.examples:
-            raise InputError("--examples needs the events, and a merger reads only their sums.")
+        if config.examples or config.review:
+            flag = "--examples" if config.examples else "--review"
+            raise InputError(f"{flag} needs the events, and a merger reads only their sums.")
         return SketchIntake(reference, build_sketch_settings(config), to_end=config.exit_at_end)
     examples = Examples(config.examples) if config.examples else None
-    return EventIntake(build_decoder(config, reference, config.source), settings, None, examples)
+    decoder = build_decoder(config, reference, config.source)
+    return EventIntake(decoder, settings, None, examples, build_reviews(config, settings))
+
+
+def build_reviews(config: Config, settings: Settings) -> Reviews | None:
+    if not config.review:
+        return None
+    time = (config.label_time or config.time) if settings.timed else None
+    names = config.label_id or config.id or "id", time or "event_time", config.label or "label"
+    return Reviews(config.review, ReviewColumns(*names), timed=settings.timed)
 
 
 def build_source(

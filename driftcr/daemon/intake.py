@@ -10,6 +10,7 @@ from msgspec import Struct
 from driftcr.daemon.examples import Examples
 from driftcr.daemon.feed import Activity
 from driftcr.daemon.rejects import FirstLook
+from driftcr.daemon.reviews import Reviews, ReviewsState
 from driftcr.data.rows import Events, Reject
 from driftcr.io.decode import Decoder
 from driftcr.io.source import Chunk
@@ -52,6 +53,7 @@ class IntakeState(Struct):
     heartbeats: dict[int, Heartbeat] = {}
     rejected: dict[str, int] = {}
     repeated_hour: dict[int, list[int]] = {}
+    reviews: ReviewsState | None = None
 
 
 class Intake(Protocol):
@@ -93,8 +95,11 @@ class EventIntake:
         settings: Settings,
         on_events: Callable[[Events], Events] | None = None,
         examples: Examples | None = None,
+        reviews: Reviews | None = None,
     ) -> None:
-        self.examples = examples
+        self.examples, self.reviews = examples, reviews
+        # It outlives a start without --review.
+        self._stored_reviews: ReviewsState | None = None
         self.an_id: object = None
         self._decoder = decoder
         self._first_look = FirstLook(decoder)
@@ -120,6 +125,11 @@ class EventIntake:
             self._on_arrival_time = chunk.timestamps_us is None
         if events.ids:
             self.an_id = events.ids[-1]
+        if self.reviews is not None and len(events.rows):
+            events = replace(
+                events, rows=tracker.reference.embedding.with_discriminants(events.rows)
+            )
+            self.reviews.offer(chunk, events, tracker)
         if self._on_events is not None and len(events.rows):
             events = self._on_events(events)
         if self.examples is not None and len(events.rows):
@@ -144,8 +154,14 @@ class EventIntake:
         """The source's records are the events themselves."""
 
     def to_state(self) -> IntakeState:
-        return IntakeState(self.skipped, repeated_hour=dict(self._decoder.clock.recent))
+        reviews = self.reviews.to_state() if self.reviews else self._stored_reviews
+        return IntakeState(
+            self.skipped, repeated_hour=dict(self._decoder.clock.recent), reviews=reviews
+        )
 
     def restore(self, state: IntakeState) -> None:
         self.skipped = state.skipped
         self._decoder.clock.recent = dict(state.repeated_hour)
+        self._stored_reviews = state.reviews
+        if self.reviews and state.reviews:
+            self.reviews.restore(state.reviews)

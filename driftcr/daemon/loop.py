@@ -12,8 +12,10 @@ from driftcr.daemon.intake import EventIntake, Intake, IntakeState, Upstream
 from driftcr.daemon.late_labels import WITHOUT_LABELS, LabelsState, LateLabels
 from driftcr.data.rows import Reject
 from driftcr.io.source import Chunk, Source
+from driftcr.labels.review import Review
 from driftcr.model.reference import Reference
 from driftcr.monitor.tracker import Tracker, TrackerState
+from driftcr.serve.snapshot import ReviewList
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import Alarm, Update
 
@@ -139,6 +141,16 @@ class Loop:
     def an_id(self) -> object:
         """A recent event's, as it was written."""
         return self._intake.an_id if isinstance(self._intake, EventIntake) else None
+
+    def reviews(self, *, at_end: bool = False) -> list[Review]:
+        """The events that have been drawn for review since the last call."""
+        reviews = self._intake.reviews if isinstance(self._intake, EventIntake) else None
+        return reviews.take(self.tracker, at_end=at_end) if reviews else []
+
+    @property
+    def review_list(self) -> ReviewList | None:
+        reviews = self._intake.reviews if isinstance(self._intake, EventIntake) else None
+        return reviews.shown if reviews else None
 
     def examples_of(self, alarm: Alarm) -> list[str]:
         """Typical events of an alarm that the last turn raised, if any are kept."""

@@ -196,6 +196,7 @@ class Publisher:
             labels=labels,
             only_rejects=self._only_rejects(view),
             unusable_predictions=self._unusable_predictions(view.whole),
+            review=loop.review_list,
             checkpoint_failures=checkpoints.failures if checkpoints else 0,
         )
 

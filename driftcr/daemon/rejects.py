@@ -64,7 +64,4 @@ class RejectTally:
         ]
 
     def _place(self, chunk: Chunk, position: int) -> str:
-        place = chunk.places[position]
-        if chunk.timestamps_us is None:
-            return f"{chunk.file or self._source_name}, line {place}"
-        return f"{self._source_name}, partition {chunk.partition_at(position)}, offset {place}"
+        return ("" if chunk.file else f"{self._source_name}, ") + chunk.place_at(position)

@@ -1,15 +1,17 @@
 """The daemon's loop over a finished file, with no clock: the same input gives the same results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from driftcr.daemon.intake import EventIntake
 from driftcr.daemon.loop import Loop
 from driftcr.daemon.past_labels import JoinedLabels, WholeLabels
 from driftcr.daemon.recorder import Recorder
+from driftcr.daemon.reviews import Reviews
 from driftcr.data.rows import Events
 from driftcr.data.types import State
 from driftcr.evaluation.audit import Audit
 from driftcr.io.decode import Decoder
+from driftcr.io.results import Result
 from driftcr.io.source import Source
 from driftcr.model.reference import Reference
 from driftcr.serve.history import History
@@ -33,18 +35,19 @@ class Replay:
         audited: bool,
         charted: bool,
         labels: JoinedLabels | WholeLabels | None = None,
+        reviews: Reviews | None = None,
     ) -> None:
         self.alarms: list[Alarm] = []
         self.history = History(report=True)
         self._audit = Audit(reference, settings) if audited else None
         self._labels = labels
         self._recorder = Recorder(self.history) if charted else None
-        intake = EventIntake(decoder, settings, self._with_labels)
+        intake = EventIntake(decoder, settings, self._with_labels, reviews=reviews)
         self._loop = Loop(reference, settings, source, lambda _: intake, None)
         self._loop.past_labels = labels if isinstance(labels, JoinedLabels) else None
         self.rejects = self._loop.events.rejects
 
-    def run(self, *, estimates: bool) -> Iterator[list[Update]]:
+    def run(self, *, estimates: bool) -> Iterator[Sequence[Result]]:
         """Yields alarms as they come, and the estimates too if asked for."""
         estimates = estimates or self._audit is not None
         self._loop.tracker.watcher = self._recorder.watch if self._recorder else None
@@ -52,11 +55,12 @@ class Replay:
         if self._labels:
             self._labels.start(self._loop.tracker)
         while not self._loop.ended:
-            yield self._record(self._loop.turn(_POLL_S, estimates=estimates))
+            updates = self._record(self._loop.turn(_POLL_S, estimates=estimates))
+            yield [*updates, *self._loop.reviews()]
         tracker = self._loop.tracker
         if self._loop.past_labels and tracker.closed_until is not None:
             self._loop.past_labels.admit(tracker.closed_until + tracker.settings.pane)
-        yield self._record(tracker.flush(estimates=estimates))
+        yield [*self._record(tracker.flush(estimates=estimates)), *self._loop.reviews(at_end=True)]
 
     def audit_summary(self) -> State | None:
         return self._audit.summary() if self._audit else None
@@ -67,7 +71,12 @@ class Replay:
         if self._recorder:
             self._recorder.look(tracker, view)
         rejected = {**self.rejects.totals, **view.dropped}
-        health = Health(self._loop.events.source.name, rejected, skipped=self._loop.skipped)
+        health = Health(
+            self._loop.events.source.name,
+            rejected,
+            skipped=self._loop.skipped,
+            review=self._loop.review_list,
+        )
         return Snapshot(name, tracker.reference, tracker.settings, view, health)
 
     def _with_labels(self, events: Events) -> Events:

@@ -105,7 +105,8 @@ class Daemon:
         # The checkpoint keeps the last panes open, so that a later run can go on filling them.
         self._checkpoint(final=at_end)
         if at_end:
-            self._report(self._loop.tracker.flush(estimates=self._results is not None))
+            updates = self._loop.tracker.flush(estimates=self._results is not None)
+            self._report(updates, at_end=True)
             delivered = self._flush_results()
         self._publish()
         log.info("Stopped", extra={"fields": {"events": self._snapshot.stream.events}})
@@ -214,9 +215,10 @@ class Daemon:
             self._warming_up = warming_up
             log.info("Warming up: alarms wait for its end" if warming_up else "Alarms are armed")
 
-    def _report(self, updates: list[Update]) -> None:
+    def _report(self, updates: list[Update], *, at_end: bool = False) -> None:
+        reviews = self._loop.reviews(at_end=at_end)
         if self._results is not None:
-            self._results.write(updates)
+            self._results.write([*updates, *reviews])
         alarms = [update for update in updates if isinstance(update, Alarm)]
         self._recorder.record(self._loop.tracker, alarms, self._clock.wall_s())
         for alarm in alarms:

@@ -16,6 +16,7 @@ NO_ID = -1
 _WHOLE = re.compile(r"0*(\d+)(?:\.0+)?")
 _PADDED = re.compile(r"\n0\d+\n")
 _UUID = re.compile(r"(?i)\{[\da-f-]{36}\}|[\da-f-]{36}")
+_FORMULA = re.compile(r"\s*([=+@]|-(?!\d+\Z))")
 _BARE_UUID = re.compile(r"(?i)[\da-f]{32}")
 
 
@@ -33,6 +34,15 @@ def id_keys(column: Column, *, as_written: bool = False) -> Ints:
     return keys
 
 
+def as_cell(text: str) -> str:
+    """For a sheet, where some text would be a formula. As an id it is still the same.
+
+    >>> as_cell("=1+1"), as_cell("-17"), len(set(id_keys(["=1+1", as_cell("=1+1")]).tolist()))
+    ("'=1+1", '-17', 1)
+    """
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
 def _keys(cells: Column, as_written: bool) -> Ints:
     spell = list if as_written else _usual_spellings
     try:
@@ -47,6 +57,8 @@ def _usual_spellings(ids: Iterable[str]) -> list[str]:
     """A look at all the ids together spares most batches the work."""
     names = list(ids)
     text, lengths = "\n".join(["", *names, ""]), set(map(len, names))
+    if "\n'" in text:
+        names = [name[1:] if name == as_cell(name[1:]) != name[1:] else name for name in names]
     if lengths & {32, 38} or (36 in lengths and text != text.lower()):
         names = list(map(_as_uuid, names))
     if ".0" in text or _PADDED.search(text):

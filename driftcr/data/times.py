@@ -73,6 +73,10 @@ def time_at(ticks: int, *, timed: bool) -> Time:
     return EPOCH + timedelta(microseconds=int(ticks)) if timed else int(ticks)
 
 
+def format_time(time: Time | None) -> str | int | None:
+    return time.isoformat().replace("+00:00", "Z") if isinstance(time, datetime) else time
+
+
 def check_time_format(time_format: str | None) -> None:
     """Refuse a format that could read no time."""
     if time_format is None or time_format in (*_UNITS_US, _SPREADSHEET):

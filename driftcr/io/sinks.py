@@ -12,8 +12,7 @@ from typing import Protocol
 import msgspec
 
 from driftcr.errors import quote
-from driftcr.io.results import as_result, result_key
-from driftcr.stream.view import Update
+from driftcr.io.results import Result, as_result, result_key
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +77,7 @@ class Sink:
         self._error: Exception | None = None
         threading.Thread(target=self._run, name="driftcr-results", daemon=True).start()
 
-    def write(self, updates: Sequence[Update]) -> None:
+    def write(self, updates: Sequence[Result]) -> None:
         """Never waits."""
         results = [as_result(update, self._monitor) for update in updates]
         encode = msgspec.json.encode

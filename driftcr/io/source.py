@@ -39,6 +39,12 @@ class Chunk:
     def partition_at(self, position: int) -> int:
         return self.partition if self.partitions is None else int(self.partitions[position])
 
+    def place_at(self, position: int) -> str:
+        """In words, for a person who knows the source."""
+        if self.timestamps_us is not None:
+            return f"partition {self.partition_at(position)}, offset {self.places[position]}"
+        return f"{self.file + ', ' if self.file else ''}line {self.places[position]}"
+
     def take(self, span: slice) -> "Chunk":
         records, stamps = self.records, self.timestamps_us
         return replace(

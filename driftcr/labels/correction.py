@@ -38,10 +38,12 @@ class Corrected(NamedTuple):
 class Correction:
     """Labels usually come `lag` periods after their windows."""
 
-    def __init__(self, evidence: Evidence, lag: int, readings: Readings) -> None:
+    def __init__(
+        self, evidence: Evidence, lag: int, readings: Readings, *, rates: bool = True
+    ) -> None:
         self._shares, model = readings.shares, readings.derived_model
         self._rates = None
-        if model and model.attribution.predicts:
+        if rates and model and model.attribution.predicts:
             self._rates = Rates(model, readings.blocks["attribution"])
         self.newest = int(evidence.periods[-1])
         per_period = evidence.sample.labels.sum() / (self.newest - evidence.periods[0] + 1)

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from driftcr.data.classes import class_index
 from driftcr.data.rows import Events
 from driftcr.data.types import Floats, Ints
 from driftcr.data.values import match_classes
 from driftcr.labels.correction import USUAL_LAG, Correction
+from driftcr.labels.eras import Bridge, bridge
 from driftcr.labels.evidence import Evidence, Unaided
 from driftcr.labels.kalman import HISTORY
 from driftcr.labels.lesson import Lesson
@@ -47,6 +48,7 @@ OUTCOMES = (
 )
 
 _NEW_CLASSES_NAMED, _LONGEST_NAME = 20, 80
+_LAYOUT_WORDS = "other classes", "another window", "another --sampled-by", "other figures"
 _DELAY_HALF_LIFE_LABELS = 10_000
 
 
@@ -75,19 +77,30 @@ class _Learned:
     lesson: Lesson
     correction: Correction | None
     rectifier: Rectifier | None
+    bridge: Bridge | None = None
     # Made when it is first asked for.
     audit: SegmentAudit | None = None
 
 
+class Layout(Struct):
+    """`width` is that of a reading, if there has been one."""
+
+    classes: list[str]
+    window: int
+    sampled_by: str | None
+    width: int | None
+
+
 class LearnerState(Struct):
-    identity: tuple[str, int]
+    """Sums can be added to only under the same `layout`."""
+
+    layout: Layout
     outcomes: dict[str, int]
     new_classes: dict[str, int]
     periods: PeriodsState
     last_label: int | None
     age_sum: float
     age_count: float
-    sampled_by: str | None = None
 
 
 class Learner:
@@ -106,7 +119,7 @@ class Learner:
         self._wait_periods = -(-max(settings.label_wait, self._delay) // settings.window)
         # Enough to wait for a label, and to replay a past in which labels took as long.
         kept = 2 * self._wait_periods + 2 * HISTORY
-        self._periods = Periods(settings, self.readings, kept)
+        self._periods = Periods(settings, self.readings, kept, reference.fingerprint)
         self._trimmed_at: int | None = None
         # The stream's time when a label last came.
         self._last_label: int | None = None
@@ -196,9 +209,12 @@ class Learner:
         unaided = Unaided(solved.events, reading, solved.ratios, (solved.upper - solved.lower) / 2)
         ratios, lower, upper = solved.ratios.copy(), solved.lower.copy(), solved.upper.copy()
         rectifier = Rectifier.none(*ratios.shape) if solved.derived_model else None
-        for moment, rows in together.items():
+        for moment, all_rows in together.items():
             learned = self._learned_by(moment)
             if learned is None or learned.correction is None:
+                continue
+            over, estimates = learned.bridge, solved.ratios
+            if not (rows := [r for r in all_rows if over is None or over.holds(estimates[r])]):
                 continue
             windows = unaided.take(np.array(rows))
             own, unlabelled = self._own_labels(learned.lesson, moment, windows)
@@ -271,34 +287,33 @@ class Learner:
 
     def to_state(self) -> LearnerState:
         return LearnerState(
-            identity=self._identity,
+            layout=self._layout,
             outcomes=dict(self.outcomes),
             new_classes=dict(self.new_classes),
             periods=self._periods.to_state(),
             last_label=self._last_label,
             age_sum=self._age_sum,
             age_count=self._age_count,
-            sampled_by=self._settings.sampled_by,
         )
 
     def restore(self, state: LearnerState, *, sums: bool) -> list[str]:
         """`sums` says that the stream's own were kept. Returns notices of what was not."""
         self.outcomes.update(state.outcomes)
-        if not sums or (state.identity, state.sampled_by) != (
-            self._identity,
-            self._settings.sampled_by,
-        ):
-            lost = "What the labels taught does not carry over: the correction starts again."
-            return [lost] if state.periods.labels else []
+        stored = structs.replace(state.layout, width=state.layout.width or self.readings.width)
+        pairs = zip(_LAYOUT_WORDS, *map(structs.astuple, (stored, self._layout)), strict=True)
+        if changed := [words for words, then, now in pairs if then != now]:
+            lost = f"What labels taught does not fit {changed[0]}, so the correction starts again."
+            return [lost] if state.periods.windows or state.periods.labels else []
         self.new_classes.update(state.new_classes)
-        self._periods.restore(state.periods)
+        self._periods.restore(state.periods, sums=sums)
         self._last_label = state.last_label
         self._age_sum, self._age_count = state.age_sum, state.age_count
         return []
 
     @property
-    def _identity(self) -> tuple[str, int]:
-        return self._reference.fingerprint, self._settings.window
+    def _layout(self) -> Layout:
+        classes, settings = list(self._reference.classes), self._settings
+        return Layout(classes, settings.window, settings.sampled_by, self.readings.width)
 
     def _note_new(self, names: list[str]) -> None:
         self.outcomes["new_class"] += len(names)
@@ -333,7 +348,6 @@ class Learner:
             "reading": self.readings.of_sums(counts, sums),
             "estimate": solved.ratios,
             "margin": (solved.upper - solved.lower) / 2,
-            "outdated": np.zeros(len(counts)),
         }
         for name in set(names.tolist()):
             own = Series(periods, columns).take(names == name)
@@ -363,6 +377,14 @@ class Learner:
         if lesson is None:
             return None
         evidence = lesson.evidence.take(~lesson.outdated)
+        few = len(evidence) < USUAL_LAG or evidence.sample.labels.sum() < FEWEST_LABELS
+        if few and lesson.outdated.any() and lesson.evidence.sample.labels.sum() >= FEWEST_LABELS:
+            # The classifier may be new too, so only the shares are corrected.
+            windows, lag = self._periods.windows[name], period - int(lesson.evidence.periods[-1])
+            over = bridge(lesson.evidence, windows.take(windows.keys < period), self._periods.eras)
+            return _Learned(
+                lesson, Correction(over.evidence, lag, self.readings, rates=False), None, over
+            )
         if evidence.sample.labels.sum() < FEWEST_LABELS:
             return _Learned(lesson, None, None)
         lag, rectifier = period - int(evidence.periods[-1]), None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from driftcr.data.types import Bools, Ints
-from driftcr.labels import selection
+from driftcr.labels import eras, selection
 from driftcr.labels.evidence import Evidence, Unaided
 from driftcr.labels.periods import Periods, periods_of
 from driftcr.labels.sample import Design, Sample, Variances
@@ -41,6 +41,7 @@ class Lesson:
         if windows is None or labels is None or name not in periods.events:
             return None
         usable = (windows.keys <= newest) & np.isin(windows.keys, periods_of(periods.events[name]))
+        usable &= ~np.isin(windows.keys, [era.first for era in periods.eras])
         if unlabelled is None:
             usable &= np.isin(windows.keys, periods_of(labels)[labels.columns["labels"] > 0.5])
         else:
@@ -58,13 +59,13 @@ class Lesson:
             Evidence(windows.keys, unaided, sample),
             selection.Coverage.usual(design),
         )
-        outdated = windows.columns["outdated"] > 0
+        outdated = eras.outdated(periods.eras, windows.keys)
         short = coverage.short(design.events, design.weights) & (windows.keys >= overdue)
         if unlabelled is not None:
             evidence, short = evidence.completed(unlabelled), np.zeros_like(short)
         unfinished = selection.unfinished(evidence, short)
         selective = np.zeros_like(unfinished)
-        if len(tested := np.flatnonzero(~unfinished & ~outdated)):
+        if len(tested := np.flatnonzero(~unfinished)):
             selective[tested] = selection.selective(evidence.take(tested))
         fair = ~unfinished & ~selective
         counts = int(selective.sum()), int(unfinished.sum()), bool(fair[-1])
@@ -78,7 +79,7 @@ class Lesson:
         They reach as far as the steps that are `due` have as many labels as usual.
         """
         labels = periods.labels[name].between(start, due)
-        if not self.current or not len(labels):
+        if not self.current or not len(labels) or start // STEPS <= periods.eras[-1].first:
             return None
         events = periods.events[name].between(start, start + STEPS)
         steps: Ints = np.arange(STEPS)

@@ -11,7 +11,9 @@ import numpy as np
 from msgspec import Struct
 
 from driftcr.data.types import Bools, Floats, Ints
+from driftcr.labels.eras import ALWAYS, NOT_YET, Era, era_of
 from driftcr.labels.readings import EventReadings, Labels, Readings
+from driftcr.labels.review import band_of
 from driftcr.labels.sample import label_sums
 from driftcr.labels.series import STEPS, Series, cell, split
 from driftcr.labels.strata import MOST_STRATA, Numbering, Strata
@@ -42,6 +44,7 @@ class PeriodsState(Struct):
     strata: list[int]
     current: int | None
     open: dict[str, tuple[int, Floats]]
+    eras: list[Era]
 
 
 class Periods:
@@ -51,11 +54,14 @@ class Periods:
     that users saw. `events` and `labels` are by cell: by step while recent, and then by period.
     """
 
-    def __init__(self, settings: Settings, readings: Readings, kept: int) -> None:
+    def __init__(self, settings: Settings, readings: Readings, kept: int, reference: str) -> None:
         self.windows: dict[str, Series] = {}
         self.reported: dict[str, Series] = {}
         self.labels: dict[str, Series] = {}
-        self.strata = Strata(readings)
+        self.strata = Strata(readings, banded=settings.reviewed)
+        self.eras = [
+            Era(ALWAYS, reference, readings.shares.tolist() if settings.reviewed else None)
+        ]
         self.kept = kept
         # The period that is being filled, and each segment's events and sums in it.
         self.current: int | None = None
@@ -82,7 +88,7 @@ class Periods:
         return np.asarray(periods * STEPS + within * STEPS // self._settings.window_panes)
 
     def add_labels(self, labels: Labels, timely: Bools) -> None:
-        cells = cell(self._steps(labels.times), self.strata.of(labels.readings), labels.classes)
+        cells = cell(self._steps(labels.times), self._strata_of(labels), labels.classes)
         classes, predicted = len(self._readings.shares), self._readings.predicted
         for name, rows in self._with_room(labels, self.labels):
             rows = rows[timely[rows]]
@@ -92,7 +98,8 @@ class Periods:
 
     def count(self, events: EventReadings) -> None:
         """Count events by stratum, where the panes' sums do not."""
-        cells = cell(self._steps(events.times), self.strata.of(events.readings))
+        self._begin_era(events.times // self._settings.window)
+        cells = cell(self._steps(events.times), self._strata_of(events))
         for name, rows in self._with_room(events, self._events):
             self._events.setdefault(name, Series()).add(cells[rows], {"events": np.ones(len(rows))})
 
@@ -103,6 +110,7 @@ class Periods:
             events = self.strata.events_in(rows.counts, rows.sums)
             self._uncounted.append((whose, self.step_of(rows.panes), events))
         periods = rows.panes // self._settings.window_panes
+        self._begin_era(periods)
         first, groups = group(periods, rows.indexes, len(names))
         counts = np.bincount(groups, rows.counts).astype(np.int64).tolist()
         order = np.argsort(groups, kind="stable")
@@ -133,6 +141,7 @@ class Periods:
         """A copy that can take panes. It shares the labels, so it must take none."""
         events, other = self.events, copy(self)
         other.windows, other._events = deepcopy((self.windows, events))
+        other.eras = deepcopy(self.eras)
         other._open, other._uncounted = dict(self._open), []
         return other
 
@@ -143,6 +152,8 @@ class Periods:
 
     def trim(self) -> None:
         """Drop what is too old to matter, and join the steps that no window will part again."""
+        oldest = np.array([(self.current or 0) - self.kept])
+        del self.eras[: era_of(self.eras, oldest)[0]]
         for by_segment in (self.windows, self.reported, self.events, self.labels):
             cells = by_segment is self.labels or by_segment is self._events
             for name, series in list(by_segment.items()):
@@ -155,15 +166,35 @@ class Periods:
     def to_state(self) -> PeriodsState:
         series = self.windows, self.reported, self.events, self.labels
         return deepcopy(
-            PeriodsState(*series, self.strata.numbering.codes, self.current, self._open)
+            PeriodsState(*series, self.strata.numbering.codes, self.current, self._open, self.eras)
         )
 
-    def restore(self, state: PeriodsState) -> None:
-        state = deepcopy(state)
+    def restore(self, state: PeriodsState, *, sums: bool) -> None:
+        """`sums` says that the stream's own were kept."""
+        state, now = deepcopy(state), self.eras[-1]
+        sums = sums and state.eras[-1].reference == now.reference
+        self.eras = [era for era in state.eras if era.first != NOT_YET]
+        if (self.eras[-1].reference, self.eras[-1].bands) != (now.reference, now.bands):
+            self.eras.append(Era(NOT_YET, now.reference, now.bands))
         self.windows, self.reported = state.windows, state.reported
         self._events, self.labels = state.events, state.labels
         self.strata.numbering = Numbering(MOST_STRATA, state.strata)
-        self.current, self._open = state.current, state.open
+        self.current, self._open = state.current, state.open if sums else {}
+
+    def _begin_era(self, periods: Ints) -> None:
+        if len(periods):
+            earliest = max(int(periods.min()), self.current or ALWAYS)
+            before = self.eras[-2].first if self.eras[1:] else ALWAYS
+            self.eras[-1].first = min(self.eras[-1].first, max(earliest, before))
+
+    def _strata_of(self, events: Labels | EventReadings) -> Ints:
+        bands = np.zeros(len(events.times), np.int64)
+        eras = era_of(self.eras, events.times // self._settings.window)
+        for at in np.unique(eras).tolist():
+            if (shares := self.eras[at].bands) is not None:
+                posterior = events.readings[eras == at, : len(shares)]
+                bands[eras == at] = band_of(posterior, np.array(shares))
+        return self.strata.of(events.readings, bands)
 
     def _steps(self, times: Ints) -> Ints:
         return self._joined(self.step_of(times // self._settings.pane))

@@ -5,6 +5,7 @@ import numpy as np
 from driftcr.data.extras import NO_PREDICTION
 from driftcr.data.types import Floats, Floats32, Ints
 from driftcr.labels.readings import Readings
+from driftcr.labels.review import BANDS
 
 # Past this many, strata are pooled. It is room for a prediction of any of the most classes.
 MOST_STRATA = 256
@@ -32,18 +33,25 @@ class Numbering:
 class Strata:
     """By the field of `--sampled-by`, or else by the prediction, or else one for all events.
 
-    The panes' sums count the predictions. Other strata must be `counted`, event by event.
+    The panes' sums count the predictions. Other strata must be `counted`, event by event. For
+    reviews, each is cut into bands, of which the first keeps the stratum's number.
     """
 
-    def __init__(self, readings: Readings) -> None:
+    def __init__(self, readings: Readings, *, banded: bool) -> None:
         self._readings = readings
-        self.counted = readings.sampled
+        self.counted = readings.sampled or banded
         self.numbering = Numbering(MOST_STRATA)
 
-    def of(self, readings: Floats32) -> Ints:
+    def of(self, readings: Floats32, bands: Ints) -> Ints:
         """Each event's stratum, by its number."""
         codes = self.codes(readings)
-        return self.numbering.of(codes) if self.counted else codes
+        crossed = np.where(bands > 0, -(codes * BANDS + bands), codes)
+        if self._readings.sampled:
+            return self.numbering.of(crossed)
+        numbers = self.numbering.of(crossed[bands > 0])
+        room = (numbers > 0) & (MOST_STRATA - numbers > len(self._readings.shares))
+        codes[bands > 0] = np.where(room, len(self._readings.shares) + numbers, codes[bands > 0])
+        return codes
 
     def codes(self, readings: Floats32) -> Ints:
         """Equal for the events of one stratum. It is 0 for those that predict no class."""

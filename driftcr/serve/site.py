@@ -12,6 +12,7 @@ from driftcr.serve.history import History
 from driftcr.serve.http import Query, Response, Routes, probe, scrape
 from driftcr.serve.metrics import render_metrics
 from driftcr.serve.page import page_routes, scenes
+from driftcr.serve.review_csv import review_csv
 from driftcr.serve.scene import Scene
 from driftcr.serve.snapshot import Snapshot
 from driftcr.serve.status import live_status, warnings
@@ -56,6 +57,7 @@ class Site:
             "/metrics": self._metrics,
             "/healthz": lambda _: probe(self._healthy()),
             "/readyz": self._ready,
+            "/review.csv": self._review,
             **page_routes(self._content),
         }
 
@@ -79,6 +81,18 @@ class Site:
         if not any(ready for ready, _ in states.values()):
             return probe("\n".join(lines))
         return Response("".join(f"{line}\n" for line in lines).encode(errors="replace"))
+
+    def _review(self, query: Query) -> Response:
+        lists = [
+            listed
+            for name, each in self._monitors().items()
+            if query.get("monitor", name) == name and not isinstance(each, str)
+            if (listed := each.snapshot().health.review) is not None
+        ]
+        if len(lists) == 1:
+            return review_csv(lists[0])
+        why = "Choose one with ?monitor=NAME." if lists else "No such monitor runs with --review."
+        return Response(f"{why}\n".encode(), status=HTTPStatus.NOT_FOUND)
 
     def _content(self, query: Query, span: str) -> Content:
         monitors = {spelled(name): each for name, each in self._monitors().items()}

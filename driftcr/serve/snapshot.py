@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from driftcr.labels.review import Review
 from driftcr.model.reference import Reference
 from driftcr.monitor.view import StreamView
 from driftcr.stream.settings import Settings
@@ -27,6 +29,21 @@ class LabelHealth:
     read: Mapping[str, int] = field(default_factory=dict)
     # The newest that were joined, by outcome.
     joined: Mapping[str, int] = field(default_factory=dict)
+
+
+class ReviewColumns(NamedTuple):
+    """The names by which the labels' source will be read."""
+
+    id: str
+    time: str
+    label: str
+
+
+class ReviewList(NamedTuple):
+    """The last day's events to review, the newest window's first."""
+
+    columns: ReviewColumns
+    reviews: tuple[Review, ...]
 
 
 @dataclass(frozen=True)
@@ -63,6 +80,7 @@ class Health:
     only_rejects: Mapping[str, int] = field(default_factory=dict)
     # The share of the window's events, beyond the reference's, whose prediction is no class.
     unusable_predictions: float | None = None
+    review: ReviewList | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -79,6 +79,8 @@ class Settings:
     segment_fields: tuple[str, ...] = ()
     # Whether labels may come, and so whether to keep what they will need.
     learns: bool = False
+    # Whether labels may be of events that were drawn for review.
+    reviewed: bool = False
     label_wait: int = 0
     label_delay: int | None = None
     unlabelled: str | None = None
@@ -89,7 +91,13 @@ class Settings:
 
     @classmethod
     def resolve(
-        cls, *, timed: bool = False, learns: bool = False, sample: float = 1.0, **keywords: Any
+        cls,
+        *,
+        timed: bool = False,
+        learns: bool = False,
+        sample: float = 1.0,
+        reviewed: bool = False,
+        **keywords: Any,
     ) -> "Settings":
         """Check the `MonitorOptions`. `timed` picks the clock only if no duration does."""
         options = MonitorOptions(**keywords)
@@ -116,6 +124,7 @@ class Settings:
             segment_fields=segment_fields(options.segment),
             learns=learns or "label_delay" in given,
             sample=sample,
+            reviewed=reviewed,
             unlabelled=_unlabelled(options),
             sampled_by=_field_name("sampled_by", options.sampled_by),
             weight=_field_name("weight", options.weight),

@@ -32,7 +32,7 @@ def _tracker(old: State) -> State:
         "inlet": inlet | {"left_out": left_out},
         "windows": windows | {"kept": kept},
         "alarms": _alarms(old["alarms"]),
-        "learner": learner and learner | {"periods": _periods(learner["periods"])},
+        "learner": learner and _learner(learner, old["alarms"]["baselines"]["classes"]),
     }
 
 
@@ -48,13 +48,25 @@ def _renamed(arrays: State) -> State:
     return {_ARRAYS.get(name, name): array for name, array in arrays.items()}
 
 
+def _learner(old: State, classes: list[str]) -> State:
+    (reference, window), periods = old["identity"], old["periods"]
+    sums = [series["columns"]["sums"] for series in periods["labels"].values()]
+    sums += [series["columns"]["reading"] for series in periods["windows"].values()]
+    width = sums[0].shape[-1] if sums else None
+    return old | {
+        "layout": {"classes": classes, "window": window, "sampled_by": None, "width": width},
+        "periods": _periods(periods)
+        | {"eras": [{"first": -(2**62), "reference": reference, "bands": None}]},
+    }
+
+
 def _periods(old: State) -> State:
     """Labels were summed by period and class, and all events were one stratum."""
     new: State = {"windows": {}, "reported": {}, "events": {}, "strata": []}
     for name, series in old["windows"].items():
         periods, columns = series["periods"], dict(series["columns"])
         bounds, _ = columns.pop("reported"), columns.pop("mix")
-        columns |= {"margin": (bounds[:, 2] - bounds[:, 1]) / 2, "outdated": 0 * columns["events"]}
+        columns |= {"margin": (bounds[:, 2] - bounds[:, 1]) / 2}
         new["windows"][name] = {"keys": periods, "columns": columns}
         new["reported"][name] = {"keys": periods, "columns": {"bounds": bounds}}
         new["events"][name] = {"keys": periods * _CELLS, "columns": {"events": columns["events"]}}
