@@ -32,6 +32,7 @@ def fit(config: Config, data: Sequence[str]) -> None:
     check_output(output, inputs=map(Path, [*find_parts(data), config.labels or data[0]]))
     ignore = [name for name in config.ignore if name not in (label, config.time, config.group)]
     extras = [name for name in (config.prediction, config.amount) if name is not None]
+    design = [name for name in (config.weight, config.sampled_by) if name is not None]
     if taken := [name for name in extras if name in (label, config.time)]:
         raise InputError(f"{quote(taken[0])} cannot also be the prediction or the amount.")
     with progress_bar("Reading") as show, ExitStack() as stack:
@@ -48,10 +49,11 @@ def fit(config: Config, data: Sequence[str]) -> None:
             time=config.time,
             time_format=config.time_format,
             timezone=config.timezone,
-            ignore=[name for name in ignore if name not in extras],
+            ignore=[name for name in ignore if name not in (*extras, *design)],
             named=[
                 *ids,
                 *extras,
+                *design,
                 *config.keep,
                 *config.categorical,
                 *config.text,
@@ -81,6 +83,8 @@ def fit(config: Config, data: Sequence[str]) -> None:
             prediction=config.prediction,
             amount=config.amount,
             group=config.group,
+            weight=config.weight,
+            sampled_by=config.sampled_by,
             on_progress=show,
         )
     reference.save(output)

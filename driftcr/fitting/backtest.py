@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from driftcr.data.types import Bools, Floats, Floats32, Ints
-from driftcr.fitting.temporal import temporal_covariance
+from driftcr.fitting.temporal import temporal_covariance, without_copies
 from driftcr.model.drift import Backtest
 from driftcr.model.solver import Solver
 from driftcr.model.tolerance import Tolerance
@@ -58,6 +58,7 @@ def run_backtest(
     discriminants: Floats32,
     labels: Ints,
     stretch_of: Ints,
+    copies: Ints | None = None,
 ) -> Backtest | None:
     """`checked` has each stretch's mean, and `discriminants` the held-out features of the rows."""
     count = len(stretches.counts)
@@ -75,7 +76,12 @@ def run_backtest(
         held = quarters == quarter
         seen = ~held[stretch_of]
         blind = _from_rows(
-            solver, stretches.take(~held), discriminants[seen], labels[seen], stretch_of[seen]
+            solver,
+            stretches.take(~held),
+            discriminants[seen],
+            labels[seen],
+            stretch_of[seen],
+            None if copies is None else copies[seen],
         )
         read = blind.solve(events[held], means[held] * events[held, None], Tolerance())
         found[:, held] = np.broadcast_arrays(blind.shares, read.mix, read.posterior, read.ratios)
@@ -88,12 +94,15 @@ def _from_rows(
     discriminants: Floats32,
     labels: Ints,
     stretch_of: Ints,
+    copies: Ints | None,
 ) -> Solver:
     """The solver with the statistics of these rows. A class that has none keeps its mean."""
     means = solver.moments.means.copy()
     for label in np.unique(labels):
         means[label] = discriminants[labels == label].mean(axis=0, dtype=np.float64)
-    temporal = temporal_covariance(discriminants - means[labels], stretch_of)
+    temporal = temporal_covariance(
+        *without_copies(discriminants - means[labels], stretch_of, copies)
+    )
     rows = stretches.counts.sum(axis=0) + 0.5
     moments = replace(solver.moments, means=means, temporal_covariance=temporal)
     return stretches.applied_to(replace(solver, shares=rows / rows.sum(), moments=moments))

@@ -3,17 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from driftcr.data.rows import Rows
+from driftcr.data.rows import Events, Rows
 from driftcr.data.schema import Schema
 from driftcr.data.types import Floats, Floats32, Ints
 from driftcr.fitting.backtest import ReferenceStretches, run_backtest, stretch_means
 from driftcr.fitting.checks import measure_checks
 from driftcr.fitting.derived import fit_derived, memorised_warnings
-from driftcr.fitting.folds import assign_folds, assign_time_folds, checked_rows, measured_rows
+from driftcr.fitting.design import by_weight, calibrated
+from driftcr.fitting.folds import (
+    assign_folds,
+    assign_time_folds,
+    checked_rows,
+    effective_rows,
+    measured_rows,
+)
 from driftcr.fitting.kernels import KernelChoice, choose_kernels
 from driftcr.fitting.learn.crossfit import fold_count, learn_block
 from driftcr.fitting.learn.task import balanced_sample
@@ -27,6 +35,7 @@ from driftcr.model.embedding import BLOCK_EVENTS, Embedding, Probes
 from driftcr.model.fourier import FourierFeatures, ProjectedFourier, median_distance
 from driftcr.model.misfit import GoodnessOfFit
 from driftcr.model.mix import ClassMoments
+from driftcr.model.past import Past
 from driftcr.model.reference import Reference, new_reference
 from driftcr.model.solver import Solver
 from driftcr.model.summary import Origin, backtest_warnings, class_warnings, drift_warnings
@@ -35,12 +44,31 @@ _WIDE_FREQUENCIES = 64
 # The most numbers that the features of labelled rows may come to; large classes are thinned.
 _MAX_MEASURED_NUMBERS = 25_000_000
 
+_MAX_COPIES = 400_000
+
 _Features = Callable[[Ints], Floats32]
+
+
+class Traffic(NamedTuple):
+    """All the events that the labelled rows were drawn from, and the `places` of those."""
+
+    rows: Rows
+    places: Ints
+    times: Ints | None
+
+    @classmethod
+    def of(cls, events: Events, labelled: Ints, times: Ints | None) -> "Traffic":
+        places = np.searchsorted(events.kept, labelled)
+        return cls(events.rows, places, None if times is None else times[events.kept])
 
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """Encoded rows in the order given, with the number of each one's class and group."""
+    """Encoded rows in the order given, with the number of each one's class and group.
+
+    Any function of the fields is a sound feature, so the learners take no notice of `weights`.
+    Everything that is measured does.
+    """
 
     schema: Schema
     rows: Rows
@@ -51,6 +79,8 @@ class TrainingRows:
     firm_groups: Ints
     times: Ints | None = None
     timezone: str | None = None
+    weights: Floats | None = None
+    traffic: Traffic | None = None
 
     @cached_property
     def stretch_of(self) -> Ints:
@@ -59,9 +89,12 @@ class TrainingRows:
 
     @cached_property
     def counts(self) -> Floats:
-        """The rows (stretches, K) of each class in each stretch."""
+        """The rows (stretches, K) of each class in each stretch, or what they are worth."""
+        weights = np.ones(len(self.labels)) if self.weights is None else self.weights
         counts = np.zeros((self.stretch_of[-1] + 1, len(self.classes)))
-        np.add.at(counts, (self.stretch_of, self.labels), 1)
+        np.add.at(
+            counts, (self.stretch_of, self.labels), weights * weights.sum() / (weights @ weights)
+        )
         return counts
 
     def folds(self, count: int, rng: np.random.Generator) -> Ints:
@@ -70,9 +103,22 @@ class TrainingRows:
         return assign_folds(self.groups, self.labels, count, rng)
 
     def sample(self, width: int, rng: np.random.Generator) -> Ints:
-        """As many rows as memory allows features of this width for."""
+        """As many rows as memory allows features of this width for, repeated by any weights."""
+        if self.weights is not None:
+            return self.repeated(np.arange(len(self.labels)), width)
         order = rng.permutation(len(self.labels))
         return np.sort(order[balanced_sample(self.labels[order], _MAX_MEASURED_NUMBERS // width)])
+
+    def repeated(self, rows: Ints, width: int) -> Ints:
+        if self.weights is None:
+            return rows
+        return by_weight(
+            rows, self.labels, self.weights, min(_MAX_MEASURED_NUMBERS // width, _MAX_COPIES)
+        )
+
+    def copies(self, used: Ints) -> Ints | None:
+        """Which row each of a sample is, if rows are repeated in it."""
+        return None if self.weights is None else used
 
 
 def build_reference(
@@ -88,13 +134,17 @@ def build_reference(
         choice = None
         discriminants: ClassProbabilities | ProjectedFourier
         if method == "auto":
-            discriminants, used, held_out = _learned_block(data, rng, on_progress)
+            discriminants, held_out = _learned_block(data, rng, on_progress)
+            data = _calibrated(data, discriminants, held_out)
+            used = data.sample(discriminants.width, rng)
         else:
             choice = choose_kernels(method, data.rows.values, data.labels, spans, rng)
             discriminants, used, held_out = _kernel_block(data, choice)
         features, labels = held_out(used), data.labels[used]
         worth = measured_rows(data.groups[used], labels, features)
-        moments = measure_moments(features, labels, worth, data.stretch_of[used], method == "auto")
+        moments = measure_moments(
+            features, labels, worth, data.stretch_of[used], method == "auto", data.copies(used)
+        )
         probes = Probes.choose(data.schema.fields, data.rows.values, rng)
         wide, folds = _wide_block(data, rng), data.folds(FOLDS, rng)
         prototypes, familiarity = learn_prototypes(data.rows.values, data.labels, folds, rng)
@@ -104,7 +154,13 @@ def build_reference(
         if data.ordered:
             stretches = ReferenceStretches(data.counts, checks.drifts(checked, data.counts))
             backtest = run_backtest(
-                solver, stretches, checked, features, labels, data.stretch_of[used]
+                solver,
+                stretches,
+                checked,
+                features,
+                labels,
+                data.stretch_of[used],
+                data.copies(used),
             )
             solver = replace(stretches.applied_to(solver), backtest=backtest)
         if data.schema.extras.roles:
@@ -117,7 +173,9 @@ def build_reference(
                     name, solver, rows.predictions, features, labels
                 )
         past = None
-        if data.ordered:
+        if data.ordered and data.traffic is not None:
+            past = _past_of_traffic(data, data.traffic, solver, stretches, held_out, familiarity)
+        elif data.ordered and data.weights is None:
             past = measure_past(
                 solver, stretches, data.rows, held_out, familiarity, data.times, data.timezone
             )
@@ -129,21 +187,63 @@ def build_reference(
         np.bincount(data.labels),
         (*notices, *backtest_warnings(solver), *class_warnings(solver), *drift_warnings(solver)),
         tuple(choice.kernels) if choice else (),
-        choice is not None and choice.independent,
+        choice is not None and choice.independent and data.weights is None,
     )
     on_progress(1.0)
     return new_reference(data.schema, solver, origin, past, levels)
 
 
+def _past_of_traffic(
+    data: TrainingRows,
+    traffic: Traffic,
+    solver: Solver,
+    stretches: ReferenceStretches,
+    held_out: _Features,
+    familiarity: Floats32,
+) -> Past:
+    """No model has seen the events without a label, so they are read as live ones would be."""
+    embedding, rows = solver.embedding, traffic.rows
+    labelled = np.full(len(rows), -1)
+    labelled[traffic.places] = np.arange(len(traffic.places))
+
+    def discriminants(some: Ints) -> Floats32:
+        found = embedding.with_discriminants(rows.take(some)).discriminants
+        assert found is not None
+        if (own := labelled[some] >= 0).any():
+            found[own] = held_out(labelled[some][own])
+        return found
+
+    every, column = np.arange(len(rows)), embedding.wide.width
+    familiar = _in_blocks(lambda some: embedding.check_features(rows.take(some))[[column]], every)[
+        :, 0
+    ]
+    familiar[traffic.places] = familiarity
+    return measure_past(
+        solver, stretches, rows, discriminants, familiar, traffic.times, data.timezone
+    )
+
+
 def _learned_block(
     data: TrainingRows, rng: np.random.Generator, on_progress: Callable[[float], None]
-) -> tuple[ClassProbabilities, Ints, _Features]:
-    """The block, the rows that are to make the class means, and any rows' held-out features."""
+) -> tuple[ClassProbabilities, _Features]:
+    """The block, and any rows' held-out features."""
     values, folds = data.rows.values, data.folds(fold_count(len(data.labels)), rng)
     discriminants = learn_block(values, data.labels, folds, data.stretch_of, rng, on_progress)
-    used = data.sample(discriminants.width, rng)
     held_out = partial(_in_blocks, lambda rows: discriminants.held_out(values[rows].T, folds[rows]))
-    return discriminants, used, held_out
+    return discriminants, held_out
+
+
+def _calibrated(data: TrainingRows, block: ClassProbabilities, held_out: _Features) -> TrainingRows:
+    if data.traffic is None or data.weights is None:
+        return data
+    values = data.traffic.rows.values
+    others = np.setdiff1d(np.arange(len(values)), data.traffic.places)
+    others = others[:: 1 + len(others) * block.width // _MAX_MEASURED_NUMBERS]
+    if not len(others):
+        return data
+    mean = _in_blocks(lambda rows: block.features(values[rows].T), others).mean(axis=0, dtype=float)
+    weights = calibrated(data.weights, held_out(np.arange(len(data.labels))), mean)
+    return replace(data, weights=weights)
 
 
 def _kernel_block(
@@ -161,7 +261,7 @@ def _kernel_block(
     discriminants = ProjectedFourier(waves, directions.astype(np.float32))
     return (
         discriminants,
-        used,
+        data.repeated(used, discriminants.width),
         partial(_in_blocks, lambda rows: discriminants.features(values[rows].T)),
     )
 
@@ -185,9 +285,19 @@ def _checks(
     features[:, waves] = familiarity[used]
     means = stretch_means(features, labels, stretch_of, data.counts)
     worth = checked_rows(data.firm_groups[used], labels, features)
+    if data.weights is not None:
+        worth = np.minimum(worth, effective_rows(used, labels))
     flags = np.zeros(embedding.fields, bool)
     whitened = np.concatenate([np.ones(waves, bool), [False], embedding.probes.dense, flags])
-    checks = measure_checks(features, labels, worth, stretch_of, waves=waves, whitened=whitened)
+    checks = measure_checks(
+        features,
+        labels,
+        worth,
+        stretch_of,
+        waves=waves,
+        whitened=whitened,
+        copies=data.copies(used),
+    )
     return checks, means
 
 
@@ -199,7 +309,7 @@ def _solver(
     features: Floats32,
     labels: Ints,
 ) -> Solver:
-    shares = np.bincount(data.labels) / len(data.labels)
+    shares = data.counts.sum(axis=0) / data.counts.sum()
     # Soft labels believe the models, and so would part classes that only chance sets apart.
     by_label = measure_moments(features, labels, moments.rows, 0 * labels, learned=False)
     return Solver(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from driftcr.data.types import Bools, Floats, Floats32, Ints
-from driftcr.fitting.temporal import temporal_variance
+from driftcr.fitting.temporal import temporal_variance, without_copies
 from driftcr.model.misfit import MAX_RESIDUALS, GoodnessOfFit
 
 # Wider sets of features are thinned for the misfit, whose fit costs their number cubed.
@@ -13,7 +13,14 @@ _LEAST_VARIANCE = 1e-3
 
 
 def measure_checks(
-    features: Floats32, labels: Ints, rows: Floats, stretch_of: Ints, *, waves: int, whitened: Bools
+    features: Floats32,
+    labels: Ints,
+    rows: Floats,
+    stretch_of: Ints,
+    *,
+    waves: int,
+    whitened: Bools,
+    copies: Ints | None = None,
 ) -> GoodnessOfFit:
     """From `features` (rows, C), which it overwrites: `waves` wide ones, then familiarity.
 
@@ -34,7 +41,7 @@ def measure_checks(
     spreads = [_spread(residuals[members[k]], weights[k], rows[k]) for k in range(len(rows))]
     covariances = np.array([covariance for covariance, _ in spreads])
     flat = covariances.reshape(len(rows), -1)
-    over_time = temporal_variance(features, stretch_of)
+    over_time = temporal_variance(*without_copies(features, stretch_of, copies))
     return GoodnessOfFit(
         rows,
         means,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from driftcr.data.frames import coded_columns
+from driftcr.data.frames import as_table, coded_columns
 from driftcr.data.zones import check_zone
 from driftcr.errors import InputError, quote, suggest
 from driftcr.fitting.infer import as_names
@@ -39,6 +39,8 @@ def fit(
     prediction: str | None = None,
     amount: str | None = None,
     group: str | None = None,
+    weight: str | None = None,
+    sampled_by: str | None = None,
     on_progress: Callable[[float], None] | None = None,
 ) -> Reference:
     """Learn the classes from rows `X` (a 2-D array, a data frame, or dicts) and their labels `y`.
@@ -55,6 +57,8 @@ def fit(
     `encoder`: a model of the Hugging Face hub, or a folder.
     `prediction` names the column with your own classifier's predicted class, for estimates of its
     accuracy, precision and recall. `amount` names a number to total by class.
+    A label may be None. Labels are taken to be a random sample within each value of the column
+    `sampled_by`, or else of the prediction; or `weight` says how many events each stands for.
     `on_progress` is called with the fraction done. Read `describe()["warnings"]` before relying on
     the result.
 
@@ -66,7 +70,7 @@ def fit(
     >>> round(reference.estimate(live).ratios["fraud"], 1)
     0.1
     """
-    from driftcr.fitting.build import TrainingRows, build_reference
+    from driftcr.fitting.build import Traffic, TrainingRows, build_reference
     from driftcr.fitting.related.groups import find_groups, stated_groups
     from driftcr.fitting.smote import without_smote_rows
 
@@ -88,8 +92,11 @@ def fit(
         group=group,
         prediction=prediction,
         amount=amount,
+        weight=weight,
+        sampled_by=sampled_by,
     )
-    schema, rows, labels, classes, notices, kept, identities, stated = without_smote_rows(training)
+    training = without_smote_rows(training)
+    schema, rows, labels, classes, notices, kept, identities, stated, weights = training
     if stated is None:
         groups = find_groups(rows.values, labels, identities)
     else:
@@ -97,6 +104,11 @@ def fit(
     data = TrainingRows(schema, rows, labels, classes, bool(ordered), groups.leaders, groups.firm)
     if times is not None:
         data = replace(data, ordered=True, times=times[kept], timezone=check_zone(timezone))
+    if weights is not None:
+        data = replace(data, weights=weights[kept])
+        # Encoding all the unlabelled text would take too long.
+        if weight is None and not schema.encoder:
+            data = replace(data, traffic=Traffic.of(schema.encode(as_table(X)), kept, times))
     rng, left = np.random.default_rng(seed), 1 - _ENCODING_PART * bool(schema.encoder)
     return build_reference(
         data, method, notices + groups.notices, rng, lambda done: show(1 - left * (1 - done))

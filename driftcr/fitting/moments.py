@@ -3,7 +3,7 @@
 import numpy as np
 
 from driftcr.data.types import Bools, Floats, Floats32, Ints
-from driftcr.fitting.temporal import temporal_covariance
+from driftcr.fitting.temporal import temporal_covariance, without_copies
 from driftcr.model.mix import FEW_ROWS, ClassMoments
 
 _APART_Z = 3.5
@@ -16,23 +16,35 @@ _NEGLIGIBLE = 1e-6
 
 
 def measure_moments(
-    features: Floats32, labels: Ints, rows: Floats, stretch_of: Ints, learned: bool
+    features: Floats32,
+    labels: Ints,
+    rows: Floats,
+    stretch_of: Ints,
+    learned: bool,
+    copies: Ints | None = None,
 ) -> ClassMoments:
-    """From `features` (rows, T). `rows` is what each class is worth in independent rows."""
+    """From `features` (rows, T). `rows` is what each class is worth in independent rows.
+
+    `copies` numbers rows that were repeated by weight. The learners' calibration ignores weights.
+    """
     members = [labels == k for k in range(len(rows))]
     means = np.array([features[each].mean(axis=0, dtype=np.float64) for each in members])
     deviations = features - means[labels]
     covariances = np.array([np.cov(deviations[each].T, ddof=0) for each in members])
     covariances = covariances.reshape(*means.shape, -1)
     covariances *= (rows / np.maximum(rows - 1, 1))[:, None, None]
-    if learned:
+    if learned and copies is None:
         means, covariances = _rao_blackwellised(means, covariances, features, labels)
     for covariance, mean, count in zip(covariances, means, rows, strict=True):
         # One imagined row that looks like another class: a mistake too rare to have been seen
         # must still widen the intervals.
         covariance += (means - mean).T @ (means - mean) / (len(means) - 1) / count
     return ClassMoments(
-        rows, means, covariances, temporal_covariance(deviations, stretch_of), learned
+        rows,
+        means,
+        covariances,
+        temporal_covariance(*without_copies(deviations, stretch_of, copies)),
+        learned,
     )
 
 

@@ -16,6 +16,16 @@ def time_stretches(count: int) -> Ints:
     return np.arange(count) * int(np.clip(count // _MIN_STRETCH_ROWS, 1, _MAX_STRETCHES)) // count
 
 
+def without_copies(
+    deviations: Floats32 | Floats, stretch_of: Ints, copies: Ints | None
+) -> tuple[Floats32 | Floats, Ints]:
+    """Rows that were repeated by weight, once each and scaled: copies would pass for drift."""
+    if copies is None:
+        return deviations, stretch_of
+    _, first, counts = np.unique(copies, return_index=True, return_counts=True)
+    return deviations[first] * (counts / counts.mean())[:, None], stretch_of[first]
+
+
 def stretch_residuals(deviations: Floats32 | Floats, stretch_of: Ints) -> tuple[Floats, float]:
     """Each stretch's mean (stretches, any) of rows' `deviations` from their class's mean.
 
@@ -37,7 +47,7 @@ def temporal_variance(deviations: Floats32 | Floats, stretch_of: Ints) -> Floats
     return np.asarray(np.maximum(seen - sampling * np.square(deviations).mean(axis=0), 0))
 
 
-def temporal_covariance(deviations: Floats, stretch_of: Ints) -> Floats:
+def temporal_covariance(deviations: Floats32 | Floats, stretch_of: Ints) -> Floats:
     """The covariance of the columns' means over time, beyond that of sampling."""
     residuals, sampling = stretch_residuals(deviations, stretch_of)
     within = deviations.T @ deviations / len(deviations)

@@ -14,8 +14,9 @@ from driftcr.data.frames import as_table, coded_columns
 from driftcr.data.rows import Events, Rows
 from driftcr.data.schema import Schema
 from driftcr.data.table import Table
-from driftcr.data.types import Ints
+from driftcr.data.types import Floats, Ints
 from driftcr.errors import InputError, quote, suggest
+from driftcr.fitting.design import row_weights
 from driftcr.fitting.extras import find_extras, not_fields
 from driftcr.fitting.infer import as_names, infer_schema, left_out
 from driftcr.fitting.related.identities import identity_links, value_codes
@@ -40,6 +41,8 @@ class Training(NamedTuple):
     kept: Ints
     identities: dict[str, Ints]
     stated_groups: Ints | None = None
+    # Of all the rows that were given, if the labelled ones stand for unequal numbers of events.
+    weights: Floats | None = None
 
 
 def read_training(
@@ -54,6 +57,8 @@ def read_training(
     group: str | None = None,
     prediction: str | None = None,
     amount: str | None = None,
+    weight: str | None = None,
+    sampled_by: str | None = None,
     on_progress: Callable[[float], None] = lambda _: None,
 ) -> Training:
     """Leaves out, with a notice, rows with no label and those that a stream would reject."""
@@ -61,12 +66,16 @@ def read_training(
     if len(table) != len(given):
         raise InputError(f"There are {len(table):,} rows and {len(given):,} labels.")
     names = [name for name in given if name is not None]
-    classes, notices = find_classes(names), []
+    classes = find_classes(names)
+    weights, notices = row_weights(
+        table, given, classes, weight=weight, sampled_by=sampled_by, prediction=prediction
+    )
     kept = np.flatnonzero([name is not None for name in given])
     if unlabelled := len(given) - len(names):
-        notices.append(f"Left out {unlabelled:,} of {len(given):,} rows, which have no label.")
+        if weights is None or weight is not None:
+            notices.append(f"Left out {unlabelled:,} of {len(given):,} rows, which have no label.")
         table = table.take(kept)
-    ignore = as_names(ignore)
+    ignore = as_names(ignore) + ([] if weight is None else [weight])
     owners = None if group is None else _group_codes(table, str(group))
     ignore += [] if group is None else [str(group)]
     extras, about_extras = find_extras(table, classes, prediction, amount)
@@ -95,9 +104,9 @@ def read_training(
     labels = np.fromiter(map(numbers.__getitem__, names), np.int64, len(names))
     read = schema, events.rows, labels, classes, notices + about_fields, kept[events.kept]
     if owners is not None:
-        return Training(*read, {}, owners[events.kept])
+        return Training(*read, {}, owners[events.kept], weights)
     identities = identity_links(table, left_out(table, schema, ignore), events.kept, labels)
-    return Training(*read, identities)
+    return Training(*read, identities, weights=weights)
 
 
 def _group_codes(table: Table, name: str) -> Ints:

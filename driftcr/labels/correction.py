@@ -1,8 +1,9 @@
 """What a segment's past labels make of its next windows.
 
-The filters weigh four guesses at the shares: the estimate without labels, the mean posterior, the
-estimate with half of its move from the reference's mix, and the mix under class means that the
-labels have refreshed. On real streams each of the last three takes 1 to 4% off the error.
+The filters weigh five guesses at the shares: the estimate without labels, the mean posterior, the
+reference's mix, halfway between that and the estimate, and the mix under class means that the labels
+have refreshed. Together they take 7% off the error on real streams. The reference's mix earns its
+place where a rare class learns to look like another.
 """
 
 from typing import NamedTuple
@@ -27,7 +28,8 @@ _DECAY_BLOCK = 512
 
 
 class Corrected(NamedTuple):
-    """The `shares` (G, K) with their `margins`; and with a prediction, the like for its rates."""
+    """The `shares` (G, K), and the `margins` (2, G, K) below and above them. With a prediction,
+    also its `rates`."""
 
     shares: Floats
     margins: Floats
@@ -88,13 +90,20 @@ class Correction:
         gap = windows.estimate - figures[:, :k]
         muted = np.clip(gap, least - windows.margin, most + windows.margin)
         shares = _as_shares(windows.estimate - muted)
-        own_margins = np.hypot(margins[:, :k], np.minimum(windows.margin, self._blind))
+        sides = np.array([np.hypot(margins[:, :k], np.minimum(windows.margin, self._blind))] * 2)
         if self._rates is None or self._unseen[k:].all():
-            return Corrected(shares, own_margins, None, None)
+            return Corrected(shares, sides, None, None)
+        rates = np.clip(figures[:, k:], 0, 1)
+        if (
+            flagged := ~self._unseen[k : 2 * k] & self._unseen[2 * k :]
+        ).any() and self._blind > 0.5:
+            missed = self._rates.usually_missed(windows, rates) * flagged
+            shares, sides = _with_unseen(
+                shares, sides, missed, self._rates.hits(windows, rates) * flagged
+            )
         # A rate that no label shows is whatever the share leaves for it.
-        left = np.tile(own_margins, 2) / self._rates.sizes(windows)
-        rate_margins = np.where(self._unseen[k:], left, margins[:, k:])
-        return Corrected(shares, own_margins, np.clip(figures[:, k:], 0, 1), rate_margins)
+        left = np.tile(sides.max(axis=0), 2) / self._rates.sizes(windows)
+        return Corrected(shares, sides, rates, np.where(self._unseen[k:], left, margins[:, k:]))
 
     def _guessed(self, windows: Unaided, known: Ints) -> Guessed:
         """For windows that know of so many steps' labels each."""
@@ -102,7 +111,8 @@ class Correction:
         for steps in np.unique(known):
             weights, rows = self._unmixing[steps], known == steps
             refreshed[rows] = windows.posterior[rows] @ weights[:, :-1].T + weights[:, -1]
-        guesses = estimate, windows.posterior, (estimate + self._shares) / 2, refreshed
+        usual = np.broadcast_to(self._shares, estimate.shape)
+        guesses = estimate, windows.posterior, usual, (estimate + usual) / 2, refreshed
         shares = _as_shares(np.stack(guesses, axis=1))
         least = _LEAST_SCALE * np.sqrt(estimate * (1 - estimate) + 1 / windows.events[:, None])
         found = Guessed(shares, np.maximum(windows.margin, least))
@@ -116,6 +126,20 @@ class Correction:
         if self._rates is None:
             return found
         return Observed(*map(np.hstack, zip(found, self._rates.observed(evidence), strict=True)))
+
+
+def _with_unseen(
+    shares: Floats, sides: Floats, missed: Floats, hits: Floats
+) -> tuple[Floats, Floats]:
+    """Where only flagged events have labels, nothing shows that fewer are `missed` than the
+    reference had it, nor that as many again are not."""
+    raised = np.maximum(hits + missed - shares, 0)
+    hidden = np.where(hits > 0, shares + raised, 0)
+    others = _as_shares(shares * (hits == 0))
+    lowered, exposed = (others * each.sum(axis=1, keepdims=True) for each in (raised, hidden))
+    return _as_shares(shares + raised - lowered), sides + np.array(
+        [raised + exposed, lowered + hidden]
+    )
 
 
 def decayed_sums(values: Floats, half_life: float) -> Floats:

@@ -221,9 +221,11 @@ class Learner:
             found = learned.correction.of(windows, moment.end / STEPS - 1, own, unlabelled)
             staleness = self._staleness(moment.period, learned.correction.newest)
             reach = np.maximum(found.shares - lower[rows], upper[rows] - found.shares)
-            reach = found.margins + staleness * np.maximum(reach - found.margins, found.margins)
+            below, above = found.margins + staleness * np.maximum(
+                reach - found.margins, found.margins
+            )
             ratios[rows] = found.shares
-            lower[rows], upper[rows] = np.clip([found.shares - reach, found.shares + reach], 0, 1)
+            lower[rows], upper[rows] = np.clip([found.shares - below, found.shares + above], 0, 1)
             if rectifier and learned.rectifier:
                 rectifier.put(rows, learned.rectifier, staleness)
                 # Once labels have stopped, the classifier may have been replaced.

@@ -14,6 +14,7 @@ from driftcr.model.performance import TINY, hits
 
 # The scale of a rate's error, in deviations of one event's class.
 _SCALE = 0.25
+_LEAST_RECALL = 0.1
 # Labelled events must have a prediction this often, against all events, to say anything of it.
 WITH_COLUMN = 0.7
 
@@ -57,6 +58,15 @@ class Rates:
         others = labelled["covered"].sum(axis=(1, 2))[:, None] - predicted
         seen = (np.hstack([predicted, others]) > WITH_COLUMN * margins) & (margins > 2 * TINY)
         return Observed(np.where(seen, truth, 0), np.where(seen, noise, np.inf))
+
+    def hits(self, windows: Unaided, rates: Floats) -> Floats:
+        """The share (G, K) of the events that are of a class, and were predicted to be."""
+        return (rates * self.sizes(windows))[:, : windows.classes]
+
+    def usually_missed(self, windows: Unaided, rates: Floats) -> Floats:
+        """The share of misses that would go with those hits, at the reference's recall."""
+        recall = np.diag(self._model.attribution.split(self._model.means)["predicted"])
+        return np.asarray(self.hits(windows, rates) * (1 / np.maximum(recall, _LEAST_RECALL) - 1))
 
     def sizes(self, windows: Unaided) -> Floats:
         """The share of the events that each rate is of."""

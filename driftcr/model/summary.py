@@ -50,7 +50,8 @@ class Origin:
             return (
                 "The bounds need a kernel chosen without the rows that make the class means, "
                 "and there were too few rows to set some aside: "
-                "cv and mkl need 500 distinct rows of each class, median 100 in all."
+                "cv and mkl need 500 distinct rows of each class, median 100 in all. "
+                "Nor do they hold for weighted rows."
             )
         return None
 
