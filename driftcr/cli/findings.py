@@ -13,6 +13,7 @@ from driftcr.serve.snapshot import Snapshot
 from driftcr.stream.view import UNDERPOWERED, WHY_UNDERPOWERED, Alarm, SegmentView
 
 _SEGMENTS_SHOWN = _ROWS_SHOWN = 20
+_NOTABLE_ERROR = 0.0005
 _DROPPED = {
     "late": "came after their pane had closed. Sort the file by time, or raise --grace.",
     "future": "had a time far ahead of the events around them.",
@@ -98,6 +99,10 @@ def say_learning(snapshot: Snapshot) -> None:
             f"  Error in the last {audit.recent} labelled windows: "
             f"{points(audit.error)} points, and {points(audit.unaided_error)} without labels."
         )
+        if audit.sampling_error >= _NOTABLE_ERROR:
+            say(f"  The labels are a sample, and themselves off by {points(audit.sampling_error)}.")
+    for advice in audit.advice if audit else ():
+        warn(advice)
     if audit and audit.biased:
         warn(BIASED)
     elif not (audit and audit.correcting):

@@ -261,6 +261,8 @@ class LateLabels:
         self._warn_of_strangers()
         if WHOLE_STREAM in view.audits and view.audits[WHOLE_STREAM].biased:
             self._warn_once(BIASED)
+        if WHOLE_STREAM in view.audits and view.audits[WHOLE_STREAM].bias:
+            self._warn_once("The labels show a lasting bias in the reference. A refit would help.")
 
     def _warn_of_strangers(self) -> None:
         learned, strangers = self._met

@@ -115,15 +115,19 @@ class AlarmAudit:
         return False
 
     def _refuted(self, firing: _Firing, k: int, truth: Truth) -> bool:
-        """Whether the labels' own sampling error is too small to hide half of the alarm's move."""
-        alarm, end = firing.alarm, np.array([firing.first])
-        (usual,), (behind,) = truth.usual(end)
-        found = truth.labelled(end, self._settings.window_panes)
-        claimed, unsure = alarm.estimate - alarm.baseline, found.sampling[0] * found.size[0]
+        """Whether the labels' own sampling error is too small to hide half of the alarm's move.
+
+        A move fills only part of the window in which it is noticed, so the next one counts too.
+        """
+        alarm, length = firing.alarm, self._settings.window_panes
+        (usual,), (behind,) = truth.usual(np.array([firing.first]))
+        ends = [firing.first, min(firing.first + length, firing.last, truth.panes[-1])]
+        found = truth.labelled(np.array(ends, np.int64), length)
+        claimed, unlabelled = alarm.estimate - alarm.baseline, found.sampling[0] * found.size[0]
         middle = float(np.clip(usual[k] + claimed / 2, 0, 1))
-        variance = middle * (1 - middle) * (found.sampling[0] + unsure / behind)
-        moved = (found.shares[0, k] - usual[k]) * math.copysign(1, claimed)
-        return bool(unsure < 1e-6 or moved + ERRORS_95 * math.sqrt(variance) < abs(claimed) / 2)
+        errors = np.sqrt(middle * (1 - middle) * (found.sampling + unlabelled / behind))
+        most = (found.shares[:, k] - usual[k]) * math.copysign(1, claimed) + ERRORS_95 * errors
+        return bool(unlabelled < 1e-6 or (most < abs(claimed) / 2).all())
 
     def _false(self, firing: _Firing, k: int, truth: Truth) -> State:
         alarm, end = firing.alarm, np.array([firing.first])

@@ -65,8 +65,8 @@ def row_weights(
     ).any():
         return None, notices
     notices.append(
-        f"From {rates[counts > 0].min():.1%} to {rates.max():.1%} of the rows have a label, by their "
-        f"value of {quote(name)}. Labels are taken to be random within each value, and are weighted."
+        f"From {rates[counts > 0].min():.1%} to {rates.max():.1%} of the rows have a label, by "
+        f"their value of {quote(name)}. Labels are weighted as a random sample of each value."
     )
     return (events / np.maximum(counts, 1))[strata], notices
 

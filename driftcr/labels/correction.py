@@ -1,9 +1,9 @@
 """What a segment's past labels make of its next windows.
 
 The filters weigh five guesses at the shares: the estimate without labels, the mean posterior, the
-reference's mix, halfway between that and the estimate, and the mix under class means that the labels
-have refreshed. Together they take 7% off the error on real streams. The reference's mix earns its
-place where a rare class learns to look like another.
+reference's mix, halfway between that and the estimate, and the mix under class means that the
+labels have refreshed. Together they take 7% off the error on real streams. The reference's mix
+earns its place where a rare class learns to look like another.
 """
 
 from typing import NamedTuple

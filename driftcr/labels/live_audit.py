@@ -21,6 +21,7 @@ BIASED = (
 # Few enough to notice a change soon, and enough that a coverage of a half is no accident.
 RECENT_PERIODS = 20
 _CHARTED_PERIODS = 500
+_MOSTLY = 0.5
 # A bias is lasting if it has kept to one side for so many periods, by so many standard errors.
 _LASTING_PERIODS, _LASTING_ERRORS = 10, 4.0
 
@@ -58,6 +59,28 @@ class SegmentAudit:
     def biased(self) -> bool:
         return self.selective > self.periods
 
+    @property
+    def advice(self) -> list[str]:
+        """What a reader of the corrected figures should know."""
+        found = []
+        if self.unlabelled > _MOSTLY:
+            found.append(
+                f"{self.unlabelled:.0%} of the events are of a kind that gets no label, so the "
+                "shares and recall lean on the model. Have a random 1 to 3% of them labelled too."
+            )
+        if self.bias:
+            name = max(self.bias, key=lambda name: self.bias[name] ** 2 / self._usual(name))
+            side = "high" if self.bias[name] > 0 else "low"
+            found.append(
+                f"A refit would help: in the last {self.recent} labelled windows, the reference "
+                f"read {quote(name)} {100 * abs(self.bias[name]):.1f} points too {side}. Labels "
+                "correct that only as late as they come."
+            )
+        return found
+
+    def _usual(self, name: str) -> float:
+        return float(np.mean((self.truth or {})[name][-RECENT_PERIODS:])) + 1e-9
+
 
 @dataclass(frozen=True)
 class LabelsView:
@@ -76,16 +99,6 @@ class LabelsView:
 def about_new_classes(names: Iterable[str], classes: Sequence[str]) -> str:
     found = listed(shown) if (shown := list(names)) else "other values"
     return f"Labels name {found}, but the reference's classes are {listed(classes)}."
-
-
-def about_refit(audit: SegmentAudit) -> str:
-    name = max(audit.bias, key=lambda name: abs(audit.bias[name]))
-    side = "high" if audit.bias[name] > 0 else "low"
-    return (
-        f"By the labels of the last {audit.recent} windows, the reference reads {quote(name)} "
-        f"{100 * abs(audit.bias[name]):.1f} points too {side}. Labels correct that only as late as "
-        "they come: fit again on recent events."
-    )
 
 
 def audit_segment(

@@ -73,8 +73,8 @@ def _labels(scene: Scene, now_s: float | None) -> list[Status]:
     audit = labels.audits.get(scene.name)
     if audit and audit.biased:
         findings.append(Status("warn", "The labels are biased", BIASED))
-    elif audit and audit.periods >= _FEWEST_PERIODS:
-        assert audit.coverage is not None and audit.error is not None  # noqa: PT018
+    elif audit and audit.periods >= _FEWEST_PERIODS and audit.error is not None:
+        assert audit.coverage is not None
         if audit.coverage < _LOW_COVERAGE and audit.error > _SMALL_ERROR:
             detail = (
                 f"In {count(audit.recent, 'labelled window')} they were off by "

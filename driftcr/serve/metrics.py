@@ -201,6 +201,8 @@ LABELLED_SEGMENT: list[Metric[SegmentAudit]] = [
            lambda a: a.unaided_error),
     Metric("label_coverage_ratio", "How often the reported intervals held the labels' share.",
            lambda a: a.coverage),
+    Metric("refit_advised", "1 while the labels show a lasting bias, which a refit would mend.",
+           lambda a: bool(a.bias)),
 ]
 
 LABELS: list[Metric[_Labels]] = [

@@ -59,6 +59,27 @@ def test_an_alarm_that_the_labels_do_not_bear_out_is_false(reference, rng, shift
     assert summary["coverage"] < 0.7
 
 
+def test_too_few_labels_to_show_a_true_shift_do_not_call_its_alarm_false(reference, rng):
+    X, labels = map(
+        np.concatenate, zip(draw(rng, 6000), draw(rng, 4000, [0.58, 0.2, 0.22]), strict=True)
+    )
+    for start in range(8):
+        few = [label if at % 50 == start else None for at, label in enumerate(labels.tolist())]
+        summary, _ = audited(reference, X, few, window=2000)
+        assert (summary["shift_alarms"] > 0, summary["false_alarms"]) == (True, 0)
+    some = [label if at % 4 == 0 else None for at, label in enumerate(draw(rng, 10_000)[1])]
+    assert audited(reference, X, some, window=2000)[0]["false_alarms"] > 0
+
+
+def test_events_without_a_label_are_of_the_stated_class(reference, shifted):
+    X, labels = shifted
+    options = {"window": 2000, "unlabelled": "a", "label_wait": 2000}
+    some = [None if label == "a" else label for label in labels]
+    assert (
+        audited(reference, X, some, **options)[0] == audited(reference, X, labels, window=2000)[0]
+    )
+
+
 def test_a_shift_in_the_labels_alone_is_missed(reference, rng, shifted):
     summary, _ = audited(reference, draw(rng, 10_050)[0], shifted[1], window=2000)
     assert counts(summary) == [0, 0, 2, 2]

@@ -233,6 +233,43 @@ def test_a_look_at_open_panes_is_corrected_as_if_they_had_closed(reference, rng)
     assert looked.ratios["c"] > 0.25
 
 
+def test_a_refit_is_advised_only_for_a_lasting_bias(reference, rng):
+    biased, sound = (
+        play(reference, *traffic(rng, 20, turned))[0].labels.audits["__all__"]
+        for turned in (0.3, 0)
+    )
+    assert biased.bias["c"] == pytest.approx(-0.21, abs=0.02)
+    assert "A refit would help" in biased.advice[0]
+    assert "'c'" in biased.advice[0]
+    assert (sound.bias, sound.advice) == ({}, [])
+
+
+def test_the_audit_scores_the_estimates_that_were_published(reference, rng):
+    X, y = traffic(rng, 15)
+    monitor, updates = play(reference, X, y, 1)
+    shown = np.array([list(each.ratios.values()) for each in estimates(updates)])
+    true = (y[:, None] == list("abc")).reshape(-1, WINDOW, 3).mean(axis=1)
+    audit = monitor.labels.audits["__all__"]
+    assert (audit.periods, audit.sampling_error) == (14, 0)
+    assert audit.error == pytest.approx(np.abs(shown - true)[:14].mean(), abs=1e-6)
+
+
+def test_labels_count_within_their_own_window_and_never_before_they_are_due(reference, rng):
+    X, y = map(np.concatenate, zip(traffic(rng, 8, 0), traffic(rng, 1, 0.5), strict=True))
+
+    def shares(labels):
+        monitor = driftcr.Monitor(reference, pane=40, window=WINDOW, label_delay=40)
+        monitor.learn(X, labels, range(len(y)))
+        return column(monitor.update(X))
+
+    ours = shares(y)
+    assert ours[-1] == pytest.approx(truth(y)[-1], abs=0.06)
+    assert truth(y)[-1] > 0.4
+    theirs = shares(np.where(np.arange(len(y)) >= 83 * 40, "b", y))
+    # The labels of pane 83 are due once pane 84 has ended.
+    assert np.flatnonzero(ours != theirs)[0] == 84
+
+
 def test_weights_undo_a_sample_that_favours_a_class(reference, rng):
     X, y = traffic(rng, 30)
     chance = np.where(y == "c", 0.8, 0.2)
