@@ -1,6 +1,7 @@
 """The errors that driftcr raises, and help with wording them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 _QUOTE_LIMIT = 80
@@ -24,6 +25,16 @@ class InputError(DriftcrError, ValueError):
     ...     print("refused")
     refused
     """
+
+
+@contextmanager
+def needs_extra(extra: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{what} needs the {extra} extra: pip install 'driftcr[{extra}]'"
+        ) from error
 
 
 def printable(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -59,13 +60,13 @@ def required(value: _T | None, key: str) -> _T:
     return value
 
 
-def check_output(output: Path, *, inputs: Iterable[Path]) -> None:
+def check_output(output: Path, *, inputs: Iterable[str | PathLike[str]]) -> None:
     """Refuse, before any long work, a file that cannot be written or would replace an input."""
     if output.is_dir():
         raise InputError(f"Cannot write {output}: it is a folder.")
     if not output.parent.is_dir():
         raise InputError(f"Cannot write {output}: the folder {output.parent} does not exist.")
-    if output.exists() and any(file.exists() and file.samefile(output) for file in inputs):
+    if output.exists() and any(f.exists() and f.samefile(output) for f in map(Path, inputs)):
         raise InputError(f"Writing {output} would replace an input. Choose another name.")
 
 

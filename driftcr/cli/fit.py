@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
 import click
 
@@ -24,12 +23,13 @@ def fit(config: Config, data: Sequence[str]) -> None:
     """
     from driftcr.config.labels import join_for_fit
     from driftcr.config.wiring import file_options, record_options
-    from driftcr.io.file_source import find_parts, rereadable
+    from driftcr.io.file_source import rereadable
     from driftcr.io.labelled_files import read_labelled
+    from driftcr.io.lakes.finding import find_parts
 
     label = (config.label or "label") if config.labels else required(config.label, "label")
     output = required(config.output, "output")
-    check_output(output, inputs=map(Path, [*find_parts(data), config.labels or data[0]]))
+    check_output(output, inputs=[*find_parts(data), config.labels or data[0]])
     ignore = [name for name in config.ignore if name not in (label, config.time, config.group)]
     extras = [name for name in (config.prediction, config.amount) if name is not None]
     design = [name for name in (config.weight, config.sampled_by) if name is not None]
@@ -59,6 +59,7 @@ def fit(config: Config, data: Sequence[str]) -> None:
                 *config.text,
                 *filter(None, [config.group]),
             ],
+            answers=[name for name in [config.prediction] if name],
             reading=record_options(config),
             joined=joined,
             on_progress=show,

@@ -4,14 +4,14 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, redirect_stdout
 from dataclasses import replace
-from pathlib import Path
 
 from driftcr.cli.command import check_output, command
 from driftcr.cli.describe import report_reading
 from driftcr.cli.terminal import progress_bar, say, warn
 from driftcr.config.options import Config
 from driftcr.errors import InputError
-from driftcr.io.file_source import find_parts, rereadable
+from driftcr.io.file_source import rereadable
+from driftcr.io.lakes.finding import find_parts
 from driftcr.io.results import as_json_lines
 from driftcr.model.reference_file import load
 from driftcr.stream.settings import Settings
@@ -45,9 +45,7 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
     from driftcr.daemon.replay import Replay
 
     if config.report:
-        check_output(
-            config.report, inputs=map(Path, [ref, config.labels or ref, *find_parts(data)])
-        )
+        check_output(config.report, inputs=[ref, config.labels or ref, *find_parts(data)])
     settings = build_settings(config, live=False)
     reference = load(ref, config.encoder)
     if config.label_delay is not None and config.label is None and config.labels is None:

@@ -4,14 +4,13 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from datetime import timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from driftcr.cli.command import check_output, command, required
 from driftcr.cli.describe import report_reading
 from driftcr.cli.terminal import points, progress_bar, say, say_table, warn
 from driftcr.config.options import Config
-from driftcr.io.file_source import find_parts
+from driftcr.io.lakes.finding import find_parts
 from driftcr.model.reference import Reference
 from driftcr.model.reference_file import load
 from driftcr.storage.atomic import READABLE, write_atomically
@@ -49,7 +48,7 @@ def tune(config: Config, ref: str, data: Sequence[str]) -> None:
     from driftcr.tuning.trials import Tuner
 
     output = required(config.output, "output")
-    check_output(output, inputs=map(Path, [ref, *find_parts(data)]))
+    check_output(output, inputs=[ref, *find_parts(data)])
     reference = load(ref, config.encoder)
     build_settings(config, live=False).check_limits(reference.classes)
     with threadpool_limits(1):

@@ -207,9 +207,9 @@ def _open(config: Config, columns: Sequence[str], *, live: bool) -> Source:
         start = options.start if live and config.id is None else "earliest"
         options = replace(options, start=start, group=f"{options.group}-labels")
         return KafkaSource(where, options, to_end=to_end)
-    if "://" in where:
+    if "://" in where and live:
         scheme = quote(where.partition("://")[0] + "://")
-        raise InputError(f"--labels cannot read {scheme}. A topic is kafka://HOST:PORT/TOPIC.")
+        raise InputError(f"--labels cannot follow {scheme}. A topic is kafka://HOST:PORT/TOPIC.")
     reading = file_options(_for_labels(config), where)
     reading["columns"] = columns
     if not live:

@@ -21,7 +21,7 @@ from driftcr.data.columns import (
 from driftcr.data.limits import MAX_COLUMNS, MAX_FIELDS, MAX_PATH_DEPTH, too_many_fields
 from driftcr.data.rows import Reject
 from driftcr.data.types import Bools, Ints
-from driftcr.data.values import ABSENT
+from driftcr.data.values import ABSENT, is_spark_vector
 from driftcr.errors import InputError, quote, suggest
 
 _GAPS = re.compile(r"[\s_-]+")
@@ -139,7 +139,10 @@ class Table:
         for name in self.columns:
             if max(len(paths) + 1, len(self.columns)) > MAX_COLUMNS:
                 raise too_many_fields(prefix[:-1])
-            if fold(prefix + name) not in closed and self._inside(name).columns:
+            inside = fold(prefix + name) not in closed and self._inside(name).columns
+            if inside and not (
+                "values" in inside and any(map(is_spark_vector, self.columns[name]))
+            ):
                 self._inside(name)._collect_paths(f"{prefix}{name}.", paths, closed, depth_left - 1)
             else:
                 paths[prefix + name] = None

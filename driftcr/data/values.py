@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from driftcr.data.limits import MAX_WIDTH
+
 # Stands in a column for a key that its event lacks. It is a NaN, so it is missing without a test
 # of its own, and only its bits tell it from a value that is present but empty.
 _ABSENT_BITS = struct.pack("Q", 0x7FF8_0000_0000_0AB5)
@@ -186,7 +188,11 @@ def read_vector(value: Any) -> Sequence[Any] | None:
         return value
     if isinstance(value, np.ndarray):
         return list(value.ravel().tolist())
+    if is_spark_vector(value):
+        return _spark_vector(value)
     if not isinstance(value, str):
+        if hasattr(value, "toArray"):
+            return list(value.toArray().tolist())
         if getattr(value, "ndim", 0) and hasattr(value, "tolist"):
             return list(value.tolist())
         return () if is_null(value) else None
@@ -195,6 +201,40 @@ def read_vector(value: Any) -> Sequence[Any] | None:
         inside = _NUMPY_SCALAR.sub(r"\1", text[1:-1].strip())
         return _VECTOR_GAP.split(inside) if inside else ()
     return () if is_missing_marker(text) else None
+
+
+def is_spark_vector(value: Any) -> bool:
+    """Spark ML stores each row as sparse, of type 0, or as dense. Its JSON leaves out nulls."""
+    return (
+        type(value) is dict
+        and {"type", "values"} <= value.keys() <= {"type", "size", "indices", "values"}
+        and type(value["type"]) is int
+        and value["type"] in (0, 1)
+    )
+
+
+def _spark_vector(stored: dict[str, Any]) -> Sequence[Any] | None:
+    """
+    >>> _spark_vector({"type": 0, "size": 3, "indices": [1], "values": [2.5]})
+    [0.0, 2.5, 0.0]
+    """
+    values, indices = (stored.get(key) for key in ("values", "indices"))
+    if not isinstance(values, (list, np.ndarray)):
+        return None
+    if stored["type"] == 1:
+        return list(values)
+    size = read_number(stored.get("size"))
+    if not (isinstance(indices, (list, np.ndarray)) and len(indices) == len(values) and size >= 0):
+        return None
+    if size > MAX_WIDTH:
+        # Only its length will be looked at.
+        return range(int(min(size, 2**31)))
+    dense = [0.0] * int(size)
+    for at, element in zip(indices, values, strict=True):
+        if not (isinstance(at, (int, np.integer)) and 0 <= at < len(dense)):
+            return None
+        dense[at] = element
+    return dense
 
 
 def match_classes(labels: Sequence[str | None], classes: Iterable[str]) -> list[str | None]:

@@ -68,6 +68,7 @@ class Decoder:
             [*named, *(name for name in schema.extras.roles if name not in used)],
             roles=[(field.name, _role(field)) for field in schema.fields],
             positions=[schema.inputs, [name for name in schema.inputs if name in used]],
+            answers=[name for name in [schema.extras.prediction] if name],
         )
         self._doubts = _Doubts(schema, named, self._records, options)
 

@@ -17,6 +17,9 @@ from driftcr.data.types import State
 from driftcr.errors import InputError
 from driftcr.io.files.identity import unpacked
 from driftcr.io.files.streams import RawFile
+from driftcr.io.lakes.finding import table_holding
+from driftcr.io.lakes.stores import Disk
+from driftcr.io.lakes.tables import SPARK_STREAM, table_at
 from driftcr.io.source import Chunk, OnePartition, Source, SourceStatus
 
 log = logging.getLogger(__name__)
@@ -123,6 +126,9 @@ class DropFolder(OnePartition):
         except OSError as error:
             self._problem = f"Cannot read {error.filename!r}: {error.strerror}."
             return False
+        except InputError as error:
+            self._problem = str(error)
+            return False
         self._problem = None
         for name in sorted(self._files.keys() - {file.name for file in found}):
             self._put_aside(name)
@@ -138,6 +144,11 @@ class DropFolder(OnePartition):
 
     def _files_in(self, folder: Path) -> list[_File]:
         found = []
+        table = table_holding(folder) if folder == self._path else table_at(Disk(), str(folder))
+        if table and table.kind != SPARK_STREAM:
+            raise InputError(
+                f"Cannot follow {table}, which rewrites its files. Export its new rows to a folder."
+            )
         for path in folder.iterdir():
             if path.name.startswith((".", "_", "~$")) or path.name.endswith(_UNFINISHED):
                 continue

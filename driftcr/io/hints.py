@@ -8,8 +8,7 @@ from typing import Any
 from driftcr.data.rows import Reject
 from driftcr.data.table import fold
 from driftcr.errors import printable
-from driftcr.io.payloads.json_values import parse_value
-from driftcr.io.payloads.parser import parse_one
+from driftcr.io.requests import BASE64_OF_JSON, has_own_columns, opened
 
 _MAX_OBJECTS = 1_000
 _MAX_STEPS = 8
@@ -34,13 +33,15 @@ class Survey:
                 queue.extend(self._visit(*queue.popleft()))
 
     def _visit(self, path: tuple[str, ...], value: Any) -> list[tuple[tuple[str, ...], Any]]:
-        if isinstance(value, str):
-            value = parse_one(0, value.encode(errors="replace"), parse_value)
+        value = opened(value)
         if isinstance(value, list) and value and isinstance(value[0], list):
             self._widths[path] = len(value[0])
         elif isinstance(value, list) and not isinstance(value, Reject):
             return [(path, element) for element in value[:1] if _may_hold_objects(element)]
         if not isinstance(value, Mapping) or len(path) > _MAX_STEPS:
+            return []
+        if has_own_columns(value):
+            self._keys.setdefault(path, {}).update(dict.fromkeys(value["columns"]))
             return []
         keys = [str(key) for key in value]
         self._keys.setdefault(path, {}).update(dict.fromkeys(keys))
@@ -94,7 +95,7 @@ class Survey:
 
 def _may_hold_objects(value: Any) -> bool:
     if isinstance(value, str):
-        return value.lstrip()[:1] in ("{", "[")
+        return value.lstrip()[:1] in ("{", "[") or value.startswith(BASE64_OF_JSON)
     return isinstance(value, (Mapping, list))
 
 

@@ -74,6 +74,7 @@ def read_labelled(
     timezone: str | None = None,
     ignore: Sequence[str] = (),
     named: Sequence[str] = (),
+    answers: Sequence[str] = (),
     reading: RecordOptions | None = None,
     joined: Joined | None = None,
     max_rows: int = 1_000_000,
@@ -88,7 +89,7 @@ def read_labelled(
     """
     check_time_format(time_format)
     reading = reading or RecordOptions()
-    records = Records(reading, [label, *filter(None, [time]), *named])
+    records = Records(reading, [label, *filter(None, [time]), *named], answers=answers)
     with closing(FileSource(*paths, columns=() if joined else [label], **file_options)) as source:
         store = RowSample(max_rows)
         rows = _LabelledRows(source.name, label, time, time_format, timezone, store, joined)

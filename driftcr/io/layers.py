@@ -1,5 +1,6 @@
 """Events whose names are also looked up in what held them: envelopes, folders, key and headers."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import lru_cache
@@ -18,6 +19,11 @@ from driftcr.io.source import Chunk
 
 # Reading a shorter value again for each event costs less than finding out that it is the same.
 _LONG_VALUE = 100
+# Such folders say when or how a file was written, which no live event does.
+_BOOKKEEPING = re.compile(
+    r"(.*_)?(year|month|week|day|date|hour|hr|minute|dt|ds)|split|fold|run|part|batch|bucket|shard",
+    re.I,
+)
 
 
 class Level(NamedTuple):
@@ -72,12 +78,14 @@ class Layers(Table):
         self.from_kafka = False
         self._levels, self._steps, self._named = levels, steps, named
         self._context: list[Level] = []
+        self._partitions: list[str] = []
 
     def add_context(self, chunk: Chunk, span: slice, kafka_names: Sequence[str]) -> None:
         """The fields of the file's folders, and of Kafka's key and headers."""
         if chunk.folder_fields:
             fields = Table({name: [value] for name, value in chunk.folder_fields.items()}, 1)
             self._context.append(Level(fields, np.zeros_like(self.origins)))
+            self._partitions = [name for name in fields.names if not _BOOKKEEPING.fullmatch(name)]
         self.from_kafka = chunk.timestamps_us is not None
         for name in kafka_names:
             part = kafka_part(name) or ""
@@ -107,11 +115,11 @@ class Layers(Table):
         return taken
 
     def flattened(self, closed: Iterable[str] = ()) -> Table:
-        """The event's own fields, and those that were named."""
+        """The event's own fields, its partition's, and those that were named."""
         events, rows = self._levels[-1]
         flat = (events if rows is None else events.take(rows)).flattened(closed)
         columns = {n: cells for n, cells in flat.columns.items() if not absent_cells(cells).all()}
-        for name in self._named:
+        for name in [*self._named, *self._partitions]:
             if not flat.has(name) and (column := self.as_written(name)) is not None:
                 # "after.label" is the event's own "label", which must not stay as a field.
                 own = {fold(p) for at, p in places_of(name, self._steps) if at == len(self._steps)}

@@ -22,6 +22,7 @@ from driftcr.io.payloads.frame import unframe, unframed
 from driftcr.io.payloads.json_events import AS_IT_CAME, JsonEvents, Role, TooManyEventsError
 from driftcr.io.payloads.json_values import parse_all, parse_value
 from driftcr.io.payloads.parser import SKIP, Parser, parse_one, user_parser
+from driftcr.io.requests import Requests
 from driftcr.io.sample import Sample
 from driftcr.io.source import Chunk
 from driftcr.io.text import decode_text
@@ -110,7 +111,8 @@ class Records:
     """Reads the chunks of one source.
 
     `names` are looked up in the event, then in its record. With `roles`, other names may be left
-    unread. `positions` names the values of an event that is an array.
+    unread. `positions` names the values of an event that is an array. `answers` are the names of
+    what a model put out, the prediction first, which may be in a record's response.
     """
 
     def __init__(
@@ -120,6 +122,7 @@ class Records:
         *,
         roles: Sequence[tuple[str, Role]] | None = None,
         positions: Sequence[Sequence[str]] = (),
+        answers: Sequence[str] = (),
     ) -> None:
         self.notices: list[str] = []
         # Conditions whose field no record has had.
@@ -136,6 +139,10 @@ class Records:
         self._plain = not (options.unwrap or options.where or self._kafka_names or self._parse)
         self._plain &= options.sample is None
         self._flat = parse_all if self._roles is None else JsonEvents([self._roles])
+        scalars = [*names, *(name for name, role in roles or () if role <= 0)]
+        vectors = [name for name, role in roles or () if role > 0]
+        self._requests = Requests(scalars, vectors, answers, positions)
+        self._are_requests = False
         self._envelopes: dict[tuple[str, ...], Envelopes] = {}
         self._records: Sequence[Any] | Table = ()
         self._file: str | None = None
@@ -156,12 +163,13 @@ class Records:
             self._envelopes[steps] = Envelopes(
                 steps, self._roles, self._positions, self._options.lenient
             )
-        envelopes = self._envelopes[steps]
+        if self._options.unwrap and len(records) and not self._are_requests:
+            self._are_requests = self._requests.among(records, self._record(0), steps)
         spans = [slice(0, len(records))]
         while spans:
             span = spans.pop()
             try:
-                yield self._select(self._open(envelopes, chunk, span), chunk, span.start)
+                yield self._select(self._open(steps, chunk, span), chunk, span.start)
             except TooManyEventsError:
                 middle = (span.start + span.stop) // 2
                 spans += [slice(middle, span.stop), slice(span.start, middle)]
@@ -213,15 +221,14 @@ class Records:
         from_line = path[:1] == ("payload",) and not survey.reaches(("payload", *path))
         return path if from_line else ("payload", *path)
 
-    def _open(self, envelopes: Envelopes, chunk: Chunk, span: slice) -> Layers:
+    def _open(self, steps: tuple[str, ...], chunk: Chunk, span: slice) -> Layers:
         records = self._records
         if span.stop - span.start < len(records):
             records = records.take(span) if isinstance(records, Table) else records[span]
-        layers = envelopes.open(
-            records,
-            self._names,
-            batched=self._parse is not None or self._options.unwrap == "." or self._options.lenient,
-        )
+        batched = self._parse is not None or self._options.unwrap == "." or self._options.lenient
+        if self._are_requests:
+            records, batched = self._requests.as_events(records, steps), True
+        layers = self._envelopes[steps].open(records, self._names, batched=batched)
         layers.add_context(chunk, span, self._kafka_names)
         return layers
 

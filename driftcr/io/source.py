@@ -32,7 +32,7 @@ class Chunk:
     headers: Sequence[Headers] | None = None
     # Which of several files the records are from, and what its folders say, as region=eu/ does.
     file: str | None = None
-    folder_fields: Mapping[str, str] | None = None
+    folder_fields: Mapping[str, str | None] | None = None
     # In place of `partition`, if the chunk was `joined` from several: that of each record.
     partitions: Ints | None = None
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
-for_users = [extras[name] for name in extras.keys() - {"test", "benchmarks"}]
+# The table formats need a newer pyarrow than Parquet does.
+for_users = [extras[name] for name in extras.keys() - {"test", "benchmarks", "delta", "iceberg"}]
 
 if __name__ == "__main__":
     for requirements in [project["dependencies"], *for_users]:

@@ -4,6 +4,7 @@ import bz2
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from io import BufferedReader, BytesIO, FileIO
 from typing import Any
@@ -27,7 +28,7 @@ _INFLATERS: dict[str, Callable[[], Any]] = {
 
 
 def batches(raw: RawFile) -> Iterator[list[Any]]:
-    with BufferedReader(FileIO(raw.handle.fileno(), closefd=False)) as file:
+    with _buffered(raw) as file:
         file.seek(len(b"Obj\x01"))
         read: Any = partial(fastavro.schemaless_reader, file)
         meta, sync = read({"type": "map", "values": "bytes"}), file.read(_SYNC_BYTES)
@@ -61,3 +62,9 @@ def _bounded(size: int) -> int:
     if not 0 <= size <= _MAX_BLOCK_BYTES:
         raise ValueError(f"a block is over the limit of {_MAX_BLOCK_BYTES:,} bytes")
     return size
+
+
+def _buffered(raw: RawFile) -> AbstractContextManager[BufferedReader]:
+    if isinstance(raw.handle, BufferedReader):
+        return nullcontext(raw.handle)
+    return BufferedReader(FileIO(raw.handle.fileno(), closefd=False))

@@ -1,6 +1,6 @@
 """Parquet, Arrow and Avro files, a batch of rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from driftcr.data.frames import as_table
@@ -23,12 +23,14 @@ class BinaryReader:
     stops_in_an_event = False
     header = None
 
-    def __init__(self, raw: RawFile, format: str) -> None:
+    def __init__(
+        self, raw: RawFile, format: str, rows: Callable[[RawFile], Iterator[Any]] | None = None
+    ) -> None:
         self.offset = 0
         self.line = 1
         self.ended = False
         self.notices: list[str] = []
-        self._raw = raw
+        self._raw, self._of_table = raw, rows
         self._rows = 0
         self._chunks = self._read_all(format)
 
@@ -71,6 +73,8 @@ class BinaryReader:
             raise InputError(f"Cannot read {self._raw.name!r} as {format}: {why}") from error
 
     def _batches(self, format: str) -> Iterator[Any]:
+        if self._of_table:
+            return self._of_table(self._raw)
         if format == "Avro":
             from driftcr.io.files.avro_file import batches
 

@@ -47,7 +47,7 @@ class Parquet:
 
     def _open(self, **options: Any) -> Any:
         return pyarrow.parquet.ParquetFile(
-            self._raw.handle, buffer_size=1 << 16, pre_buffer=False, **options
+            self._raw.handle, buffer_size=self._raw.buffer_bytes, pre_buffer=False, **options
         )
 
     def _text_lengths(self, parts: list[Any]) -> Iterator[tuple[str, Any]]:
@@ -91,8 +91,12 @@ def arrow_batches(raw: RawFile) -> Iterator[Any]:
         texts = [lengths for column in part.columns for lengths in _lengths(column)]
         expansion.add(sum(int(text.sum()) for text in texts), rows=len(part), file_bytes=size)
         longest = sum(int(lengths.max(initial=0)) for lengths in texts)
-        rows = _batch_rows(part.num_columns, max(longest, part.nbytes // max(len(part), 1)))
-        yield from (part[at : at + rows] for at in range(0, len(part), rows))
+        yield from in_small_batches(part, longest)
+
+
+def in_small_batches(part: Any, longest_row: int = 0) -> Iterator[Any]:
+    rows = _batch_rows(part.num_columns, max(longest_row, part.nbytes // max(len(part), 1)))
+    return (part[at : at + rows] for at in range(0, len(part), rows))
 
 
 def _lengths(array: Any) -> Iterator[Any]:

@@ -3,8 +3,9 @@
 import codecs
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from driftcr.data.limits import MAX_EVENT_BYTES
 from driftcr.data.rows import Reject
@@ -239,7 +240,12 @@ def in_pieces(chunk: Chunk | None) -> list[Chunk]:
     return [chunk.take(slice(start, start + size)) for start in range(0, count, size)]
 
 
-def open_reader(raw: RawFile, options: FileOptions) -> TextReader | BinaryReader:
+def open_reader(
+    raw: RawFile, options: FileOptions, rows: Callable[[RawFile], Iterator[Any]] | None = None
+) -> TextReader | BinaryReader:
+    """`rows` reads a file of a table."""
+    if rows is not None:
+        return BinaryReader(raw, "part of its table", rows)
     head = raw.read_at(0, _MAGIC_BYTES) if raw.regular else b""
     if format := binary_format(head):
         return BinaryReader(raw, format)

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import lz4.frame
 
@@ -50,6 +50,9 @@ _DAMAGED = (zlib.error, zstd.ZstdError, lzma.LZMAError, OSError, RuntimeError)
 
 class RawFile:
     """An open file, or a pipe. Reading it never waits, unless for `whole_blocks`."""
+
+    buffer_bytes = 1 << 16
+    handle: BinaryIO
 
     def __init__(self, path: str | Path, *, whole_blocks: bool = False) -> None:
         self._whole_blocks = whole_blocks

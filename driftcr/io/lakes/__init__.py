@@ -1,0 +1,1 @@
+"""Which files a path stands for: folders, globs, buckets, and the tables in them."""
