@@ -62,7 +62,7 @@ class ClassRatioDetector(base.MiniBatchTransformer, base.DriftAndWarningDetector
         self.updates: list[Update] = []
         self.estimate: Estimate | None = None
         self._monitor = Monitor(reference, **self._options())
-        self._buffer = _Buffer(Settings.resolve(**self._options()))
+        self._buffer = _Buffer(self._monitor.settings)
         self._firing: dict[AlarmKey, Alarm] = {}
         self._labelled: list[tuple[dict[Any, Any], Any, datetime | int]] = []
         self._was_asked = True
@@ -169,7 +169,7 @@ class ClassRatioDetector(base.MiniBatchTransformer, base.DriftAndWarningDetector
         """The first event may pick the clock. In any other case the monitor says why not."""
         self._hand_over()
         self._note(self._monitor.update([x], None if t is None else [t]))
-        self._buffer = _Buffer(Settings.resolve(timed=True, **self._options()))
+        self._buffer = _Buffer(self._monitor.settings)
 
     def _hand_over_labels(self) -> None:
         if self._labelled:
@@ -207,7 +207,8 @@ class _Buffer:
 
     def __init__(self, settings: Settings) -> None:
         self.timed = settings.timed
-        self._settings = settings
+        # The monitor's, which it may choose only after some events.
+        self._length, self._grace = settings.pane, settings.grace
         self._events: list[dict[Any, Any]] = []
         self._times: list[datetime] = []
         self._zone = ZoneInfo(settings.timezone) if settings.timezone else UTC
@@ -222,8 +223,8 @@ class _Buffer:
         if time is not None:
             self._times.append(time)
             since = (time if time.tzinfo else time.replace(tzinfo=self._zone)) - EPOCH
-            watermark_us = since // timedelta(microseconds=1) - self._settings.grace
-            self._pane = watermark_us // self._settings.pane
+            watermark_us = since // timedelta(microseconds=1) - self._grace
+            self._pane = watermark_us // self._length
         return len(self._events) >= self._room or self._pane > self._last_pane
 
     def empty_into(self, monitor: Monitor) -> list[Update]:
@@ -232,9 +233,11 @@ class _Buffer:
         events, times, self._events, self._times = self._events, self._times, [], []
         updates = monitor.update(events, times or None)
         self._handed_over += len(events)
+        self._pane = self._pane * self._length // monitor.settings.pane
+        self._length, self._grace = monitor.settings.pane, monitor.settings.grace
         if not self.timed:
             counted = self._handed_over - sum(monitor.rejected.values())
-            room = self._settings.pane - counted % self._settings.pane
+            room = self._length - counted % self._length
         elif updates:
             room = _MAX_BUFFERED
         else:

@@ -17,8 +17,10 @@ from driftcr.stream.panes import run_starts
 from driftcr.stream.segments import WHOLE_INDEX
 from driftcr.stream.settings import Settings
 
-# Steadying is used where it leaves at most this share of a window's variance.
-_WORTH_ADJUSTING = 0.8
+# Fields drift if a quarter of the residuals swing this much more over windows than over blocks.
+_DRIFT_GROWTH = 2.0
+# Deviations up to which a residual serves as a control variate.
+_USUAL_RESIDUAL = 6.0
 
 # Places in an array by alarm.
 CLASSES, MISFIT = slice(-1), -1
@@ -32,6 +34,15 @@ class Baselines(BySegment):
     kept = Stored("alarms", dtype=bool)
     # The age until which a recent baseline stands still, as the history cannot yet replace it.
     held_until = Stored("alarms", dtype=np.int64)
+    # The same for the spreads, after a rebaseline: the history may be nothing but an incident.
+    spread_held_until = Stored(dtype=np.int64)
+    # Set by a rebaseline, after which neither stated shares nor the reference's past apply.
+    relearns = Stored(dtype=bool)
+    # What the traffic has shown: that an automatic baseline must follow it, and that fields drift.
+    follows = Stored(dtype=bool)
+    drifts = Stored(dtype=bool)
+    # Until a new reference's residuals are learned, they may be as large as the old one's were.
+    slack = Stored()
     # The baseline as `Directions` reads it, and as the estimator does, which users are shown.
     level = Stored("directions")
     shares = Stored("classes")
@@ -80,6 +91,22 @@ class Baselines(BySegment):
         """Choose the directions. Every stored level is read along them, so they seldom change."""
         self.directions = Directions(self.reference, mix)
 
+    def recent(self, segments: Ints) -> Bools:
+        """Whether these baselines follow the traffic."""
+        baseline = self.settings.baseline
+        return np.asarray((baseline == "recent") | self.follows[segments] & (baseline == "auto"))
+
+    def start_again(self, segments: Ints, age: int) -> None:
+        """Forget what is normal, but not how far the traffic usually swings."""
+        names = "overdispersion", "block_events", "window_events", "controls", "follows", "drifts"
+        kept = {name: self.arrays[name][segments] for name in names}
+        self.forget(segments)
+        for name, values in kept.items():
+            self.arrays[name][segments] = values
+        self.relearns[segments] = True
+        known = kept["block_events"] > 0
+        self.spread_held_until[segments] = known * (age + self.history.memory // 2)
+
     def observe(self, steps: Steps, in_alarm: Bools) -> Floats:
         """Remember these steps. Returns their deviations from normal, times their events."""
         segments, counts = steps.segments, steps.counts
@@ -91,7 +118,8 @@ class Baselines(BySegment):
         remembered, seasonal = [counts[:, None], steps.sums], []
         if self.season:
             offsets, slack, error = self.season.expected(segments, steps.panes, counts)
-            weights = ~watched.any(axis=1) | (self.settings.baseline == "recent") * ~in_alarm
+            unknown = self.season.density[segments, 0] == 0
+            weights = np.where(watched.any(axis=1), self.recent(segments) & ~in_alarm, unknown)
             self.season.learn(segments, steps.panes, weights * counts, moves[:, self.plain])
             moves[:, self.plain] -= offsets
             remembered.append(counts[:, None] * np.column_stack([error, offsets]))
@@ -103,7 +131,7 @@ class Baselines(BySegment):
         return np.asarray(values * (counts * watched.any(axis=1))[:, None])
 
     def dispersion_at(self, segments: Ints, counts: Floats, statistics: slice) -> Floats:
-        """The excess (..., statistics) of means of so many events. The arguments broadcast."""
+        """The overdispersion (..., statistics) of means of so many events. They broadcast."""
         table = self.overdispersion[:, :, statistics].reshape(len(self.overdispersion) * LEVELS, -1)
         blocks = counts / np.maximum(self.block_events[segments], 1)
         place = np.log2(blocks.clip(1, 2 ** (LEVELS - 1) - 1e-6))
@@ -111,19 +139,32 @@ class Baselines(BySegment):
         low = table[below]
         return np.asarray(low + (table[below + 1] - low) * (2 ** (place % 1) - 1)[..., None])
 
-    def usual_shares(self, segments: Ints, pane: int) -> Floats:
-        """The baseline that goes with the window that ends with this pane."""
+    def usual_shares(self, segments: Ints, panes: Ints | int) -> Floats:
+        """The baselines that go with the windows that end with these panes."""
         if self.season is None:
             return np.asarray(self.shares[segments])
         total = self.shares[segments].sum(axis=1, keepdims=True)
-        shares = (self.shares[segments] + self.season.over_window(segments, pane)).clip(0, 1)
+        shares = (self.shares[segments] + self.season.over_window(segments, panes)).clip(0, 1)
         return np.asarray(shares * total / (shares.sum(axis=1, keepdims=True) + 1e-12))
 
-    def assume(self, segments: Ints, shares: Floats, doubt: Floats | float = 0.0) -> None:
+    def window_moves(
+        self, segments: Ints, panes: Ints | int, counts: Floats, sums: Floats
+    ) -> tuple[Floats, Floats]:
+        """The adjusted moves (G, K) of windows, and their usual deviation."""
+        moves = self.directions.read(counts, sums) - self.level[segments]
+        if self.season:
+            moves[:, self.plain] -= self.season.over_window(segments, panes)
+        order = np.argsort(segments, kind="stable")
+        moved = self._adjusted(segments[order], counts[order], moves[order])[np.argsort(order)]
+        variance = self._variance(segments)[:, self.plain] / counts[:, None]
+        variance *= 1 + self.dispersion_at(segments, counts, self.adjusted)
+        return moved * self.watched[segments, CLASSES], np.sqrt(variance)
+
+    def assume(self, segments: Ints, shares: Floats, variance: Floats | float = 0.0) -> None:
         """Take these shares as the baseline, and the reference's classes as the normal features."""
         readout = self.directions.readout
         self.shares[segments] = self.level[segments, self.plain] = shares
-        self.prior_variance[segments] = readout.reference_variance(shares) + doubt
+        self.prior_variance[segments] = readout.reference_variance(shares) + variance
         self.kept[segments, CLASSES] = True
         self.inverse_events[segments, MISFIT] = shares**2 @ (1 / readout.class_rows)
         self.misfit[segments] = 1
@@ -146,6 +187,7 @@ class Baselines(BySegment):
         if self.season:
             seen[:, self.plain] -= self._fresh_offsets(segments, age)
         self._anchor(segments, seen)
+        self.slack[segments[~self.kept[segments, MISFIT]]] = 0
         self._learn(segments, ~self.kept[segments], events, self.fresh_sums[segments], seen)
         self._widen_stated(segments)
         self.watched[segments] = self.kept[segments] = True
@@ -159,12 +201,13 @@ class Baselines(BySegment):
 
     def review(self, segments: Ints, age: int, panes: Ints, calm: Bools) -> None:
         """Learn from the history. The last review was `panes` ago; `calm` says no alarm since."""
-        if self.settings.baseline == "recent" and self.season:
+        recent = self.recent(segments)
+        if self.season:
             memory = max(self.history.memory, OUTLIER * self.learning_panes)
-            self.season.fade(segments, np.exp(-panes / memory))
-            self._settle_season(segments)
-        elif self.settings.baseline != "recent" and not self.season:
-            self._top_up(segments[calm], panes[calm])
+            self.season.fade(segments[recent], np.exp(-panes[recent] / memory))
+            self._settle_season(segments[recent])
+        else:
+            self._top_up(segments[calm & ~recent], panes[calm & ~recent])
         enough = min(self.learning_panes, self.history.memory)
         if len(known := segments[self.history.span(segments, age) >= enough]):
             self._measure(known, age, first=np.zeros(len(known), bool))
@@ -255,9 +298,10 @@ class Baselines(BySegment):
             values[..., self.plain] -= seasonal[..., 1:]
             counts = events / (1 + seasonal[..., 0])
         total = events.sum(axis=1)
-        self.block_events[segments] = total / (events > 0).sum(axis=1)
+        free = age >= self.spread_held_until[segments]
+        self.block_events[segments[free]] = (total / (events > 0).sum(axis=1))[free]
         self._size_windows(segments, age, total)
-        moving = (self.settings.baseline == "recent") & (age >= self.held_until[segments])
+        moving = self.recent(segments)[:, None] & (age >= self.held_until[segments])
         if self.season:
             moving &= self.season.density[segments, :1] > 0
         if moving.any():
@@ -266,10 +310,18 @@ class Baselines(BySegment):
             near = (near >= near.max(axis=1, keepdims=True)).astype(np.float32)
             usual = (near * events).sum(axis=1), (near[:, None] @ sums)[:, 0].astype(np.float64)
             self._learn(segments, moving, *usual, level)
+            self.slack[segments[moving[:, MISFIT]]] = 0
         moves = values - self.level[segments, None]
         for fixed in (False, True):
-            if (group := moving.all(axis=1) != fixed).any():
+            if (group := free & (moving.all(axis=1) != fixed)).any():
                 self._spread(segments[group], moves[group], counts[group], fixed, first[group])
+
+    def _note_drift(self, segments: Ints) -> None:
+        """Related events swing alike over any length, and a drift swings more over a longer one."""
+        longer = self.dispersion_at(segments, 2 * self.window_events[segments], self.residuals)
+        growth = (1 + longer) / (1 + self.overdispersion[segments, 0, self.residuals])
+        drifting = segments[np.quantile(growth, 0.75, axis=1) > _DRIFT_GROWTH]
+        self.drifts[drifting] = self.follows[drifting] = True
 
     def _size_windows(self, segments: Ints, age: int, in_history: Floats) -> None:
         windows = self.history.span(segments, age) / self.settings.window_panes
@@ -289,21 +341,20 @@ class Baselines(BySegment):
             scores = moves * np.sqrt(counts[..., None] / known[:, None])
             left_out = learning.incidents(scores, counts) & ~first[:, None, None]
 
-        def excess(values: Floats, part: slice, rows: slice | Bools = slice(None)) -> Floats:
+        def dispersion(values: Floats, part: slice, rows: slice | Bools = slice(None)) -> Floats:
             source = self.plain if part == self.adjusted else part
             known = counts[rows], variance[rows, source], before[rows, :, part]
             spoiled = None if left_out is None else left_out[rows, :, source]
             return learning.overdispersion(values, *known, spoiled, fine=part != self.residuals)
 
         for part in (self.plain, self.residuals):
-            self.overdispersion[segments, :, part] = excess(moves[..., part], part)
+            self.overdispersion[segments, :, part] = dispersion(moves[..., part], part)
         self.overdispersion[segments, :, self.adjusted] = self.overdispersion[
             segments, :, self.plain
         ]
         self.controls[segments] = self.adjusted_level[segments] = 0
-        window = self.window_events[segments]
-        plain = self.dispersion_at(segments, window, self.plain)
-        if not (swings := (plain > 1).any(axis=1) & self.watched[segments, MISFIT]).any():
+        self._note_drift(segments)
+        if not (swings := self.drifts[segments] & self.watched[segments, MISFIT]).any():
             return
         segments, shares, counted = segments[swings], moves[swings][..., self.plain], counts[swings]
         usual = self._usual_residuals(segments[:, None], counted, moves[swings])
@@ -311,24 +362,19 @@ class Baselines(BySegment):
         weights, unseen = map(np.array, zip(*fits, strict=True))
         adjusted = shares - unseen
         level = learning.middle(adjusted, counted, variance[swings, self.plain])[0] * (not fixed)
-        self.overdispersion[segments, :, self.adjusted] = excess(
+        self.overdispersion[segments, :, self.adjusted] = dispersion(
             adjusted - level[:, None], self.adjusted, swings
         )
-        steadied = self.dispersion_at(segments, window[swings], self.adjusted)
-        better = 1 + steadied < _WORTH_ADJUSTING * (1 + plain[swings])
-        tables = (self.overdispersion[segments, :, part] for part in (self.adjusted, self.plain))
-        self.overdispersion[segments, :, self.adjusted] = np.where(better[:, None], *tables)
-        self.controls[segments] = weights * better[:, None]
-        self.adjusted_level[segments] = level * better
+        self.controls[segments], self.adjusted_level[segments] = weights, level
 
     def _usual_residuals(self, segments: Ints, counts: Floats, moves: Floats) -> Floats:
         """Residuals cut to their usual range: beyond it, their effect is not known."""
         variance = self.directions.variance(self.shares[segments])[..., self.residuals]
         counts = np.maximum(counts, self.block_events[segments])
-        excess = self.dispersion_at(segments, counts, self.residuals)
-        limits = OUTLIER * np.sqrt(variance * (1 + excess) / np.maximum(counts, 1)[..., None])
-        # One that holds still could only predict the mix itself, through the class means' errors.
-        limits *= excess > 0
+        dispersion = self.dispersion_at(segments, counts, self.residuals)
+        limits = _USUAL_RESIDUAL * np.sqrt(
+            variance * (1 + dispersion) / np.maximum(counts, 1)[..., None]
+        )
         return np.asarray(moves[..., self.residuals].clip(-limits, limits))
 
     def _adjusted(self, segments: Ints, counts: Floats, moves: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftcr.alarms.baselines import CLASSES
+from driftcr.alarms.baselines import CLASSES, MISFIT
 from driftcr.alarms.engine import AlarmEngine
 from driftcr.data.types import State
 
@@ -25,7 +25,12 @@ def baselines_of(engine: AlarmEngine, pane: int) -> State:
         "overdispersion": baselines.overdispersion[:, :, plain].copy(),
         "block_events": baselines.block_events.copy(),
         "pane_events": baselines.window_events / baselines.settings.window_panes,
-        "relearns": engine.relearns.copy(),
+        "relearns": baselines.relearns.copy(),
+        "follows": baselines.follows.copy(),
+        "drifts": baselines.drifts.copy(),
+        # Another reference has other residuals, which may be as large as the largest of these.
+        "slack": np.abs(baselines.level[:, baselines.residuals]).max(axis=1) + baselines.slack,
+        "residual_overdispersion": baselines.overdispersion[:, :, baselines.residuals].max(axis=2),
         "armed_pane": engine.armed_pane.copy(),
         "events": engine.events.copy(),
         "window_sizes": engine.window_sizes.copy(),
@@ -46,7 +51,8 @@ def resume(engine: AlarmEngine, state: State, whole: bool, age: int) -> None:
 def _carry_over(engine: AlarmEngine, old: State, age: int) -> None:
     """Give a new engine the old baselines of the classes that remain, and keep them watched.
 
-    A warm-up runs meanwhile, for any new class and for the usual look of the features.
+    A warm-up runs meanwhile, for any new class and for the usual look of the features. Until it
+    ends, they are judged against the reference's own rows.
     """
     baselines, names, count = (
         engine.baselines,
@@ -54,7 +60,8 @@ def _carry_over(engine: AlarmEngine, old: State, age: int) -> None:
         len(old["watched"]),
     )
     engine.grow(count)
-    engine.relearns[:count] = old["relearns"]
+    for name in ("relearns", "follows", "drifts"):
+        baselines.arrays[name][:count] = old[name]
     engine.events[:count], engine.window_sizes[:count] = old["events"], old["window_sizes"]
     remaining = np.array([name in old["classes"] for name in names])
     places = [old["classes"].index(name) if name in old["classes"] else 0 for name in names]
@@ -78,6 +85,9 @@ def _carry_over(engine: AlarmEngine, old: State, age: int) -> None:
     baselines.carried_move[segments] = own(old["moved"])
     baselines.overdispersion[segments, :, baselines.plain] = own(old["overdispersion"])
     baselines.overdispersion[segments, :, baselines.adjusted] = own(old["overdispersion"])
+    swings = old["residual_overdispersion"][segments, :, None]
+    baselines.overdispersion[segments, :, baselines.residuals] = swings
+    baselines.watched[segments, MISFIT], baselines.slack[segments] = True, old["slack"][segments]
     baselines.block_events[segments] = old["block_events"][segments]
     baselines.window_events[segments] = (
         old["pane_events"][segments] * baselines.settings.window_panes

@@ -30,7 +30,7 @@ class Directions:
         self.mix, mix = mix, (1 - _FLOOR) * mix + _FLOOR / classes
         self.readout = readout = solver.readout(mix)
         means = np.hstack([solver.moments.means, solver.checks.means])
-        means = np.pad(means, ((0, 0), (0, embedding.width - means.shape[1])))
+        self.class_means = means = np.pad(means, ((0, 0), (0, embedding.width - means.shape[1])))
 
         def unexplained(features: Floats) -> Floats:
             return features - readout.weights.T @ (means @ features)

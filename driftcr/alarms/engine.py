@@ -11,11 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from driftcr.alarms.baselines import CLASSES, MISFIT, Baselines
-from driftcr.alarms.rules import HOLD, AlarmRule, LimitRule, MisfitRule, Observations, ShiftRule
+from driftcr.alarms.belief import Moves, believed
+from driftcr.alarms.figures import FigureRule
+from driftcr.alarms.limits import LimitRule
+from driftcr.alarms.past import seed_history
+from driftcr.alarms.rules import MisfitRule, ShiftRule
 from driftcr.alarms.sums import BySegment, Gatherer, PrefixSums, Stored
-from driftcr.data.types import Floats, Ints, State
+from driftcr.alarms.verdicts import HOLD, AlarmRule, Observations, Reading
+from driftcr.alarms.watched import watched_figures
+from driftcr.data.types import Bools, Floats, Ints, State
 from driftcr.model.reference import Reference
 from driftcr.model.solver import Solutions
+from driftcr.stream.durations import format_duration
 from driftcr.stream.panes import run_starts
 from driftcr.stream.segments import WHOLE_INDEX, Closed
 from driftcr.stream.settings import Settings
@@ -27,7 +34,7 @@ _FEWEST_EVENTS = 200
 # catch no more on real streams. Other traffic gets the square root of it.
 _REVIEWS = 24
 
-# Places in the list of rules. The last is there only with limits.
+# Places in the list of rules. Those of watched figures follow.
 _MISFIT_RULE, _SHIFT_RULE, _LIMIT_RULE = range(3)
 
 Names = Sequence[str | None]
@@ -46,8 +53,6 @@ class _Key(NamedTuple):
 class AlarmEngine(BySegment):
     begun = Stored(dtype=bool)
     learning = Stored(dtype=bool)
-    # Set by a rebaseline, after which stated shares no longer apply.
-    relearns = Stored(dtype=bool)
     # The ages of the last review, and of the next or of the warm-up's end.
     reviewed = Stored(dtype=np.int64)
     due = Stored(dtype=np.int64)
@@ -55,6 +60,10 @@ class AlarmEngine(BySegment):
     # Whether an alarm has been on since the last review, and whether one was on then.
     alarmed = Stored(dtype=bool)
     unsettled = Stored(dtype=bool)
+    # The reviews in a row at which some alarm was on have covered this many panes.
+    alarm_panes = Stored(dtype=np.int64)
+    # Whether the reference's past has had its chance to become history.
+    seeded = Stored(dtype=bool)
     # All events, and the sum over them of the size of their window.
     events = Stored()
     window_sizes = Stored()
@@ -65,7 +74,7 @@ class AlarmEngine(BySegment):
         super().__init__({})
         self._solver, self._correct = reference.solver, correct
         self._settings, self._classes = settings, reference.classes
-        settings.check_limits(reference.classes)
+        self._past = reference.past
         stated = settings.stated_shares(reference.classes)
         self._stated = None if stated is None else np.array(stated)
         if settings.baseline == "reference":
@@ -75,11 +84,13 @@ class AlarmEngine(BySegment):
         self._gatherer = Gatherer(max(settings.min_events // 2, 1), reference.embedding.width)
         self.prefix = PrefixSums(settings.window_panes, baselines.channels)
         self._shift = ShiftRule(baselines)
-        self._rules: list[AlarmRule] = [MisfitRule(baselines), self._shift]
-        self._rules += [LimitRule(baselines)] if settings.limits else []
+        self._figures = [FigureRule(baselines, each) for each in watched_figures(reference)]
+        self._rules: list[AlarmRule] = [MisfitRule(baselines), self._shift, LimitRule(baselines)]
+        self._rules += self._figures
         self._parts: dict[str, BySegment] = {"baselines": baselines, "history": baselines.history}
         self._parts |= {"season": baselines.season} if baselines.season else {}
         self._parts |= {"prefix": self.prefix, "gatherer": self._gatherer}
+        self._parts |= {f"figure {rule.watched.figure}": rule.series for rule in self._figures}
         self._firing: dict[_Key, Alarm] = {}
 
     @property
@@ -87,25 +98,51 @@ class AlarmEngine(BySegment):
         """The alarms that are on, as they were when they began."""
         return tuple(self._firing.values())
 
-    def step(self, rows: Closed, names: Names, counts: Ints, sums: Floats) -> list[Alarm]:
+    @property
+    def adaptations(self) -> list[str]:
+        """What the whole stream's own traffic has changed in the automatic settings."""
+        settings, drifts, found = self._settings, self.baselines.drifts[WHOLE_INDEX], []
+        why = "the live fields drift" if drifts else "an alarm lasted for the whole memory"
+        if settings.baseline == "auto" and self.baselines.follows[WHOLE_INDEX]:
+            found.append(f"baseline recent: {why}")
+        if drifts and (every := settings.drifting_false_alarm_every) < settings.false_alarm_every:
+            found.append(f"false alarm every {format_duration(every, settings.timed)}: {why}")
+        return found
+
+    def step(
+        self, rows: Closed, names: Names, counts: Ints, sums: Floats
+    ) -> tuple[list[Alarm], Moves]:
         """Take in the next closed panes, and the windows that end with them.
 
-        Returns the alarms that began or ended, in time order.
+        Returns the alarms that began or ended, in time order, and how those windows have moved.
         """
         self.grow(len(names))
         if len(fresh := np.flatnonzero(~self.begun[rows.indexes])):
             new, first = np.unique(rows.indexes[fresh], return_index=True)
             self.begin(new, rows.ages[fresh[first]] - 1)
         alarms: list[Alarm] = []
-        start = 0
+        moves, start = [], 0
         while start < len(rows):
             run = slice(start, start + self._until_due(rows.ages[start:], rows.panes[start:]))
-            alarms += self._test(rows.take(run), names, counts[run], sums[run])
+            changed, moved = self._test(rows.take(run), names, counts[run], sums[run])
+            alarms += changed
+            moves.append(moved)
             age, pane, start = int(rows.ages[run][-1]), int(rows.panes[run][-1]), run.stop
             self._do_what_is_due(age, pane)
             if start < len(rows):
                 self.pass_silence(age, pane, int(rows.panes[start]) - 1)
-        return alarms
+        return alarms, Moves.join(moves)
+
+    def moves(self, segments: Ints, panes: Ints | int, counts: Ints, sums: Floats) -> Moves:
+        """Of any windows of these segments, by the baselines and the alarms as they are now."""
+        self.grow(int(segments.max()) + 1)
+        usual = self.baselines.usual_shares(segments, panes)
+        moved = deviation = np.zeros_like(usual)
+        # A reference in no order shrinks no move, so none is hidden.
+        if self._solver.moves is not None:
+            events = np.maximum(counts, 1.0)
+            moved, deviation = self.baselines.window_moves(segments, panes, events, sums)
+        return Moves(usual, moved, deviation, self._on(_SHIFT_RULE)[segments].astype(np.float64))
 
     def pass_silence(self, age: int, pane: int, until: int) -> None:
         """No events came after this pane and up to `until`. End the warm-ups that ran out then."""
@@ -140,12 +177,13 @@ class AlarmEngine(BySegment):
             for key, alarm in self._firing.items()
             if key.segment in indexes
             and alarm.kind != "limit"
-            and (class_name is None or alarm.class_name in names)
+            and (class_name is None or (key.rule == _SHIFT_RULE and alarm.class_name in names))
         ]
         if class_name is None:
             for part in (self, *self._parts.values()):
-                part.forget(segments)
-            self.relearns[segments] = True
+                if part is not baselines:
+                    part.forget(segments)
+            baselines.start_again(segments, age)
         else:
             classes = np.array([self._classes.index(name) for name in names])
             where = np.ix_(segments, classes)
@@ -159,11 +197,16 @@ class AlarmEngine(BySegment):
 
     def begin(self, segments: Ints, age: int | Ints) -> None:
         """These segments' first events come with the pane after this age."""
-        self.relearns[segments] |= self.relearns[WHOLE_INDEX]
+        baselines, cycle = self.baselines, self._past and self._past.cycle
+        baselines.relearns[segments] |= baselines.relearns[WHOLE_INDEX]
         self.start_learning(segments, age)
-        self.baselines.history.begin(segments, age + 1)
+        baselines.history.begin(segments, age + 1)
+        if baselines.season and cycle and self._settings.given.season is None:
+            variance = baselines.directions.readout.event_variance(self._solver.shares)
+            for segment in segments.tolist():
+                baselines.season.seed(segment, cycle, variance)
         if self._stated is not None:
-            stated = segments[~self.relearns[segments]]
+            stated = segments[~baselines.relearns[segments]]
             self.baselines.assume(stated, self._stated)
             if not self._settings.warm_up:
                 self.baselines.watched[stated] = self.baselines.kept[stated] = True
@@ -171,12 +214,16 @@ class AlarmEngine(BySegment):
     def start_learning(self, segments: Ints, age: int | Ints) -> None:
         """Begin a warm-up with the pane after this age."""
         self.begun[segments] = self.learning[segments] = True
-        self.due[segments] = age + self.baselines.learning_panes
+        first = (segments == WHOLE_INDEX) & ~self.seeded[segments]
+        first &= ~self.baselines.relearns[segments]
+        panes = self._settings.panes_in(self._settings.first_warm_up or self._settings.window)
+        self.due[segments] = age + np.where(first, panes, self.baselines.learning_panes)
         self.baselines.fresh_events[segments] = self.baselines.fresh_sums[segments] = 0
 
     def baseline(self, index: int, pane: int) -> dict[str, float] | None:
         if index >= len(self.begun) or not self.baselines.watched[index].any():
-            relearns = self.relearns[WHOLE_INDEX] or self.relearns[index : index + 1].any()
+            flags = self.baselines.relearns
+            relearns = flags[WHOLE_INDEX] or flags[index : index + 1].any()
             return None if self._stated is None or relearns else self._named(self._stated)
         if pane < self.armed_pane[index] and not self.baselines.prior_variance[index].any():
             return None
@@ -215,8 +262,11 @@ class AlarmEngine(BySegment):
             # Room to spare, since growing copies every array.
             segments += segments // 8
             super().grow(segments)
-            for part in self._parts.values():
-                part.grow(segments)
+            self.grow_all()
+
+    def grow_all(self) -> None:
+        for part in self._parts.values():
+            part.grow(len(self.begun))
 
     def to_state(self) -> State:
         state = {name: part.to_state() for name, part in self._parts.items()}
@@ -226,7 +276,8 @@ class AlarmEngine(BySegment):
         self.baselines.read_near(state["mix"])
         super().restore(state["engine"])
         for name, part in self._parts.items():
-            part.restore(state[name])
+            part.restore(state.get(name, {}))
+        self.grow_all()
 
     def resume_firing(self, alarms: Iterable[Alarm], indexes: dict[str, int]) -> list[Alarm]:
         """Put stored alarms on again. Returns those whose segment, baseline or limit is gone."""
@@ -238,7 +289,7 @@ class AlarmEngine(BySegment):
         self.grow(max(indexes.values()) + 1)
         gone = []
         for alarm in alarms:
-            place = places.get((alarm.kind, alarm.class_name, alarm.limit))
+            place = places.get((alarm.kind, alarm.class_name, alarm.limit, alarm.figure))
             index = indexes.get(alarm.segment)
             if place and index is not None and (alarm.limit or self.baselines.watched[index].any()):
                 self._firing[_Key(index, *place)] = alarm
@@ -262,7 +313,13 @@ class AlarmEngine(BySegment):
             return
         if len(segments := np.flatnonzero(due & ~self.learning)):
             calm = ~self.alarmed[segments]
-            self.baselines.review(segments, age, age - self.reviewed[segments], calm)
+            panes = age - self.reviewed[segments]
+            on = self._in_alarm(range(len(self._rules)))[segments]
+            self.alarm_panes[segments] = on * (self.alarm_panes[segments] + panes)
+            # An alarm that nobody has answered for a whole memory would be deaf for good.
+            lasting = self.alarm_panes[segments] >= self.baselines.history.memory
+            self.baselines.follows[segments[lasting]] = True
+            self.baselines.review(segments, age, panes, calm)
             self._schedule(segments, age)
         fewest = np.full(len(due), max(self._settings.min_events, _FEWEST_EVENTS))
         fewest[WHOLE_INDEX] = self._settings.min_events
@@ -277,33 +334,57 @@ class AlarmEngine(BySegment):
         self.armed_pane[segments[~self.baselines.watched[segments].any(axis=1)]] = pane
         # A misfit that outlives a change of reference must not become the normal.
         self.baselines.kept[segments, MISFIT] |= self._on(_MISFIT_RULE)[segments, 0] != 0
+        if segments[0] == WHOLE_INDEX and not self.seeded[WHOLE_INDEX]:
+            self._seed(age)
         self.baselines.settle(segments, age)
         self.learning[segments] = False
         self._schedule(segments, age)
+
+    def _seed(self, age: int) -> None:
+        self.seeded[WHOLE_INDEX], past = True, self._past
+        if past and not self.baselines.relearns[WHOLE_INDEX]:
+            windows = seed_history(self.baselines, past, age)
+            for rule in self._figures:
+                rule.seed(WHOLE_INDEX, windows)
+
+    def _in_alarm(self, rules: Iterable[int]) -> Bools:
+        """Which segments have one of these rules' alarms on. A limit is no baseline's affair."""
+        on = np.zeros(len(self.begun), bool)
+        wanted = set(rules) - {_LIMIT_RULE}
+        on[[key.segment for key in self._firing if key.rule in wanted]] = True
+        return on
 
     def _schedule(self, segments: Ints, age: int) -> None:
         """Reviews fall on multiples of a power of two, so that many segments share one."""
         baselines = self.baselines
         swings = baselines.overdispersion[segments, -1, baselines.plain].any(axis=1)
-        swings = swings & (self._settings.baseline == "recent") | self.alarmed[segments]
+        swings = swings & baselines.recent(segments) | self.alarmed[segments]
         panes = baselines.history.span(segments, age) / np.where(swings, _REVIEWS, _REVIEWS**0.5)
         fewest = max(self._settings.window_panes / 2, 4)
         every = 1 << np.ceil(np.log2(np.maximum(panes, fewest))).astype(np.int64)
         self.reviewed[segments], self.due[segments] = age, (age // every + 1) * every
-        on = np.hstack([self._on(_MISFIT_RULE), self._on(_SHIFT_RULE)])[segments].any(axis=1)
+        on = self._in_alarm([_MISFIT_RULE, _SHIFT_RULE])[segments]
         self.alarmed[segments] = self.unsettled[segments] = on
+        for number, rule in enumerate(self._figures, _LIMIT_RULE + 1):
+            rule.review(segments, self._in_alarm([number])[segments])
 
     def _chances(self, segments: Ints, gaps: Ints | Floats) -> Floats:
         """With segments, the whole stream has half of the budget, and they share the other half."""
         others = int(self.baselines.watched[1:].any(axis=1).sum())
         parts = np.where(segments == WHOLE_INDEX, 1 + (others > 0), 2 * max(others, 1))
-        panes = np.clip(gaps, 1, self._settings.window_panes)
-        return np.asarray(panes * self._settings.pane / self._settings.false_alarm_every / parts)
+        settings, drifts = self._settings, self.baselines.drifts[segments]
+        every = np.where(drifts, settings.drifting_false_alarm_every, settings.false_alarm_every)
+        weight = 1 + sum(rule.watched.budget for rule in self._figures)
+        panes = np.clip(gaps, 1, settings.window_panes)
+        return np.asarray(panes * settings.pane / every / parts / weight)
 
-    def _test(self, rows: Closed, names: Names, counts: Ints, sums: Floats) -> list[Alarm]:
+    def _test(
+        self, rows: Closed, names: Names, counts: Ints, sums: Floats
+    ) -> tuple[list[Alarm], Moves]:
+        moves = self.moves(rows.indexes, rows.panes, counts, sums)
         steps = self._gatherer.steps(rows)
         if not len(steps):
-            return []
+            return [], moves
         segments = steps.segments
         sizes, count = steps.counts * counts[steps.rows], len(self.events)
         self.events[:] += np.bincount(segments, steps.counts, count)
@@ -311,8 +392,9 @@ class AlarmEngine(BySegment):
         deviations = self.baselines.observe(steps, self.unsettled[segments])
         stretches = self.prefix.add(segments, steps.panes, deviations)
 
-        def solve(at: Ints) -> Solutions:
+        def solve(at: Ints, hedged: bool) -> Solutions:
             solved = self._solver.solve(counts[at], sums[at], self._settings.tolerance)
+            solved = believed(solved, moves.take(at), hedged=hedged)
             segment_names = (str(names[index]) for index in rows.indexes[at].tolist())
             whose = zip(segment_names, rows.panes[at].tolist(), strict=True)
             return self._correct(solved, whose) if self._correct else solved
@@ -326,24 +408,33 @@ class AlarmEngine(BySegment):
             if found := rule.judge(observed, np.asarray(on.any(axis=1))):
                 before, after = _latch(on, segments, found.verdicts)
                 for step, place in np.argwhere(before != after).tolist():
+                    key, row = _Key(int(segments[step]), number, place), steps.rows[step]
                     sides = bool(before[step, place]), bool(after[step, place])
-                    key = _Key(int(segments[step]), number, place)
-                    changes.append((int(steps.panes[step]), key, sides, found.figures(step, place)))
+                    changes.append((int(steps.panes[step]), key, sides, step, found))
+                    if number == _SHIFT_RULE:
+                        later = rows.indexes[row:] == key.segment
+                        moves.sides[row:, place][later] = after[step, place]
         alarms = []
-        for pane, key, (was_on, is_on), (baseline, estimate, *interval) in sorted(changes):
-            rule, time = self._rules[key.rule], self._settings.end_of(pane)
-            class_name, limit = rule.subjects[key.subject]
-            lower, upper = interval or (None, None)
-            about = rule.kind, True, class_name, str(names[key.segment]), time
-            alarm = Alarm(*about, baseline, estimate, lower, upper, limit, since=time)
+        for pane, key, (was_on, is_on), step, found in sorted(changes, key=lambda c: c[:2]):
+            reading = found.reading(step, key.subject)
+            alarm = self._alarm(key, str(names[key.segment]), pane, reading)
             # Both, if the share has gone from one side of its baseline to the other.
             if was_on:
-                alarms.append(replace(alarm, firing=False, since=self._firing.pop(key).since))
+                began = self._firing.pop(key)
+                ended = replace(alarm, firing=False, since_onset=None)
+                alarms.append(replace(ended, since=began.since, onset=began.onset))
             if is_on:
                 self._firing[key] = alarm
-                self.alarmed[key.segment] |= rule.kind != "limit"
+                self.alarmed[key.segment] |= key.rule in (_MISFIT_RULE, _SHIFT_RULE)
                 alarms.append(alarm)
-        return alarms
+        return alarms, moves
+
+    def _alarm(self, key: _Key, segment: str, pane: int, reading: Reading) -> Alarm:
+        rule, time = self._rules[key.rule], self._settings.end_of(pane)
+        class_name, limit, figure = rule.subjects[key.subject]
+        onset = None if reading.panes is None else self._settings.end_of(pane - reading.panes)
+        about = rule.kind, True, class_name, segment, time
+        return Alarm(*about, *reading[:4], limit, time, figure, onset, reading.since_onset)
 
     def _on(self, number: int) -> Ints:
         """One rule's alarms (segments, alarms): 1 or -1 for those that fired up or down, else 0."""
@@ -351,7 +442,7 @@ class AlarmEngine(BySegment):
         for (index, rule, place), alarm in self._firing.items():
             if rule == number:
                 up = alarm.estimate > alarm.baseline or alarm.estimate == 1
-                on[index, place] = 1 if up or alarm.kind != "shift" else -1
+                on[index, place] = 1 if up or alarm.kind in ("limit", "misfit") else -1
         return on
 
     def _end(self, keys: list[_Key], pane: int) -> list[Alarm]:
@@ -368,7 +459,7 @@ class AlarmEngine(BySegment):
             subjects = enumerate(zip(self._rules[number].subjects, able, strict=True))
             return {
                 limit or name or "": on
-                for place, ((name, limit), can) in subjects
+                for place, ((name, limit, _), can) in subjects
                 if (on := (index, number, place) in self._firing) or (known and can)
             }
 
@@ -380,6 +471,13 @@ class AlarmEngine(BySegment):
             misfit_alarm=states(_MISFIT_RULE, watched[MISFIT, None]).get(""),
             shift_alarms=states(_SHIFT_RULE, watched[CLASSES]),
             limit_alarms=states(_LIMIT_RULE, limits) if limits else {},
+            figure_alarms={
+                (rule.kind, rule.watched.figure, subject.class_name): on
+                for number, rule in enumerate(self._figures, _LIMIT_RULE + 1)
+                for place, subject in enumerate(rule.subjects)
+                if (on := (index, number, place) in self._firing)
+                or (known and rule.series.windows[index, place])
+            },
             detectable=self._watched(index, self._named(now)) if known else {},
             usually_detectable=self._watched(index, self._named(usually)),
         )

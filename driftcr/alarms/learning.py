@@ -20,8 +20,9 @@ _FEW_BLOCKS = 6
 _GROWTH_KEPT = 0.6
 # Runs of blocks that `control_variates` leaves out in turn. Half as many lose 3% of the incidents.
 _FOLDS = 16
+_RIDGE = 1.0
 
-_MEDIAN_SQUARE = 0.455  # Of a standard normal variable.
+MEDIAN_SQUARE = 0.455  # Of a standard normal variable.
 
 
 def median(values: Floats, valid: Bools) -> Floats:
@@ -37,7 +38,7 @@ def middle(values: Floats, counts: Floats, variance: Floats) -> tuple[Floats, Bo
     """The mean of the blocks that lie near the median, and which those are."""
     seen = counts[..., None] > 0
     squares = (values - median(values, seen)) ** 2
-    usual = median(squares, seen) / _MEDIAN_SQUARE
+    usual = median(squares, seen) / MEDIAN_SQUARE
     sampling = variance[:, None] / np.maximum(counts, 1)[..., None]
     near = squares <= OUTLIER**2 * np.maximum(usual, sampling)
     weights = near * counts[..., None]
@@ -126,7 +127,7 @@ def control_variates(shares: Floats, residuals: Floats, counts: Floats) -> tuple
     """
     blocks, seen = len(counts), counts > 0
     # Shrunk towards the covariance of sampling, which is 1 for each event.
-    ridge = seen.sum() / counts[seen].mean() * np.eye(residuals.shape[1] + 1)
+    ridge = _RIDGE * seen.sum() / counts[seen].mean() * np.eye(residuals.shape[1] + 1)
     ridge[-1, -1] = 1e-9
     inputs = np.column_stack([residuals, np.ones(blocks)])
     folds = np.arange(blocks) * _FOLDS // blocks
@@ -135,7 +136,7 @@ def control_variates(shares: Floats, residuals: Floats, counts: Floats) -> tuple
     for _ in range(2):
         weighted = inputs.T * weights
         errors = shares - inputs @ np.linalg.solve(weighted @ inputs + ridge, weighted @ shares)
-        usual = np.median(errors[seen] ** 2, axis=0) / _MEDIAN_SQUARE + 1e-12
+        usual = np.median(errors[seen] ** 2, axis=0) / MEDIAN_SQUARE + 1e-12
         weights = base / np.maximum((errors**2 / usual).mean(axis=1), 1)
     weighted = inputs.T * (weights * (folds != np.arange(_FOLDS + 1)[:, None]))[:, None]
     fits = np.linalg.solve(weighted @ inputs + ridge, weighted @ shares)
@@ -173,7 +174,7 @@ def _batches(
 
 def _clipped_means(squares: Floats, valid: Bools) -> tuple[Floats, Floats]:
     """Clipped by the median, and then less so: bursts of a rare class are all in the tail."""
-    means = [median(squares, valid) / _MEDIAN_SQUARE]
+    means = [median(squares, valid) / MEDIAN_SQUARE]
     squares, count = squares * valid, np.maximum(valid.sum(axis=1, keepdims=True), 1)
     for _ in range(3):
         clipped = np.minimum(squares, OUTLIER**2 * np.maximum(means[-1], 1))

@@ -6,6 +6,7 @@ from driftcr.alarms.learning import OUTLIER
 from driftcr.alarms.sums import BySegment, Stored
 from driftcr.data.types import Floats, Ints
 from driftcr.data.zones import to_local
+from driftcr.model.past import SLOT_US, Cycle
 from driftcr.stream.settings import Settings
 
 # Quarters of an hour in a week. However long a season is, it costs no more than this.
@@ -35,6 +36,14 @@ class Season(BySegment):
         where = segments, self._slot(panes)
         np.add.at(self.events, where, counts)
         np.add.at(self.sums, where, counts[:, None] * deviations)
+
+    def seed(self, segment: int, cycle: Cycle, variance: Floats) -> None:
+        """Begin from the cycle that the reference showed."""
+        quarters = np.arange(len(cycle.events)) * SLOT_US
+        slots = quarters * self._slots // self._season
+        np.add.at(self.events[segment], slots, cycle.events)
+        np.add.at(self.sums[segment], slots, cycle.sums)
+        self.settle(segment, variance)
 
     def fade(self, segments: Ints, kept: Floats) -> None:
         self.events[segments] *= kept[:, None]
@@ -71,10 +80,10 @@ class Season(BySegment):
         error = (counts - 1) / np.where(density > 0, density, np.inf)
         return self.offsets[where], self.slack[where], error
 
-    def over_window(self, segments: Ints, pane: int) -> Floats:
-        """The mean offsets of the window that ends with this pane."""
+    def over_window(self, segments: Ints, panes: Ints | int) -> Floats:
+        """The mean offsets of the windows that end with these panes."""
         covered = min(-(-self._settings.window_panes // self._panes_each), self._slots)
-        where = segments[:, None], self._slot(np.array([pane])) - np.arange(covered)
+        where = segments[:, None], self._slot(np.atleast_1d(panes))[:, None] - np.arange(covered)
         weights = self.density[where][..., None] + 1e-12
         return np.asarray((weights * self.offsets[where]).sum(axis=1) / weights.sum(axis=1))
 

@@ -243,6 +243,17 @@ class BlockHistory(BySegment):
         self.sums[where] = self.sums[where] * (self.numbers[where] == numbers)[:, None] + sums[kept]
         self.numbers[where] = numbers
 
+    def prepend(self, segment: int, age: int, back: Ints, values: Floats) -> None:
+        """Add what came so many panes before the segment's first, oldest first."""
+        one, born = np.array([segment]), int(self.born[segment])
+        (own,) = self.blocks(one, age)
+        newest, doublings = (age - born) >> self.doublings[segment], self.doublings[segment]
+        ages = np.r_[born - back, born + ((newest - np.arange(len(own))[::-1]) << doublings)]
+        kept = ages > age - self.memory
+        ages, values = ages[kept], np.vstack([values, own])[kept]
+        self.begin(one, ages[0])
+        self.add(np.full(len(ages), segment), ages, values)
+
     def blocks(self, segments: Ints, age: int) -> np.ndarray:
         """The sums (segments, blocks, channels), oldest first. One without events is all zeros."""
         self._make_room(segments, np.full(len(segments), age))

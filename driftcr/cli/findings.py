@@ -10,6 +10,7 @@ from driftcr.errors import listed, quote
 from driftcr.io.results import as_object
 from driftcr.labels.live_audit import BIASED, about_new_classes
 from driftcr.serve.snapshot import Snapshot
+from driftcr.stream.durations import format_duration
 from driftcr.stream.view import UNDERPOWERED, WHY_UNDERPOWERED, Alarm, SegmentView
 
 _SEGMENTS_SHOWN = _ROWS_SHOWN = 20
@@ -30,19 +31,18 @@ def warn_of_gaps(snapshot: Snapshot) -> None:
         warn(f"{UNDERPOWERED}. {WHY_UNDERPOWERED}")
     if whole.warming_up:
         settings = snapshot.settings
-        warm_up = (
-            settings.describe()["warm_up"] if settings.timed else f"{settings.warm_up:,} events"
-        )
+        length = settings.first_warm_up
+        warm_up = format_duration(length, True) if settings.timed else f"{length:,} events"
         warn(
             f"The file ended during the warm-up ({warm_up}), so no alarm could fire. Replay more "
-            "events, shorten --warm-up, or let `driftcr tune` choose."
+            "events, or shorten --warm-up."
         )
     if unwatched := _unwatched(snapshot.stream.segments[1:]):
         names = ", ".join(map(quote, unwatched[:5])) + (", ..." if len(unwatched) > 5 else "")
         warn(
             f"{len(unwatched):,} of {len(snapshot.stream.segments) - 1:,} segments were not "
             f"watched ({names}): they were still warming up, or have too few events to show a "
-            "shift. `driftcr tune` finds a window that suits them."
+            "shift. Give a longer --window."
         )
 
 
@@ -55,6 +55,10 @@ def say_findings(snapshot: Snapshot, alarms: Sequence[Alarm]) -> None:
     say(f"Replayed {snapshot.stream.events:,} events with a window of {window}.")
     tolerance = about["tolerance"].replace("default", "2 points or 25%, whichever is smaller")
     say(f"Tolerance: {tolerance}. Budget: one false alarm every {budget}.")
+    if snapshot.stream.chosen:
+        say("It chose:")
+    for line in snapshot.stream.chosen:
+        say(f"  {line}")
     say()
     _say_alarms(alarms, snapshot.stream.segments)
     say()
@@ -176,16 +180,24 @@ def _say_alarms(alarms: Sequence[Alarm], segments: Sequence[SegmentView]) -> Non
         return
     say(f"Alarms ({sum(alarm.firing for alarm in alarms):,} fired):")
     header = ["time", "alarm", "segment", "class", "baseline", "estimate", "95% interval"]
+    header.append("since onset")
     say_table(header, map(_alarm_row, alarms), text_columns=4)
 
 
 def _alarm_row(alarm: Alarm) -> list[str]:
     change = f"{alarm.kind} {'fired' if alarm.firing else 'cleared'}"
-    row = [str(format_time(alarm.time)), change, alarm.segment, alarm.class_name or ""]
+    row = [str(format_time(alarm.time)), change, alarm.segment, _subject(alarm)]
     if alarm.lower is None or alarm.upper is None:
-        return [*row, f"{alarm.baseline:.1f}", f"{alarm.estimate:.1f}", ""]
+        return [*row, f"{alarm.baseline:.1f}", f"{alarm.estimate:.1f}", "", ""]
     interval = f"{percent(alarm.lower)} to {percent(alarm.upper)}"
-    return [*row, percent(alarm.baseline), percent(alarm.estimate), interval]
+    onset = "" if alarm.since_onset is None else percent(alarm.since_onset)
+    return [*row, percent(alarm.baseline), percent(alarm.estimate), interval, onset]
+
+
+def _subject(alarm: Alarm) -> str:
+    if alarm.figure and alarm.class_name is not None:
+        return f"{alarm.figure}({alarm.class_name})"
+    return alarm.figure or alarm.class_name or ""
 
 
 def _say_detectable(segments: Sequence[SegmentView]) -> None:

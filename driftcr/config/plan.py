@@ -74,7 +74,7 @@ class MonitorPlan:
                 destination = _destination(config, config.results)
                 results = stack.enter_context(closing(Sink(destination, config.name)))
             daemon = Daemon(config.name, loop, checkpoints, clock, read_reference, results)
-            log.info("Reading %s", source.name, extra={"fields": settings.describe()})
+            log.info("Reading %s", source.name, extra={"fields": loop.tracker.settings.describe()})
             for warning in segment_warnings(config, reference):
                 log.warning("%s", warning)
             if checkpoints is None:

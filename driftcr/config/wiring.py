@@ -55,6 +55,8 @@ def build_settings(config: Config, *, live: bool) -> Settings:
             "them by the prediction."
         )
     settings = Settings.resolve(timed=live, **options)
+    if config.format == "sketch" and live:
+        settings = _with_fixed_pane(settings)
     if not live and config.labels is not None and settings.label_delay is None:
         delay = settings.window if config.label_wait is None else settings.label_wait
         settings = replace(settings, learns=True, label_delay=delay)
@@ -73,11 +75,16 @@ def build_settings(config: Config, *, live: bool) -> Settings:
     return settings
 
 
+def _with_fixed_pane(settings: Settings) -> Settings:
+    """Workers and their merger must agree on it, whatever traffic each of them sees."""
+    return replace(settings, given=replace(settings.given, pane=settings.describe()["pane"]))
+
+
 def build_sketch_settings(config: Config) -> Settings:
     """For workers and their merger."""
     if not is_topic(config.source):
         raise InputError("Sketches need a Kafka topic: give --source kafka://HOST:PORT/TOPIC.")
-    settings = build_settings(config, live=True)
+    settings = _with_fixed_pane(build_settings(config, live=True))
     if not settings.timed:
         raise InputError(
             "Workers cannot number the events of a whole topic, so sketches need a time clock. "

@@ -122,7 +122,7 @@ class Examples:
                 if alarm.segment in (WHOLE_STREAM, segment):
                     found.append((int(ages[row]), batch, row))
         found.sort(key=itemgetter(0))
-        move = _MISFIT_SHARE if alarm.class_name is None else abs(alarm.estimate - alarm.baseline)
+        move = _MISFIT_SHARE if alarm.class_name is None else abs(alarm.newest - alarm.baseline)
         enough = min(round(_CHOICE * self._count / max(move, 1e-6)), len(found))
         oldest = max((age for age, _, _ in found[:enough]), default=0)
         return [(batch, row) for age, batch, row in found if age <= oldest][:_CANDIDATES]

@@ -39,7 +39,9 @@ class Replay:
     ) -> None:
         self.alarms: list[Alarm] = []
         self.history = History(report=True)
-        self._audit = Audit(reference, settings) if audited else None
+        self._audit: Audit | None = None
+        # The audit must wait until the tracker has chosen its window.
+        self._unaudited: list[Events] | None = [] if audited else None
         self._labels = labels
         self._recorder = Recorder(self.history) if charted else None
         intake = EventIntake(decoder, settings, self._with_labels, reviews=reviews)
@@ -49,7 +51,7 @@ class Replay:
 
     def run(self, *, estimates: bool) -> Iterator[Sequence[Result]]:
         """Yields alarms as they come, and the estimates too if asked for."""
-        estimates = estimates or self._audit is not None
+        estimates = estimates or self._unaudited is not None
         self._loop.tracker.watcher = self._recorder.watch if self._recorder else None
         self._loop.start(None)
         if self._labels:
@@ -83,13 +85,22 @@ class Replay:
         labelled = events
         if isinstance(self._labels, JoinedLabels):
             labelled, events = self._labels.label(events)
-        if self._audit:
-            self._audit.add(labelled)
+        if self._unaudited is not None:
+            self._unaudited.append(labelled)
+            self._catch_up()
         return events
+
+    def _catch_up(self) -> None:
+        tracker = self._loop.tracker
+        if self._unaudited is not None and not tracker.choosing:
+            self._audit = self._audit or Audit(tracker.reference, tracker.settings)
+            while self._unaudited:
+                self._audit.add(self._unaudited.pop(0))
 
     def _record(self, updates: list[Update]) -> list[Update]:
         alarms = [update for update in updates if isinstance(update, Alarm)]
         self.alarms += alarms
+        self._catch_up()
         if self._audit:
             self._audit.record(updates)
         if self._recorder:

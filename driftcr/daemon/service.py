@@ -61,6 +61,7 @@ class Daemon:
         self._results = results
         self._publisher = Publisher(name, loop, checkpoints, results, clock)
         self._stop_wanted = self._reload_wanted = False
+        self._chosen: list[str] = []
         self._resume()
         self._snapshot = self._publisher.snapshot()
         self._turned_at_s = self._publish_at_s = clock.steady_s()
@@ -208,12 +209,19 @@ class Daemon:
         log_dropped(before.stream.dropped, self._snapshot.stream.dropped)
         if self._snapshot.whole.underpowered and not before.stream.whole.underpowered:
             log.warning("%s. %s", UNDERPOWERED, WHY_UNDERPOWERED)
+        self._say_choices()
         took_s = self._clock.steady_s() - began_s
         self._publish_at_s = began_s + max(_PUBLISH_EVERY_S, took_s / _PUBLISH_SHARE)
         warming_up = self._snapshot.whole.warming_up
         if warming_up != self._warming_up:
             self._warming_up = warming_up
             log.info("Warming up: alarms wait for its end" if warming_up else "Alarms are armed")
+
+    def _say_choices(self) -> None:
+        tracker = self._loop.tracker
+        if (chosen := tracker.chosen) and chosen != self._chosen:
+            log.info("Chose %s", "; ".join(line for line in chosen if line not in self._chosen))
+            self._chosen = chosen
 
     def _report(self, updates: list[Update], *, at_end: bool = False) -> None:
         reviews = self._loop.reviews(at_end=at_end)

@@ -49,7 +49,7 @@ class AlarmAudit:
         self._labels[segment].append((panes, labels))
 
     def add(self, alarm: Alarm) -> None:
-        if alarm.kind == "limit":
+        if alarm.kind not in ("shift", "misfit"):
             return
         own = self._firings[alarm.segment, alarm.class_name]
         pane = self._settings.pane_ending(alarm.time)

@@ -52,7 +52,7 @@ class Truth:
         settings = self.settings
         if self.stated is not None:
             return np.tile(self.stated, (len(ends), 1)), np.full(len(ends), np.inf)
-        if settings.baseline == "learn" and not settings.season:
+        if settings.baseline != "recent" and not settings.season:
             shares, counts = self.shares(
                 np.full(len(ends), self.armed), self.armed - self.panes[0] + 1
             )
@@ -91,7 +91,7 @@ class Truth:
     def armed(self) -> int:
         """The warm-up's last pane."""
         settings = self.settings
-        warm_up = settings.warm_up or settings.window * (self.stated is None)
+        warm_up = settings.first_warm_up or settings.window * (self.stated is None)
         return int(self.panes[0]) + settings.panes_in(warm_up) - 1
 
     @cached_property
@@ -109,7 +109,7 @@ class Truth:
     def _median_before(self, end: int, step: int) -> Floats:
         """The median shares of earlier windows, `step` apart, and then their labelled events."""
         oldest, newest = end - self.settings.panes_in(self.settings.memory), end - step
-        if self.settings.baseline == "learn" and self.settings.season:
+        if self.settings.baseline != "recent" and self.settings.season:
             oldest, newest = (
                 int(self.panes[0]),
                 newest - (max(newest - self.armed, 0) + step - 1) // step * step,

@@ -9,7 +9,17 @@ from driftcr.data.rows import Rows
 from driftcr.data.types import Floats, Floats32, Ints
 from driftcr.data.zones import to_local
 from driftcr.fitting.backtest import ReferenceStretches
-from driftcr.model.past import DAY_US, HOUR_US, SLOT_US, WINDOWS, Cycle, Pace, Past, window_events
+from driftcr.model.past import (
+    DAY_US,
+    HOUR_US,
+    SLOT_US,
+    WINDOWS,
+    Cycle,
+    Pace,
+    Past,
+    grain_of,
+    window_events,
+)
 from driftcr.model.solver import Solver
 
 # As many windows as a monitor remembers.
@@ -18,7 +28,6 @@ _MOST_PIECES, _FEWEST_ROWS = 320, 10
 _BATCH_ROWS = 20_000
 # Standard errors by which fields or mix must have changed, since either loosens the alarms.
 _SURE = 4.0
-_GRAINS = [DAY_US, HOUR_US, SLOT_US, 600_000_000, 300_000_000, 60_000_000, 1_000_000]
 # A cycle must have come round so often, and predict this much of the swings of the other rounds.
 _FEWEST_CYCLES, _CYCLE_EXPLAINS = 3, 0.3
 
@@ -56,13 +65,6 @@ def measure_past(
     pace = _pace(times)
     cycle = _cycle(to_local(times[kept], timezone), np.vstack(readings), piece_of, pace.grain)
     return replace(past, pace=pace, cycle=cycle and replace(cycle, timezone=timezone))
-
-
-def grain_of(times: Ints) -> int:
-    """The longest round length that all the gaps between these times are made of."""
-    gaps = np.diff(np.unique(times)).astype(np.int64)
-    # Local midnights are 23 or 25 hours apart twice a year.
-    return next((grain for grain in _GRAINS if len(gaps) and np.mean(gaps % grain == 0) > 0.9), 1)
 
 
 def _changes(solver: Solver, stretches: ReferenceStretches) -> tuple[bool, bool]:

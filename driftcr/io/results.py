@@ -23,7 +23,7 @@ def as_object(update: Update) -> dict[str, Any]:
     if isinstance(update, Estimate):
         return vars(update) | times
     # `vars` of a stored alarm would lack the fields that it took as defaults.
-    return asdict(update) | times | {"since": format_time(update.since)}
+    return asdict(update) | times | {k: format_time(getattr(update, k)) for k in ("since", "onset")}
 
 
 def as_result(update: Result, monitor: str) -> dict[str, Any]:

@@ -140,8 +140,8 @@ class Learner:
         self.outcomes["blank"] += int((found_all == NO_LABEL).sum())
         return found_all
 
-    def add_events(self, events: Events, times: Ints, now: int | None) -> None:
-        """Learn from whole events that have labels."""
+    def labels_of(self, events: Events, times: Ints) -> Labels:
+        """Those of whole events that have one."""
         classes = self.class_indexes(events.labels or [None] * len(times))
         names, segments = number_segments(events.segments, len(times))
         some = classes != NO_LABEL
@@ -150,7 +150,7 @@ class Learner:
             some &= ~unsound
         readings = self.readings.of_events(events, some)
         weights = np.ones(some.sum()) if events.weights is None else events.weights[some]
-        self.add(Labels(times[some], names, segments[some], classes[some], readings, weights), now)
+        return Labels(times[some], names, segments[some], classes[some], readings, weights)
 
     def add(self, labels: Labels, now: int | None) -> None:
         """`now` is the stream's time, or its row number."""
@@ -172,11 +172,12 @@ class Learner:
         """Whether every event must be given to `count`."""
         return self._periods.strata.counted
 
-    def count(self, events: Events, times: Ints) -> None:
+    def readings_of(self, events: Events, times: Ints) -> EventReadings:
         names, segments = number_segments(events.segments, len(times))
-        self._periods.count(
-            EventReadings(times, times, names, segments, self.readings.of_events(events))
-        )
+        return EventReadings(times, times, names, segments, self.readings.of_events(events))
+
+    def count(self, events: EventReadings) -> None:
+        self._periods.count(events)
 
     def observe(self, rows: Closed, names: Sequence[str | None]) -> None:
         """Take in closed panes. `names` are the live segments, by index."""

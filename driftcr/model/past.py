@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated
 
+import numpy as np
 from msgspec import Meta
 
-from driftcr.data.types import Floats, Floats32, Shape
+from driftcr.data.types import Floats, Floats32, Ints, Shape
 
 # A window is this part of the reference, so that its history shows as many windows' swings.
 WINDOWS = 20
@@ -13,6 +14,7 @@ FEWEST_EVENTS, MOST_EVENTS = 100, 5000
 # A season's profile has a slot for each quarter of an hour, which fits every time zone.
 SLOT_US = 900_000_000
 HOUR_US, DAY_US = 4 * SLOT_US, 96 * SLOT_US
+_GRAINS = [DAY_US, HOUR_US, SLOT_US, 600_000_000, 300_000_000, 60_000_000, 1_000_000]
 
 _Rate = Annotated[float, Meta(gt=0, le=1e9)]
 _Length = Annotated[int, Meta(ge=1, le=10**18)]
@@ -69,6 +71,13 @@ class Past:
     @property
     def window_events(self) -> int:
         return window_events(self.rows)
+
+
+def grain_of(times: Ints) -> int:
+    """The longest round length that all the gaps between these times are made of."""
+    gaps = np.diff(np.unique(times)).astype(np.int64)
+    # Local midnights are 23 or 25 hours apart twice a year.
+    return next((grain for grain in _GRAINS if len(gaps) and np.mean(gaps % grain == 0) > 0.9), 1)
 
 
 def window_events(rows: int) -> int:

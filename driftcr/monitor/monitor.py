@@ -81,6 +81,17 @@ class Monitor:
         return self._tracker.settings
 
     @property
+    def chosen(self) -> list[str]:
+        """The options that it chose, with the reasons. On a time clock, the first events decide.
+
+        >>> import driftcr
+        >>> reference = driftcr.fit([[i % 7 + 9 * (i % 2)] for i in range(80)], ["a", "b"] * 40)
+        >>> driftcr.Monitor(reference).chosen[:2]
+        ['window 5000: the reference is in no order', 'pane 100: 50 to a window']
+        """
+        return self._tracker.chosen
+
+    @property
     def rejected(self) -> dict[str, int]:
         """How many events were left out, by reason. A bad event never raises an error.
 

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from driftcr.alarms import carry
+from driftcr.alarms.belief import Moves, believed
 from driftcr.alarms.engine import AlarmEngine
 from driftcr.data.rows import Events
 from driftcr.data.times import Time
@@ -18,13 +19,13 @@ from driftcr.labels.readings import EventReadings, Labels
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference, segmented
 from driftcr.model.sampling import check_sample
-from driftcr.monitor import resume
+from driftcr.monitor import choices, resume
 from driftcr.monitor.view import StreamView
 from driftcr.stream.clocks import NEVER
 from driftcr.stream.inlet import Inlet, InletState
 from driftcr.stream.panes import PaneSums
 from driftcr.stream.segments import Segments, SegmentsState, by_index
-from driftcr.stream.settings import Settings
+from driftcr.stream.settings import Choice, Settings
 from driftcr.stream.view import OVERFLOW, WHOLE_STREAM, Alarm, SegmentView, Update
 from driftcr.stream.watermark import SourceProgress
 from driftcr.stream.window import Windows, WindowsState
@@ -33,6 +34,8 @@ from driftcr.stream.window import Windows, WindowsState
 _RUN_ROWS = 1024
 # Rows times the square of the classes that take about half a second to solve.
 _BRIEF_WORK = 4_000_000
+# The rate is taken as it is once so many sums wait for it, or a live stream has waited so long.
+_MOST_HELD_ROWS, _LONGEST_HELD_US = 20_000, 120_000_000
 
 
 class Run(NamedTuple):
@@ -43,6 +46,14 @@ class Run(NamedTuple):
     sums: Floats
     alarms: list[Alarm]
     solve: Callable[[list[int]], list[Estimate | None]]
+
+
+class Held(Struct):
+    """What waits for the learner until the window is chosen."""
+
+    # Each with whether it is due after the replay's delay, and not at once.
+    labels: list[tuple[Labels, bool]] = []
+    events: list[EventReadings] = []
 
 
 class TrackerState(Struct):
@@ -56,15 +67,26 @@ class TrackerState(Struct):
     ended: list[Alarm]
     # Where the windows end.
     end: Time
+    choices: dict[str, Choice] = {}
+    # Not None while the monitor is `choosing`.
+    held: Held | None = None
 
 
 class Tracker:
-    """Results do not depend on batch sizes, on restarts, or on how partitions interleave."""
+    """Results do not depend on batch sizes, on restarts, or on how partitions interleave.
+
+    It chooses the options that `settings` leave open. While it is `choosing`, its `settings` are a
+    guess, and no pane closes: the first events are showing their rate.
+    """
 
     def __init__(self, reference: Reference, settings: Settings) -> None:
         self.reference = segmented(reference, settings.segment_fields)
-        self.settings = settings
         check_sample(reference.embedding.attribution, settings.sample)
+        settings = replace(settings, has_past=reference.past is not None)
+        self.choosing = choices.waits_for_rate(settings)
+        self.settings = settings if settings.choices else choices.choose(settings, reference)
+        self._held = Held()
+        self._held_since_us: int | None = None
         self.watcher: Callable[[Tracker, Run], None] | None = None
         self._start()
         # Events that came with ids, until whoever joins labels to them takes them.
@@ -84,6 +106,11 @@ class Tracker:
         return dict(self._inlet.dropped)
 
     @property
+    def chosen(self) -> list[str]:
+        """What it has chosen so far, and why."""
+        return [] if self.choosing else self.settings.describe_choices() + self._alarms.adaptations
+
+    @property
     def open_rows(self) -> int:
         """How many sums, of a pane and a segment each, are waiting for `advance`."""
         return self._inlet.open_rows
@@ -94,11 +121,18 @@ class Tracker:
         `now_us` is the wall clock, if they are being read live.
         """
         self._views.pop(True, None)
+        alone = len(self._inlet.watermark.partitions) <= 1
+        if self.choosing and alone and events.times_us is not None and len(events.rows):
+            # So that a large first batch meets the chosen panes, as its later events would alone.
+            expected = self._inlet.expected(events.times_us)
+            if rate := choices.measure_rate(*expected, self.reference.past):
+                self._adopt(rate)
         counted = self.learner is not None and self.learner.counts_strata
         if self.learner and (counted or events.labels is not None or events.keys is not None):
             events = replace(events, rows=self.reference.embedding.with_discriminants(events.rows))
         if self.learner and counted:
-            self.learner.count(events, self.times_of(events))
+            self._held.events.append(self.learner.readings_of(events, self.times_of(events)))
+            self._hand_over()
         if events.labels is not None and self.settings.label_delay is not None:
             self.learn(events, self.times_of(events))
         if events.keys is not None and self.learner:
@@ -129,12 +163,11 @@ class Tracker:
     def learn(self, events: Events, times: Ints) -> None:
         """Take whole labelled events, which need not have been added yet."""
         assert self.learner is not None
-        self.learner.add_events(events, times, None if self.settings.label_delay else self.now)
-        self._views.clear()
+        self.learn_joined(self.learner.labels_of(events, times), bool(self.settings.label_delay))
 
-    def learn_joined(self, labels: Labels) -> None:
-        assert self.learner is not None
-        self.learner.add(labels, self.now)
+    def learn_joined(self, labels: Labels, delayed: bool = False) -> None:
+        self._held.labels.append((labels, delayed))
+        self._hand_over()
         self._views.clear()
 
     def add_sums(
@@ -167,6 +200,8 @@ class Tracker:
         """
         if progress is not None and self._inlet.watermark.misled(progress.now_us):
             self._start_again()
+        if self.choosing and not self._choose(progress, final=False):
+            return self._close(None, estimates)
         most_rows = _BRIEF_WORK // len(self.reference.classes) ** 2 if briefly else None
         return self._close(self._inlet.close(progress, most_rows, until), estimates)
 
@@ -176,6 +211,8 @@ class Tracker:
 
     def flush(self, *, estimates: bool = True) -> list[Update]:
         """Close every open pane, as at the end of the input."""
+        if self.choosing and not self._choose(None, final=True):
+            return self._close(None, estimates)
         return self._close(self._inlet.close_all(), estimates)
 
     def ahead(self) -> list[int]:
@@ -215,7 +252,9 @@ class Tracker:
 
     def solve_part(self, segment: str, pane: int, count: int, sums: Floats) -> Estimate | None:
         """The estimate of some of a segment's panes, of which `pane` is the last."""
-        return self._solve(np.array([count]), sums[None], [pane], [segment], np.zeros(1))[0]
+        counts, index = np.array([count]), np.array([self._segments.indexes.get(segment, 0)])
+        moves = self._alarms.moves(index, pane, counts, sums[None])
+        return self._solve(counts, sums[None], moves, [pane], [segment], np.zeros(1))[0]
 
     def view(self, *, include_open: bool = False) -> StreamView:
         """The present. With `include_open`, estimates also cover the panes not yet closed."""
@@ -232,11 +271,14 @@ class Tracker:
             self._inlet.latest if self.settings.timed else None,
             self._alarms.firing,
             labels,
+            self.chosen,
         )
 
     def to_state(self) -> TrackerState:
         return TrackerState(
-            identity=resume.identity(self.reference, self.settings),
+            identity=self._identity,
+            choices={} if self.choosing else dict(self.settings.choices),
+            held=Held([*self._held.labels], [*self._held.events]) if self.choosing else None,
             inlet=self._inlet.to_state(),
             segments=self._segments.to_state(),
             windows=self._windows.to_state(),
@@ -253,9 +295,9 @@ class Tracker:
         cls, reference: Reference, settings: Settings, state: TrackerState
     ) -> tuple["Tracker", list[str]]:
         """Resume from `to_state`. The notices say what could not be kept, and why."""
-        tracker = cls(reference, settings)
-        identity = resume.identity(reference, settings)
-        sums, baselines, notices = resume.what_is_kept(state.identity, identity)
+        kept = choices.keep(settings, reference, state.choices, state.identity["window"])
+        tracker = cls(reference, settings.adopt({}) if state.held else kept)
+        sums, baselines, notices = resume.what_is_kept(state.identity, tracker._identity)
         tracker._ended = list(state.ended)
         if sums:
             tracker._inlet.restore(state.inlet)
@@ -274,9 +316,21 @@ class Tracker:
         untaught = []
         if tracker.learner and state.learner:
             untaught = tracker.learner.restore(state.learner, sums=sums)
+        if state.held and sums:
+            tracker._held = state.held
+            tracker._hand_over()
         tracker._idle_learner = None if tracker.learner else state.learner
         tracker.lost = baselines == "lost" or bool(untaught)
         return tracker, notices + untaught
+
+    @property
+    def _identity(self) -> dict[str, str]:
+        return resume.identity(self.reference, self._summed_as)
+
+    @property
+    def _summed_as(self) -> Settings:
+        pane = choices.first_pane(self.reference.past) if self.choosing else self.settings.pane
+        return replace(self.settings, pane=pane)
 
     @property
     def _last_pane(self) -> int:
@@ -284,9 +338,41 @@ class Tracker:
         passed = None if self._inlet.closed == NEVER else self._inlet.closed - 1
         return max((p for p in (passed, self._segments.last_pane) if p is not None), default=0)
 
+    def _choose(self, progress: SourceProgress | None, *, final: bool) -> bool:
+        """Take the rate of the first events, if they have shown it."""
+        times, counts = self._inlet.complete(progress, final=final)
+        now = final or self._inlet.open_rows > _MOST_HELD_ROWS
+        if progress is not None and counts.sum() >= self.settings.min_events:
+            self._held_since_us = self._held_since_us or progress.now_us
+            now |= progress.now_us - self._held_since_us > _LONGEST_HELD_US
+        rate = choices.measure_rate(times, counts, self.reference.past, now=now)
+        if rate is None and not (now and len(times)):
+            return False
+        self._adopt(rate)
+        return True
+
+    def _adopt(self, rate: choices.Rate | None) -> None:
+        first, learner, self.choosing = self._inlet, self.learner, False
+        self.settings = choices.choose(self.settings.adopt({}), self.reference, rate)
+        self._start()
+        self._inlet.take_over(first)
+        if self.learner and learner:
+            self.learner.outcomes, self.learner.new_classes = learner.outcomes, learner.new_classes
+        self._hand_over()
+        self._views.clear()
+
+    def _hand_over(self) -> None:
+        if self.learner and not self.choosing:
+            held, self._held = self._held, Held()
+            for events in held.events:
+                self.learner.count(events)
+            for labels, delayed in held.labels:
+                self.learner.add(labels, None if delayed else self.now)
+
     def _start(self) -> None:
         self._segments = Segments(self.settings)
-        self._inlet = Inlet(self.reference.embedding, self.settings, self._segments)
+        self._inlet = Inlet(self.reference.embedding, self._summed_as, self._segments)
+        self._inlet.holding = self.choosing
         self._windows = Windows(self.settings.window_panes, self.reference.embedding.width)
         self.learner = Learner(self.reference, self.settings) if self.settings.learns else None
         correct = self.learner.correct if self.learner else None
@@ -333,18 +419,20 @@ class Tracker:
         counts, sums = self._windows.push(rows)
         if self.learner:
             self.learner.observe(rows, names)
-        alarms = self._alarms.step(rows, names, counts, sums)
+        alarms, moves = self._alarms.step(rows, names, counts, sums)
         if not estimates and self.watcher is None and not self.learner:
             return [*alarms]
         segments, panes = [names[index] for index in rows.indexes.tolist()], rows.panes.tolist()
         rejected = self._rejected(counts, panes, segments)
-        solved = self._solve(counts, sums, panes, segments, rejected) if estimates else []
+        solved = self._solve(counts, sums, moves, panes, segments, rejected) if estimates else []
 
         def solve(which: list[int]) -> list[Estimate | None]:
             if estimates:
                 return [solved[row] for row in which]
             whose = [panes[row] for row in which], [segments[row] for row in which]
-            return self._solve(counts[which], sums[which], *whose, rejected[which])
+            return self._solve(
+                counts[which], sums[which], moves.take(which), *whose, rejected[which]
+            )
 
         if self.learner and (last := self.learner.to_record(segments, panes)):
             self.learner.record(solve(last))
@@ -363,6 +451,7 @@ class Tracker:
         self,
         counts: Ints,
         sums: Floats,
+        moves: Moves,
         panes: list[int],
         names: list[str | None],
         rejected: Floats,
@@ -374,6 +463,7 @@ class Tracker:
             solved = self.reference.solver.solve(
                 counts[enough], sums[enough], self.settings.tolerance, rejected[enough]
             )
+            solved = believed(solved, moves.take(enough))
             if learner := learner or self.learner:
                 whose = [(names[row] or WHOLE_STREAM, panes[row]) for row in enough.tolist()]
                 solved = learner.correct(solved, whose)
@@ -387,6 +477,7 @@ class Tracker:
         indexes, pane = dict(self._segments.indexes), self._last_pane
         counts, sums, learner = self._windows.counts, self._windows.sums, self.learner
         if include_open and len(part := self._inlet.peek()):
+            part = replace(part, panes=part.panes * self._summed_as.pane // self.settings.pane)
             pane = max(int(part.panes.max()), NEVER if self._inlet.closed == NEVER else pane)
             new_names = sorted(set(part.segments).difference(indexes))
             room = max(self._segments.room, 0)
@@ -402,7 +493,9 @@ class Tracker:
         order = [indexes[name] for name in names]
         panes = [pane] * len(order)
         rejected = self._rejected(counts[order], panes, list(names))
-        solved = self._solve(counts[order], sums[order], panes, list(names), rejected, learner)
+        windows = counts[order], sums[order]
+        moves = self._alarms.moves(np.array(order), pane, *windows)
+        solved = self._solve(*windows, moves, panes, list(names), rejected, learner)
         views = [
             SegmentView(name, int(counts[at]), estimate, sums=sums[at].copy())
             for name, at, estimate in zip(names, order, solved, strict=True)

@@ -1,6 +1,6 @@
 """A frozen view of a whole monitor's present."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from driftcr.labels.live_audit import LabelsView
@@ -22,6 +22,8 @@ class StreamView:
     firing: tuple[Alarm, ...] = ()
     # None for a monitor that takes no labels.
     labels: LabelsView | None = None
+    # The options that the monitor chose, each with its reason. Empty until it has.
+    chosen: Sequence[str] = ()
 
     @property
     def whole(self) -> SegmentView:

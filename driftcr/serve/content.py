@@ -87,7 +87,7 @@ def build_content(
     episodes = past.episodes_of(scene.name)
     data = chart_data(points, classes, episodes, scene.newest, timed=snapshot.settings.timed)
     for number, name in classes if len(points) else ():
-        own = [limit.share for limit in snapshot.settings.limits if limit.class_name == name]
+        own = [limit.value for limit in snapshot.settings.limits if limit.subject == name]
         data["charts"][f"class-{number}"]["thresholds"] = own
     if scored is not None:
         data["charts"] |= score_charts(points, scored)

@@ -21,7 +21,7 @@ from driftcr.model.estimate import Estimate
 from driftcr.serve.concerns import new_class_names, unusable_labels
 from driftcr.serve.snapshot import LabelHealth, Snapshot
 from driftcr.serve.wording import spelled
-from driftcr.stream.settings import Limit
+from driftcr.stream.limits import Limit
 from driftcr.stream.view import WHOLE_STREAM, SegmentView
 
 T = TypeVar("T")
@@ -73,6 +73,10 @@ def _with_interval(name: str, meaning: str, figure: str) -> Iterator[Metric[Esti
         yield Metric(f"{name}_{word}", about, partial(read, end, f"{figure}_{word}"), by)
 
 
+def _limited(limit: Limit) -> str:
+    return limit.figure(()).class_name or ""
+
+
 # fmt: off
 # The whole stream's only. A segment's are its shares times its window's events.
 COUNTS = [*_with_interval("class_events", "Estimated events of the class in the window.", "counts")]
@@ -106,8 +110,8 @@ EVERY_SEGMENT: list[Metric[SegmentView]] = [
            lambda s: s.shift_alarms, by="class"),
     Metric("misfit_alarm", "1 while events fit the reference much worse than they used to.",
            lambda s: s.misfit_alarm),
-    Metric("limit_alarm", "1 while the share is past a stated limit.",
-           lambda s: {(Limit.parse(text).class_name, text): on
+    Metric("limit_alarm", "1 while a figure is past a stated limit.",
+           lambda s: {(_limited(Limit.parse(text)), text): on
                       for text, on in s.limit_alarms.items()}, by="class limit"),
     Metric("misfit", "Residual over what sampling alone would give; about 1 when all is well.",
            lambda s: s.estimate.misfit if s.estimate else None),
@@ -138,10 +142,10 @@ WHOLE_STREAM_ONLY: list[Metric[Snapshot]] = [
 
 MONITOR: list[Metric[Snapshot]] = [
     Metric("shift_onset_ratio", "The share among the newest events when the alarm fired.",
-           lambda m: {(a.segment, a.class_name or ""): a.estimate
+           lambda m: {(a.segment, a.class_name or ""): a.newest
                       for a in m.stream.firing if a.kind == "shift"}, by="segment class"),
-    Metric("limit_ratio", "The share at which a limit stands.",
-           lambda m: {(each.class_name, str(each)): each.share for each in m.settings.limits},
+    Metric("limit_ratio", "The value at which a limit stands.",
+           lambda m: {(_limited(each), str(each)): each.value for each in m.settings.limits},
            by="class limit"),
     Metric("events_total", "Events counted.",
            lambda m: m.stream.events),

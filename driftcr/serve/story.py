@@ -58,15 +58,17 @@ def why_doubted(scene: Scene) -> str:
 
 def _own_stories(scene: Scene) -> list[Status]:
     found = []
+    plain = [episode for episode in scene.firing if episode.began.figure is None]
     for shift in (True, False):
         episodes = [
             episode
-            for episode in scene.firing
+            for episode in plain
             if episode.began.class_name is not None and (episode.began.kind == "shift") == shift
         ]
         if episodes:
             found.append(_class_story(scene, episodes))
-    misfits = [_misfit_story(scene, s) for s in scene.firing if s.began.class_name is None]
+    misfits = [_misfit_story(scene, s) for s in plain if s.began.class_name is None]
+    found += [_figure_story(scene, each) for each in scene.firing if each.began.figure]
     # A broken field is the likelier cause of a shift that is not trusted.
     return misfits + found if scene.trusted is False else found + misfits
 
@@ -100,6 +102,19 @@ def _class_story(scene: Scene, episodes: list[Episode]) -> Status:
         more = [f"{len(others) - 2:,} more"] if len(others) > 2 else []
         facts.append(Fact("Also", ", ".join(listed[:2] + more)))
     return Status("alarm", title, detail, (*facts, *_examples(episode)), scene.name)
+
+
+def _figure_story(scene: Scene, episode: Episode) -> Status:
+    began = episode.began
+    what = (
+        began.figure
+        if began.class_name is None
+        else f"{began.figure} of {quoted(began.class_name)}"
+    )
+    usual = "its limit is" if began.limit else "it is usually"
+    detail = f"It was {began.estimate:.3g} when the alarm fired, and {usual} {began.baseline:.3g}."
+    facts = (Fact("Since", when(began.time, episode.began_s, scene.now_s)), *_examples(episode))
+    return Status("alarm", f"The {what} has moved", detail, facts, scene.name)
 
 
 def _share(scene: Scene, episode: Episode) -> Share:
@@ -143,9 +158,9 @@ def _trend(episode: Episode, share: Share) -> str:
             where = "to normal" if began.limit is None else "at the limit or within it"
             return f"Back {where}, so the alarm should clear soon. {furthest}."
         return f"Coming back. {furthest}."
-    onset = max(sign * ((end or 0) - normal) for end in (began.lower, began.upper))
+    onset = sign * (began.newest - normal) + (far - near)
     if near > (1 + _NOTABLE) * onset:
-        return f"Not coming back. It was at {percent(began.estimate)} when the alarm fired."
+        return f"Not coming back. It was at {percent(began.newest)} when the alarm fired."
     return "Not coming back." if near > 0 else "Too uncertain to tell."
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from msgspec import Struct
@@ -43,6 +44,8 @@ class Inlet:
         self.closed = NEVER
         # Whether the last `close` left panes that the watermark has passed.
         self.closing = False
+        # While the pane is yet to be chosen, none closes, and so no event is late.
+        self.holding = False
         self.dropped = {"late": 0, "future": 0}
         # The next event's number on a row clock.
         self.next_row = 0
@@ -149,6 +152,30 @@ class Inlet:
         self.closed = boundary
         return part
 
+    def complete(self, progress: SourceProgress | None, *, final: bool) -> tuple[Ints, Ints]:
+        """The starts and the counts of the panes that `close` would give, or else `close_all`."""
+        pane, time = self._settings.pane, self.watermark.advance(progress)
+        panes, counts = self._open.counts_before(self._after_latest if final else time // pane)
+        return panes * pane, counts
+
+    def expected(self, times: Ints) -> tuple[Ints, Ints]:
+        """What `complete` will give at least, once the only partition has brought these times."""
+        pane = self._settings.pane
+        before = (np.quantile(times, 0.9, method="lower") - self._settings.grace) // pane
+        panes, counts = self._open.counts_before(before)
+        new = times[times // pane < before] // pane
+        panes, which = np.unique(np.r_[panes, new], return_inverse=True)
+        return panes * pane, np.bincount(which, np.r_[counts, np.ones(len(new))]).astype(np.int64)
+
+    def take_over(self, first: "Inlet") -> None:
+        """Go on from an inlet with shorter panes, none of which has closed."""
+        state, each = first.to_state(), self._settings.pane // first._settings.pane
+        state.open = replace(state.open, panes=state.open.panes // each)
+        for rows in state.left_out.values():
+            rows[rows[:, 0] != NEVER, 0] //= each
+        self.restore(state)
+        self.watermark.partitions = first.watermark.partitions
+
     def close_all(self) -> PaneSums:
         """The open panes up to the present. The last of them may go on to take more events."""
         self.closing = False
@@ -201,7 +228,7 @@ class Inlet:
     ) -> Bools:
         """Which are neither late, by the watermark that each meets, nor dated too far ahead."""
         pane = self._settings.pane
-        late = times // pane < np.maximum(marks // pane, self.closed)
+        late = (times // pane < np.maximum(marks // pane, self.closed)) & (not self.holding)
         future = ~late & (times > (-NEVER if ceiling is None else ceiling))
         if (out := late | future).any():
             self.dropped["late"] += int(counts[late].sum())

@@ -71,4 +71,7 @@ class LeftOut:
         return {name: np.array(list(own.items()), np.int64) for name, own in self._counts.items()}
 
     def restore(self, state: dict[str, Ints]) -> None:
-        self._counts = {name: Counter(dict(rows.tolist())) for name, rows in state.items()}
+        self._counts = {name: Counter() for name in state}
+        for name, rows in state.items():
+            for pane, count in rows.tolist():
+                self._counts[name][pane] += count

@@ -51,10 +51,10 @@ class MonitorOptions:
         "Also monitor each value of this field. Repeat it to cross fields.",
     )
     pane: Duration | None = _duration(
-        PANES, "The step from one estimate to the next. Default: 10s, or 100 events."
+        PANES, "The step from one estimate to the next. Default: chosen."
     )
     window: Duration | None = _duration(
-        PANES, "What each estimate covers. Default: 15m, or 5000 events."
+        PANES, "What each estimate covers. Default: chosen from the rate and the reference."
     )
     tolerance: float | str | None = _option(
         f"estimate {ALARMS}",
@@ -64,22 +64,29 @@ class MonitorOptions:
         "0.02 for estimate.",
     )
     false_alarm_every: Duration | None = _duration(
-        ALARMS, "How rare false alarms must be. Default: 30d, or 10000000 events."
+        ALARMS, "How rare false alarms must be. Default: 30d, or 100 windows if fields drift."
     )
     baseline: str | Mapping[Any, float] | None = _option(
-        ALARMS, "learn|recent|reference|a=0.7,b=0.3", "baseline", "The normal mix. Default: learn."
+        ALARMS,
+        "auto|learn|recent|reference|a=0.7,b=0.3",
+        "baseline",
+        "The normal mix. Default: auto.",
     )
     memory: Duration | None = _duration(
         ALARMS, "How far back the traffic is remembered as normal. Default: 60 windows."
     )
     limit: str | Sequence[str] | None = _option(
-        ALARMS, "CLASS>SHARE...", "repeated", "Alarm when a share is past this, as in 'fraud>0.05'."
+        ALARMS,
+        "CLASS>SHARE...",
+        "repeated",
+        "Alarm when a figure is past this: 'fraud>0.05', 'recall(fraud)<0.3'.",
     )
     warm_up: Duration | None = _duration(
-        ALARMS, "How long to learn before alarms are armed. Default: 1h, or one window of events."
+        ALARMS, "How long to learn before alarms are armed. Default: chosen."
     )
     season: Duration | None = _duration(
-        ALARMS, "Learn a baseline for each time slot of this cycle, such as 1d or 7d."
+        ALARMS,
+        "A cycle whose time slots each have a baseline, as in 7d, or 0. Default: chosen.",
     )
     grace: Duration | None = _duration(
         PANES, "How late an event may come. Default: 30s on event or record time."

@@ -1,12 +1,10 @@
 """A monitor's options, checked and with their defaults filled in."""
 
-import math
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from numbers import Integral
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 from driftcr.data.classes import class_index
 from driftcr.data.events import segment_fields
@@ -15,45 +13,30 @@ from driftcr.data.zones import check_zone
 from driftcr.errors import InputError, quote
 from driftcr.model.tolerance import Tolerance
 from driftcr.stream.durations import DAY_US, HOUR_US, MINUTE_US, SECOND_US, format_duration, measure
+from driftcr.stream.limits import Limit, parse_limits, to_number
 from driftcr.stream.options import MonitorOptions
 
-Baseline: TypeAlias = Literal["learn", "recent", "reference"] | dict[str, float]
+Baseline: TypeAlias = str | dict[str, float]
+_BASELINES = ("auto", "learn", "recent", "reference")
 
 _LAST_US = (datetime.max.replace(tzinfo=UTC) - EPOCH) // timedelta(microseconds=1)
 _MAX_WINDOW_PANES = 100_000
+# Where fields drift, no model of the traffic's tails can promise rarer false alarms than this.
+BUDGET_WINDOWS = 100
+_FOLLOW_CHOICES = (
+    *("pane", "window", "baseline", "season", "warm_up", "memory", "false_alarm_every"),
+    *("segment_expiry", "label_wait", "min_events"),
+)
 # Shares typed to two places, such as three times 0.33, are accepted and rescaled.
 _SHARE_SUM_SLACK = 0.0101
 
 
 @dataclass(frozen=True)
-class Limit:
-    class_name: str
-    above: bool
-    share: float
+class Choice:
+    """An option as a user would have typed it, or None for its default, and why it was chosen."""
 
-    @classmethod
-    def parse(cls, value: object) -> "Limit":
-        """A class's name may itself hold > or <, so the last one counts.
-
-        >>> str(Limit.parse("fraud > 5%")), Limit.parse(">50K<0.1").class_name
-        ('fraud>0.05', '>50K')
-        """
-        found = re.fullmatch(r"(.+)([<>])=?\s*([^<>%]+)(%?)", str(value).strip(), re.DOTALL)
-        if not found:
-            raise InputError(
-                f"limit must be a class, > or <, and a share, as in 'fraud>0.05', not "
-                f"{quote(str(value))}. In a shell, put it in quotes."
-            )
-        name, side, number, percent = found.groups()
-        share = _number(number) / (100 if percent else 1)
-        if not 0 < share < 1:
-            raise InputError(
-                f"limit {quote(str(value))} needs a share between 0 and 1, such as 0.05 or 5%."
-            )
-        return cls(name.strip(), side == ">", share)
-
-    def __str__(self) -> str:
-        return f"{self.class_name}{'>' if self.above else '<'}{self.share:.12g}"
+    value: str | None
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -88,6 +71,10 @@ class Settings:
     weight: str | None = None
     # The part of the events that is read.
     sample: float = 1.0
+    # The options as the user gave them, and those that the monitor has chosen.
+    given: MonitorOptions = field(default_factory=MonitorOptions, compare=False, repr=False)
+    choices: Mapping[str, Choice] = field(default_factory=dict, compare=False, repr=False)
+    has_past: bool = False
 
     @classmethod
     def resolve(
@@ -109,14 +96,15 @@ class Settings:
                 f"{quote(str(time))} is the clock. Counts and times cannot be mixed: give every "
                 "duration a unit (10s, 5m), or leave the time field out."
             )
-        lengths = _with_defaults(given, timed)
+        lengths: dict[str, Any] = _with_defaults(given, timed)
         fewest = 30 if timed else min(30, lengths["window"])
         settings = cls(
             timed=timed,
-            season=lengths.pop("season", None),
+            season=lengths.pop("season", 0) or None,
+            given=options,
             tolerance=Tolerance.parse(options.tolerance),
             baseline=_parse_baseline(options.baseline),
-            limits=_parse_limits(options.limit),
+            limits=parse_limits(options.limit),
             max_segments=_positive("max_segments", options.max_segments, default=256),
             min_events=_positive("min_events", options.min_events, default=fewest),
             time_field=_field_name("time", time),
@@ -132,6 +120,42 @@ class Settings:
         )
         settings._check()
         return settings
+
+    def adopt(self, choices: Mapping[str, Choice]) -> "Settings":
+        """With these choices in place of any others. An option that the user gave wins."""
+        keywords = self.given.keywords()
+        choices = {name: choice for name, choice in choices.items() if keywords[name] is None}
+        keywords |= {name: choice.value for name, choice in choices.items()}
+        new = Settings.resolve(timed=self.timed, **keywords)
+        if new.timed != self.timed:
+            raise InputError("These choices were made for another clock.")
+        changed: dict[str, Any] = {name: getattr(new, name) for name in _FOLLOW_CHOICES}
+        if (
+            self.label_delay
+            and self.label_delay != new.label_delay
+            and not self.is_set("label_wait")
+        ):
+            # A replay's labels come a window late, unless it is told how long they take.
+            changed["label_delay"] = new.window
+        return replace(self, choices=choices, **changed)
+
+    def is_set(self, option: str) -> bool:
+        """Whether it was given or has been chosen."""
+        return getattr(self.given, option) is not None or option in self.choices
+
+    @property
+    def first_warm_up(self) -> int:
+        """The whole stream's: one window, if the reference's past can stand in for the rest."""
+        usual = self.given.warm_up is None and not self.given.season and self.baseline != "learn"
+        return self.window if self.has_past and usual else self.warm_up
+
+    @property
+    def drifting_false_alarm_every(self) -> int:
+        """The budget for traffic that turns out to drift."""
+        if self.is_set("false_alarm_every"):
+            return self.false_alarm_every
+        fewest = DAY_US if self.timed else 0
+        return min(max(BUDGET_WINDOWS * self.window, fewest), self.false_alarm_every)
 
     @property
     def window_panes(self) -> int:
@@ -153,7 +177,7 @@ class Settings:
 
     def check_limits(self, classes: Sequence[str]) -> None:
         for limit in self.limits:
-            class_index(limit.class_name, classes, "limit")
+            limit.check(classes)
 
     @property
     def segment_field(self) -> str | None:
@@ -194,6 +218,14 @@ class Settings:
             "min_events": str(self.min_events),
         } | ({"sample": f"{self.sample:g}"} if self.sample < 1 else {})
 
+    def describe_choices(self) -> list[str]:
+        """What the monitor chose, and why."""
+        about = self.describe()
+        return [
+            f"{name.replace('_', ' ')} {about[name]}: {choice.reason}"
+            for name, choice in self.choices.items()
+        ]
+
     def _text(self, length: int) -> str:
         return format_duration(length, self.timed)
 
@@ -218,13 +250,13 @@ class Settings:
             self._check_season(self.season)
 
     def _check_season(self, season: int) -> None:
-        if self.baseline not in ("learn", "recent"):
+        if self.baseline not in ("auto", "learn", "recent"):
             raise InputError(
                 "season learns a baseline for each time slot: use baseline 'learn' or 'recent'."
             )
         if season < 2 * self.pane:
             raise InputError(f"season must be at least two panes of {self._text(self.pane)}.")
-        if self.warm_up < season:
+        if self.warm_up < season and self.given.season is not None:
             raise InputError(
                 f"warm_up ({self._text(self.warm_up)}) must cover a whole season "
                 f"({self._text(season)}), or some time slots would have no baseline."
@@ -238,7 +270,7 @@ def _on_one_clock(timed: bool, options: MonitorOptions) -> tuple[dict[str, int],
         values["season"] = {"day": "1d", "week": "7d"}.get(options.season, options.season)
     measured = {name: measure(name, value) for name, value in values.items()}
     for name, (length, _) in measured.items():
-        if length == 0 and name not in ("grace", "label_delay", "warm_up"):
+        if length == 0 and name not in ("grace", "label_delay", "season", "warm_up"):
             raise InputError(f"{name} must be more than zero.")
     # Zero is the same on both clocks.
     times = [name for name, (length, is_time) in measured.items() if length and is_time]
@@ -270,7 +302,7 @@ def _with_defaults(given: dict[str, int], timed: bool) -> dict[str, int]:
         "warm_up": max(HOUR_US if timed else 0, window, season),
         "memory": max(60 * window, 4 * season),
         "grace": 30 * SECOND_US if timed else 0,
-        "false_alarm_every": max(30 * DAY_US if timed else 10_000_000, pane),
+        "false_alarm_every": max(30 * DAY_US if timed else 10_000_000, BUDGET_WINDOWS * window),
         "segment_expiry": max(DAY_US if timed else 1_000_000, 4 * window, 2 * season),
     } | given
 
@@ -303,34 +335,15 @@ def _positive(option: str, value: object, default: int) -> int:
     return int(value)
 
 
-def _number(given: str | float) -> float:
-    try:
-        return float(given)
-    except (TypeError, ValueError):
-        return math.nan
-
-
-def _parse_limits(value: object) -> tuple[Limit, ...]:
-    given = () if value is None else value if isinstance(value, list | tuple) else [value]
-    # One text may list several. The commas of 0,05 and of a class named >50,000 end no limit.
-    all_but_last = re.compile(r"(.+?[<>]=?\s*(?:[\d.]+\s*%|0?\.\d+))\s*,(?=.*[<>])")
-    texts = (text for item in given for text in all_but_last.split(str(item)) if text)
-    return tuple(dict.fromkeys(map(Limit.parse, texts)))
-
-
 def _parse_baseline(value: str | Mapping[str, float] | None) -> Baseline:
-    if value is None or value == "learn":
-        return "learn"
-    if value == "recent":
-        return "recent"
-    if value == "reference":
-        return "reference"
+    if value is None or value in _BASELINES:
+        return str(value or "auto")
     if isinstance(value, Mapping):
         return _shares([(str(name), share) for name, share in value.items()])
     if not isinstance(value, str) or "=" not in value:
         raise InputError(
-            "baseline must be 'learn', 'recent', 'reference' or shares such as a=0.7,b=0.3, "
-            f"not {quote(str(value))}."
+            "baseline must be 'auto', 'learn', 'recent', 'reference' or shares such as "
+            f"a=0.7,b=0.3, not {quote(str(value))}."
         )
     parts = [part.rpartition("=") for part in value.split(",")]
     return _shares([(name.strip(), share) for name, _, share in parts])
@@ -339,7 +352,7 @@ def _parse_baseline(value: str | Mapping[str, float] | None) -> Baseline:
 def _shares(pairs: Sequence[tuple[str, str | float]]) -> dict[str, float]:
     shares: dict[str, float] = {}
     for name, given in pairs:
-        share = _number(given)
+        share = to_number(given)
         if not 0 <= share <= 1:
             raise InputError(
                 f"baseline gives {quote(name)} the share {quote(str(given))}; "

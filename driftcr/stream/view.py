@@ -12,11 +12,13 @@ WHOLE_STREAM = "__all__"
 OVERFLOW = "__other__"
 NO_SEGMENT = "__missing__"
 
+AlarmKind: TypeAlias = Literal["shift", "misfit", "limit", "quality", "unknown"]
+
 _UNDERPOWERED_FROM = 0.5
 UNDERPOWERED = "Shifts would go unnoticed in this traffic"
 WHY_UNDERPOWERED = (
     "The mix or the features swing so much, or the window holds so few events, that no alarm can "
-    "keep to the false-alarm budget. `driftcr tune` finds options that suit this traffic. After "
+    "keep to the false-alarm budget. Try a longer --window, or a --limit. After "
     "a change of reference, it may pass with the next warm-up."
 )
 
@@ -25,12 +27,15 @@ WHY_UNDERPOWERED = (
 class Alarm:
     """An alarm that began (`firing`) or ended, at the end of a pane.
 
-    `baseline`, `estimate`, `lower` and `upper` are shares of `class_name` for a shift alarm.
-    A misfit alarm has no class and no interval, and its `baseline` and `estimate` are misfits.
-    For a limit alarm, `baseline` is the limit, and `limit` its text. `since` is when it began.
+    `baseline`, `estimate`, `lower` and `upper` are those of the window at that time: of the share
+    of `class_name`, or else of `figure`. A misfit alarm has misfits, and no class or interval. For
+    a limit alarm, `baseline` is the limit, and `limit` its text.
+
+    `since` is when it fired, and `onset` when the move began. A window takes its whole length to
+    show a jump, so a shift alarm also gives the share `since_onset`.
     """
 
-    kind: Literal["shift", "misfit", "limit"]
+    kind: AlarmKind
     firing: bool
     class_name: str | None
     segment: str
@@ -41,15 +46,23 @@ class Alarm:
     upper: float | None = None
     limit: str | None = None
     since: datetime | int | None = None
+    figure: str | None = None
+    onset: datetime | int | None = None
+    since_onset: float | None = None
+
+    @property
+    def newest(self) -> float:
+        """The figure among the newest events, as far as that is known."""
+        return self.estimate if self.since_onset is None else self.since_onset
 
 
 Update: TypeAlias = Estimate | Alarm
-AlarmKey: TypeAlias = tuple[str, str, str | None, str | None]
+AlarmKey: TypeAlias = tuple[str, str, str | None, str | None, str | None]
 
 
 def alarm_key(alarm: Alarm) -> AlarmKey:
     """The same for an alarm's start and its end."""
-    return alarm.segment, alarm.kind, alarm.class_name, alarm.limit
+    return alarm.segment, alarm.kind, alarm.class_name, alarm.limit, alarm.figure
 
 
 @dataclass(frozen=True)
@@ -69,6 +82,8 @@ class SegmentView:
     usually_detectable: Mapping[str, float] = field(default_factory=dict)
     # By the limit's text.
     limit_alarms: Mapping[str, bool] = field(default_factory=dict)
+    # By kind, figure and class.
+    figure_alarms: Mapping[tuple[str, str, str | None], bool] = field(default_factory=dict)
     # The window's sums, from which the page reads what has changed in a field.
     sums: Floats | None = field(default=None, compare=False, repr=False, kw_only=True)
 

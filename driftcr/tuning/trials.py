@@ -240,7 +240,7 @@ class Tuner:
             settings, false_alarm_every=settings.false_alarm_every * (1 + bool(segments))
         )
         engine = AlarmEngine(traffic.reference, running)
-        alarms = [a for a in engine.step(rows, names[:1], counts, sums) if a.kind != "limit"]
+        alarms = [a for a in engine.step(rows, names[:1], counts, sums)[0] if a.kind != "limit"]
         blank = SegmentView("", int(counts[-1]))
         (view,) = engine.describe([blank], [WHOLE_INDEX], int(rows.panes[-1]))
         on = _in_alarm(alarms, settings, rows.panes)

@@ -27,6 +27,7 @@ MOVED = [0.6, 0.2, 0.2]
 
 def feed(subject, X, seconds=None, segments=None):
     subject.add(events(subject.reference, X, seconds, segments))
+    subject.believe()
     return subject.advance(estimates=False)
 
 
@@ -53,7 +54,9 @@ def test_a_shift_fires_soon_holds_and_clears(reference, rng):
     alarm = began["c"]
     assert alarm.time < 13_000
     assert alarm.baseline == pytest.approx(0.1, abs=0.015)
-    assert alarm.baseline < alarm.lower < alarm.estimate < alarm.upper
+    assert max(alarm.baseline, alarm.lower) < alarm.estimate < alarm.upper
+    assert 11_900 <= alarm.onset <= 12_100
+    assert alarm.since_onset == pytest.approx(0.2, abs=0.08)
     assert subject.view().segments[0].shift_alarms == {"a": True, "b": False, "c": True}
     ended = feed(subject, rows(rng, 4000))
     assert sorted((alarm.class_name, alarm.firing) for alarm in ended) == [
@@ -243,7 +246,7 @@ def test_a_season_expects_the_nightly_dip_and_sees_it_by_day(reference, rng, pan
     assert {(alarm.time.day, alarm.time.hour, alarm.class_name) for alarm in found} <= {
         (4, hour, name) for hour in (14, 15) for name in "ac"
     }
-    assert found[0].estimate != pytest.approx(found[0].baseline, abs=0.1)
+    assert found[0].since_onset != pytest.approx(found[0].baseline, abs=0.1)
     assert subject.view().segments[0].detectable["c"] < 0.15
     night, day = (START + 3600 * hour for hour in (100, 110))
     usual = [

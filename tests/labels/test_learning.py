@@ -86,7 +86,9 @@ def test_calm_labels_do_not_mute_a_jump_or_its_alarm(reference, rng):
     _, updates = play(reference, X, y)
     assert column(updates)[50:] == pytest.approx(truth(y)[50:], abs=0.05)
     assert covered(updates, y)[50:].all()
-    assert alarms(updates) == alarms(play(reference, X, y, -1)[1]) != []
+    runs = updates, play(reference, X, y, -1)[1]
+    labelled, unaided = ([(a.time, a.class_name) for a in alarms(each)] for each in runs)
+    assert labelled == unaided != []
 
 
 def test_a_young_correction_is_narrow_and_is_added_to_a_jump(reference, rng):

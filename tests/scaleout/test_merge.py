@@ -25,7 +25,7 @@ SECOND = 1_000_000
 
 class Merger:
     def __init__(self, reference, *, to_end=False):
-        settings = Settings.resolve(timed=True, segment="shop", grace="0s", time="at")
+        settings = Settings.resolve(pane="10s", segment="shop", grace="0s", time="at")
         self.recipe, self._width = Recipe.of(reference, settings), reference.embedding.width
         self.build_intake = lambda: SketchIntake(reference, settings, to_end=to_end)
         self.intake, self.tracker = self.build_intake(), Tracker(reference, settings)

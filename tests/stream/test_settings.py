@@ -39,7 +39,7 @@ def test_defaults_follow_the_clock_and_each_other(options, expected):
         ({"season": "1d", "baseline": "reference"}, "use baseline 'learn'"),
         ({"baseline": "a=0.5,b=0.2"}, "add up to 1"),
         ({"baseline": "a=0.5,a=0.5"}, "twice"),
-        ({"baseline": "lern"}, "must be 'learn'"),
+        ({"baseline": "lern"}, "must be 'auto', 'learn'"),
         ({"max_segments": 0}, "above zero"),
     ],
 )

@@ -29,6 +29,7 @@ def _tracker(old: State) -> State:
     kept = [block | {"indexes": block["slots"]} for block in windows["kept"]]
     return old | {
         "identity": old["identity"] | {"timezone": "UTC"},
+        "choices": _choices(old["identity"]),
         "inlet": inlet | {"left_out": left_out},
         "windows": windows | {"kept": kept},
         "alarms": _alarms(old["alarms"]),
@@ -39,9 +40,23 @@ def _tracker(old: State) -> State:
 def _alarms(old: State) -> State:
     """Format 1 has only the baselines in terms of classes, which its own migration has made."""
     new = {name: part for name, part in old.items() if name not in ("normal", "baselines")}
-    if "normal" in old:
-        new["baselines"] = _renamed(old["normal"])
-    return new | {"portable": _renamed(old["baselines"])}
+    portable = _renamed(old["baselines"])
+    count, levels, classes = portable["overdispersion"].shape
+    portable |= dict.fromkeys(("follows", "drifts"), np.zeros(count, bool))
+    portable |= {"slack": np.zeros(count), "residual_overdispersion": np.zeros((count, levels))}
+    if normal := old.get("normal"):
+        new["baselines"] = _renamed(normal) | {"relearns": old["engine"]["relearns"]}
+        portable["slack"] = np.abs(normal["level"][:, classes:]).max(axis=1)
+        portable["residual_overdispersion"] = normal["excess"][..., classes:-classes].max(axis=2)
+    return new | {"portable": portable}
+
+
+def _choices(identity: State) -> State:
+    """The defaults were fixed, and a monitor that resumes keeps them."""
+    values = {name: identity[name] for name in ("pane", "window")}
+    values |= dict.fromkeys(("season", "warm_up", "false_alarm_every"))
+    values |= {"baseline": "learn"}
+    return {name: {"value": v, "reason": "as before the upgrade"} for name, v in values.items()}
 
 
 def _renamed(arrays: State) -> State:

@@ -1,0 +1,70 @@
+"""One belief about each window's shares: the solver's, and the moves that the alarms have seen.
+
+The solver takes much of a move in drifting traffic for drift, which is right on ordinary days. A
+move beyond the traffic's usual swings is believed, and the interval spans both stories.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from driftcr.data.types import Bools, Floats, Ints
+from driftcr.model.solver import Solutions
+
+# How much of the move that the solver does not show is added while an alarm fires.
+_BELIEVED = 1.0
+# In usual deviations: a move begins to stretch the interval at the first, and does in full at the
+# second, by this many times its size.
+_SUSPECTED, _STRETCH = (1.0, 2.5), 1.3
+# What the gauge shows at least of a move that has only begun to enter the window.
+_LEAST_SHOWN = 1e-3
+
+
+@dataclass(frozen=True)
+class Moves:
+    """For windows (G, K): the baseline, the move from it and its usual deviation.
+
+    `sides` is 1 or -1 where a shift alarm fires. Where nothing is known, all are 0.
+    """
+
+    usual: Floats
+    moved: Floats
+    deviation: Floats
+    sides: Floats
+
+    def take(self, rows: Ints | Bools | Sequence[int]) -> "Moves":
+        return Moves(*(column[rows] for column in vars(self).values()))
+
+    @classmethod
+    def join(cls, parts: Sequence["Moves"]) -> "Moves":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+
+def believed(solved: Solutions, moves: Moves, *, hedged: bool = True) -> Solutions:
+    """Without `hedged`, an interval moves with its share, and spans no other story."""
+    if not (moves.moved.any() or moves.sides.any()):
+        return solved
+    usual, sides, firing = moves.usual, moves.sides, moves.sides != 0
+    hidden = (usual + moves.moved).clip(0, 1) - solved.ratios
+    hidden *= moves.moved != 0
+    ratios = solved.ratios + _BELIEVED * sides * (sides * hidden).clip(0)
+    least = _LEAST_SHOWN * np.where(sides > 0, 1 - usual, usual)
+    ratios = np.where(firing, usual + sides * np.maximum(sides * (ratios - usual), least), ratios)
+    ratios = np.where(firing.any(axis=1, keepdims=True), _summing_to_one(ratios, firing), ratios)
+    lower, upper = (end + ratios - solved.ratios for end in (solved.lower, solved.upper))
+    if hedged:
+        scores = np.abs(moves.moved) / np.maximum(moves.deviation, 1e-12)
+        suspected = np.maximum(np.interp(scores, _SUSPECTED, (0, 1)), firing)
+        other = solved.ratios + suspected * (hidden + (_STRETCH - 1) * moves.moved * (hidden != 0))
+        lower = np.minimum.reduce([lower, solved.lower, other])
+        upper = np.maximum.reduce([upper, solved.upper, other])
+    return replace(solved, ratios=ratios, lower=lower.clip(0, 1), upper=upper.clip(0, 1))
+
+
+def _summing_to_one(ratios: Floats, firing: Bools) -> Floats:
+    """The quiet classes make room, if they can."""
+    loud, quiet = ((ratios * which).sum(axis=1, keepdims=True) for which in (firing, ~firing))
+    ratios = np.where(firing, ratios, ratios * (1 - loud).clip(0) / np.maximum(quiet, 1e-12))
+    return np.asarray(ratios / np.maximum(ratios.sum(axis=1, keepdims=True), 1e-12))

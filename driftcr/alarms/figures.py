@@ -1,0 +1,140 @@
+"""One rule for any figure of a window: it has left the range of the windows before."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftcr.alarms.baselines import Baselines
+from driftcr.alarms.learning import MEDIAN_SQUARE, OUTLIER, median
+from driftcr.alarms.sums import BySegment, Stored, running
+from driftcr.alarms.verdicts import (
+    CLEAR,
+    HOLD,
+    AlarmRule,
+    Observations,
+    Reading,
+    Subject,
+    Verdicts,
+    score,
+)
+from driftcr.data.types import Bools, Floats, Ints
+from driftcr.model.performance import Interval
+from driftcr.model.solver import Solutions
+from driftcr.stream.panes import run_starts
+from driftcr.stream.view import AlarmKind
+
+_WINDOWS_KEPT = 64
+_LOOKS_PER_WINDOW = 4
+# An `expected` value counts as this many windows.
+_EXPECTED_WINDOWS = 8
+_CLEAR_WITHIN = 0.5
+
+
+@dataclass(frozen=True)
+class Watched:
+    """A figure (G, C) with a column for each of `class_names`, or one for None.
+
+    `variance` is what sampling alone gives it, `side` the way that it must move, or 0 for either,
+    and `least` the move that matters. `budget` is its weight against 1 for shifts and misfits.
+    With `expected`, that is usual until the traffic shows otherwise.
+    """
+
+    kind: AlarmKind
+    figure: str
+    class_names: tuple[str | None, ...]
+    read: Callable[[Solutions], Interval]
+    variance: Callable[[Solutions], Floats]
+    side: int
+    least: float
+    budget: float
+    expected: float | None = None
+
+
+class Series(BySegment):
+    """A ring of past windows' values, and what they said at the last review."""
+
+    values = Stored("windows", "columns", dtype=np.float32)
+    recorded = Stored(dtype=np.int64)
+    usual = Stored("columns")
+    variance = Stored("columns")
+    windows = Stored("columns")
+    # A baseline that does not follow the traffic takes in nothing during an alarm.
+    frozen = Stored(dtype=bool)
+
+
+class FigureRule(AlarmRule):
+    def __init__(self, baselines: Baselines, watched: Watched) -> None:
+        super().__init__(baselines)
+        self.kind, self.watched = watched.kind, watched
+        self.subjects = [Subject(name, None, watched.figure) for name in watched.class_names]
+        self.series = Series({"windows": _WINDOWS_KEPT, "columns": len(self.subjects)})
+        window, memory = self._settings.window_panes, baselines.history.memory
+        self._look_every = max(window // _LOOKS_PER_WINDOW, 1)
+        self._record_every = max(window, memory // _WINDOWS_KEPT)
+        self._kept = min(memory // self._record_every, _WINDOWS_KEPT)
+
+    def seed(self, segment: int, past: Solutions) -> None:
+        """Put these windows before those that the segment has had."""
+        series = self.series
+        own = series.values[segment, : series.recorded[segment]]
+        values = np.vstack([self.watched.read(past).value, own])[-self._kept :]
+        series.values[segment, : len(values)], series.recorded[segment] = values, len(values)
+
+    def review(self, segments: Ints, firing: Bools) -> None:
+        series, expected = self.series, self.watched.expected
+        values = series.values[segments, : self._kept].astype(np.float64)
+        valid = np.arange(self._kept)[:, None] < series.recorded[segments, None, None]
+        if expected is not None:
+            room = np.arange(self._kept)[::-1, None] < _EXPECTED_WINDOWS
+            stated = room & ~valid & ~self._baselines.relearns[segments, None, None]
+            values, valid = np.where(stated, expected, values), valid | stated
+        valid = valid & np.isfinite(values)
+        usual = median(values, valid)
+        squares = np.where(valid, values - usual, 0) ** 2
+        squares = np.minimum(squares, OUTLIER**2 * median(squares, valid) / MEDIAN_SQUARE)
+        series.usual[segments], series.windows[segments] = usual[:, 0], valid.sum(axis=1)
+        series.variance[segments] = squares.sum(axis=1) / np.maximum(valid.sum(axis=1) - 1, 1)
+        series.frozen[segments] = firing & ~self._baselines.recent(segments)
+
+    def judge(self, observed: Observations, firing: Bools) -> Verdicts | None:
+        steps, series, watched = observed.steps, self.series, self.watched
+        before = steps.ages - steps.gaps
+        records = steps.ages // self._record_every > before // self._record_every
+        looks = records | (steps.ages // self._look_every > before // self._look_every)
+        looks &= observed.window_counts[steps.rows] >= self._settings.min_events
+        if not looks.any():
+            return None
+        segments, solved = steps.segments[looks], observed.solve(steps.rows[looks], True)
+        found = watched.read(solved)
+        kept = records[looks] & ~series.frozen[segments]
+        self._record(segments[kept], found.value[kept])
+        usual, windows = series.usual[segments], series.windows[segments]
+        chances = observed.chances[looks] / np.clip(steps.gaps[looks], 1, None) * self._look_every
+        tests = len(self.subjects) * (2 - abs(watched.side))
+        z = score(chances * watched.budget / tests)[:, None]
+        # A spread from few windows is itself unsure, as in Student's t.
+        swings = series.variance[segments] * (1 + (z**2 + 1) / (4 * np.maximum(windows, 1))) ** 2
+        bursts = self._baselines.overdispersion[segments, :1, self._baselines.plain].max(axis=2)
+        variance = np.maximum(swings, watched.variance(solved) * (1 + bursts))
+        margin = np.maximum(z * np.sqrt(variance * (1 + 1 / np.maximum(windows, 1))), watched.least)
+        moved = found.value - usual
+        sides = np.where(watched.side, watched.side, np.sign(moved))
+        strength = np.where(windows > 0, sides * moved / margin, 0)
+        verdicts = np.full((len(steps), len(self.subjects)), HOLD)
+        verdicts[looks] = np.select([strength > 1, strength < _CLEAR_WITHIN], [sides, CLEAR], HOLD)
+        places = np.cumsum(looks) - 1
+
+        def reading(step: int, alarm: int) -> Reading:
+            at = places[step], alarm
+            value, lower, upper = (float(end[at]) for end in found)
+            return Reading(float(usual[at]), value, lower, upper, self._settings.window_panes)
+
+        return Verdicts(verdicts, reading)
+
+    def _record(self, segments: Ints, values: Floats) -> None:
+        if len(segments):
+            series = self.series
+            numbers = running(np.ones(len(segments), np.int64), run_starts(segments)) - 1
+            series.values[segments, (series.recorded[segments] + numbers) % self._kept] = values
+            np.add.at(series.recorded, segments, 1)

@@ -1,0 +1,60 @@
+"""The reference's past as the whole stream's history, so that its swings are known at the start."""
+
+import numpy as np
+
+from driftcr.alarms.baselines import Baselines
+from driftcr.alarms.learning import MEDIAN_SQUARE, OUTLIER
+from driftcr.data.types import Floats
+from driftcr.model.past import Past
+from driftcr.model.solver import Solutions
+from driftcr.stream.segments import WHOLE_INDEX
+
+_WHOLE = np.array([WHOLE_INDEX])
+
+
+def seed_history(baselines: Baselines, past: Past, age: int) -> Solutions:
+    """At the end of the first warm-up. Returns the past's windows, solved."""
+    settings, history, solver = baselines.settings, baselines.history, baselines.reference.solver
+    (live,) = history.blocks(_WHOLE, age).astype(np.float64)
+    events = live[:, 0].sum()
+    window = events * settings.window_panes / history.span(_WHOLE, age)[0]
+    if past.pace and settings.timed and window <= past.pace.busiest * settings.window:
+        # The first window may be a quiet night's.
+        window = max(window, past.pace.rate * settings.window)
+    # Under far busier traffic, each of the past's events stands for several.
+    size = min(window, 2 * past.window_events)
+    baselines.drifts[WHOLE_INDEX] |= past.drifts
+    counts, sums = past.counts, past.sums.astype(np.float64)
+    # Windows end with the newest piece, so the oldest is short of events.
+    groups = ((np.cumsum(counts[::-1])[::-1] - 1) // size).astype(np.int64)
+    starts = np.flatnonzero(np.diff(groups, prepend=-1))[int(groups[0] > 0) :]
+    windows = np.add.reduceat(counts, starts), np.add.reduceat(sums, starts)
+    offsets = np.zeros((len(counts), baselines.classes))
+    if baselines.season and past.cycle:
+        offsets = past.cycle.offsets
+    first = baselines.directions.read(np.array(events), live[:, 1:][:, : sums.shape[1]].sum(axis=0))
+    if baselines.season:
+        first[baselines.plain] -= live[:, -baselines.classes :].sum(axis=0) / events
+    usual = baselines.directions.read(*windows)[:, baselines.plain]
+    usual -= np.add.reduceat(counts[:, None] * offsets, starts) / windows[0][:, None]
+    gap = _rebalanced_by(first[baselines.plain], usual)
+    sums += counts[:, None] * (gap @ baselines.directions.class_means)
+    parts = [counts[:, None], sums]
+    if baselines.season:
+        parts += [0 * counts[:, None], counts[:, None] * offsets]
+    back = np.ceil(np.cumsum(counts[::-1])[::-1] * settings.window_panes / size).astype(np.int64)
+    history.prepend(WHOLE_INDEX, age, back, np.hstack(parts) * (window / size))
+    return solver.solve(windows[0], np.add.reduceat(sums, starts), settings.tolerance)
+
+
+def _rebalanced_by(first: Floats, usual: Floats) -> Floats:
+    """How far the first live window lies from the past's windows, if it is unlike them all.
+
+    Labelled rows are often sampled by class, and then only their swings carry over.
+    """
+    middle = np.median(usual, axis=0)
+    spread = np.median((usual - middle) ** 2, axis=0) / MEDIAN_SQUARE
+    outside = (first < usual.min(axis=0)) | (first > usual.max(axis=0))
+    return np.asarray(
+        (first - middle) * (outside & ((first - middle) ** 2 > OUTLIER**2 * spread)).any()
+    )

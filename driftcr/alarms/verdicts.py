@@ -1,0 +1,89 @@
+"""What every rule is shown, and what it answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from driftcr.alarms.baselines import Baselines
+from driftcr.alarms.sums import Steps, Stretches
+from driftcr.data.types import Bools, Floats, Ints
+from driftcr.model.solver import Solutions
+from driftcr.stream.view import AlarmKind
+
+HOLD, CLEAR = 2, 0
+# A step's overlapping stretches raise false alarms as often as this many independent tests would.
+# Set so that `benchmarks.alarms` spends about half of the budget.
+TESTS_PER_STEP = 4.0
+# A swing shorter than this share of a window must add up to as much as one of that length. Without
+# it, single odd panes caused four in five wrong pages on real streams.
+BRIEF = 0.25
+
+_LOG_CHANCES = np.linspace(-40, np.log(0.005), 200)
+_SCORES = [-NormalDist().inv_cdf(chance) for chance in np.exp(_LOG_CHANCES)]
+
+
+class Subject(NamedTuple):
+    """What one of a rule's alarms is about, in the words of an `Alarm`."""
+
+    class_name: str | None = None
+    limit: str | None = None
+    figure: str | None = None
+
+
+class Reading(NamedTuple):
+    """An alarm's figures. `panes` is how long ago its move began."""
+
+    baseline: float
+    estimate: float
+    lower: float | None = None
+    upper: float | None = None
+    panes: int | None = None
+    since_onset: float | None = None
+
+
+@dataclass(frozen=True)
+class Observations:
+    """`chances` is each step's part of the false-alarm budget; the windows are by closed row.
+
+    `solve` gives the windows of some rows as they are published, given the verdicts of the rules
+    before. With `hedged` off, their intervals leave out moves that are only suspected.
+    """
+
+    steps: Steps
+    stretches: Stretches
+    chances: Floats
+    window_counts: Ints
+    solve: Callable[[Ints, bool], Solutions]
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """For each step and alarm: 1 or -1 to fire upwards or downwards, CLEAR or HOLD."""
+
+    verdicts: Ints
+    reading: Callable[[int, int], Reading]
+
+
+class AlarmRule(ABC):
+    kind: AlarmKind
+    subjects: list[Subject]
+
+    def __init__(self, baselines: Baselines) -> None:
+        self._baselines, self._settings = baselines, baselines.settings
+
+    @abstractmethod
+    def judge(self, observed: Observations, firing: Bools) -> Verdicts | None:
+        """The engine calls this for every run of steps, and latches what it returns.
+
+        `firing` marks the steps whose segment had one of the rule's alarms on before the run.
+        None means that all hold.
+        """
+
+
+def score(chances: Floats) -> Floats:
+    """The standard scores that are passed with these chances."""
+    return np.asarray(np.interp(np.log(chances), _LOG_CHANCES, _SCORES))

@@ -1,0 +1,29 @@
+"""The figures that raise alarms with no option set, besides the shares and the fields."""
+
+import numpy as np
+
+from driftcr.alarms.figures import Watched
+from driftcr.data.types import Floats
+from driftcr.model.figures import is_known, read_figure
+from driftcr.model.reference import Reference
+from driftcr.model.solver import Solutions
+
+# A fall of precision or recall that is never worth a page.
+_LEAST_FALL = 0.05
+
+
+def watched_figures(reference: Reference) -> list[Watched]:
+    watched = []
+    if is_known("recall", reference.solver):
+        watched += [_quality(name, reference.classes) for name in ("precision", "recall")]
+    return watched
+
+
+def _quality(name: str, classes: tuple[str, ...]) -> Watched:
+    def variance(solved: Solutions) -> Floats:
+        """Binomial at its widest, among the events of the class."""
+        return np.asarray(0.25 / np.maximum(solved.ratios * solved.events[:, None], 1))
+
+    return Watched(
+        "quality", name, classes, lambda s: read_figure(s, name), variance, -1, _LEAST_FALL, 0.1
+    )

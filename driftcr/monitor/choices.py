@@ -1,0 +1,206 @@
+"""The options that a monitor chooses for itself, from its reference's past and the live rate."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from driftcr.data.types import Ints
+from driftcr.errors import InputError
+from driftcr.model.past import MOST_EVENTS, WINDOWS, Past, grain_of
+from driftcr.model.reference import Reference
+from driftcr.stream.durations import DAY_US, MINUTE_US, SECOND_US, format_duration, measure
+from driftcr.stream.settings import BUDGET_WINDOWS, Choice, Settings
+
+_ROUND_TEXT = (
+    "10ms 20ms 50ms 0.1s 0.2s 0.5s 1s 2s 3s 5s 10s 20s 30s 1m 2m 3m 5m 10m 15m 20m 30m "
+    "1h 2h 3h 4h 6h 8h 12h 1d 2d 3d 5d 7d 10d 14d 28d"
+)
+_ROUND = [measure("length", text)[0] for text in _ROUND_TEXT.split()]
+_USUAL_WINDOW, _SHORTEST_WINDOW = 15 * MINUTE_US, 10 * SECOND_US
+# The events that a window may hold, where the past does not say how many it should.
+_FEWEST_EVENTS, _BUSY_EVENTS = 500, 100_000
+# Events of the rarest class in a window. In steady traffic, only chance limits what can be seen.
+_RAREST, _STEADY_RAREST = 10, 50
+# A bad day must not be averaged away, so a window is longer only to hold this many events.
+_EVENTS_A_DAY = 300
+# The past's rate stands unless the live one is this many times outside its range.
+_OTHER_TRAFFIC = 4
+# What it takes to measure a rate, unless the traffic is so busy that less time will do.
+_RATE_EVENTS, _RATE_TIME, _RATE_TIMES = 30, MINUTE_US, 3
+_WARM_UP_WINDOWS = 5
+
+
+class Rate(NamedTuple):
+    """Events a microsecond, and the unit in which their times are given."""
+
+    rate: float
+    grain: int
+
+
+def waits_for_rate(settings: Settings) -> bool:
+    return settings.timed and not (settings.is_set("pane") or settings.is_set("window"))
+
+
+def measure_rate(times: Ints, counts: Ints, past: Past | None, *, now: bool = False) -> Rate | None:
+    """From the first of these distinct, sorted times. None if too few, unless needed `now`."""
+    # The very first events may be strays from long ago.
+    start = min(int(np.searchsorted(np.cumsum(counts), _RATE_TIMES + 1)), max(len(times) - 2, 0))
+    times, counts = times[start:], counts[start:]
+    totals, wanted = np.cumsum(counts) - counts, _RATE_EVENTS
+    if past and not past.pace:
+        wanted = past.window_events // 2
+    enough = (totals >= wanted) & (times - times[:1] >= _RATE_TIME) | (totals >= _BUSY_EVENTS)
+    enough[: _RATE_TIMES - 1] = False
+    if not (enough.any() or (now and len(times) > 1)):
+        return None
+    last = int(enough.argmax()) if enough.any() else len(times) - 1
+    times, totals = times[: last + 1] - times[0], totals[: last + 1]
+    rate = totals[-1] / times[-1]
+    # Producers often begin with what they had held back.
+    later = totals[-1] - np.interp(times[-1] / 2, times, totals)
+    if later >= _RATE_EVENTS:
+        rate = min(rate, 2 * later / times[-1])
+    return Rate(float(rate), grain_of(times))
+
+
+def choose(settings: Settings, reference: Reference, live: Rate | None = None) -> Settings:
+    """Choose the options that are not yet set. Without a `live` rate, the past's is taken."""
+    past, events = reference.past, _window_events(reference)
+    if settings.timed:
+        lengths, reach = _times(settings, past, events, live)
+    else:
+        lengths, reach = _rows(settings, events), 0
+    with suppress(InputError):
+        # Lengths that a given memory or expiry cannot hold leave the defaults in force.
+        settings = settings.adopt(lengths | dict(settings.choices))
+    found: dict[str, Choice] = {}
+
+    def length(name: str, value: int, why: str) -> None:
+        found[name] = Choice(format_duration(value, settings.timed), why)
+
+    if past and not past.steady:
+        what = "fields" if past.drifts else "mix"
+        found["baseline"] = Choice("recent", f"the reference's {what} changed over time")
+    if past and past.drifts:
+        budget = max(BUDGET_WINDOWS * max(reach, settings.window), 10 * MINUTE_US * settings.timed)
+        length("false_alarm_every", budget, "traffic that drifts allows no stricter promise")
+    if reach > settings.window:
+        length("memory", 3 * WINDOWS * reach, "three times the reference's events")
+    if settings.given.season is None and settings.baseline in ("auto", "recent"):
+        found["season"] = _season(settings, past)
+        if past:
+            length("warm_up", _WARM_UP_WINDOWS * settings.window, "segments have no past")
+        elif "window" in settings.choices and settings.window < _USUAL_WINDOW * settings.timed:
+            length("warm_up", 4 * settings.window, "four windows")
+    return settings.adopt(dict(settings.choices) | found)
+
+
+def keep(
+    settings: Settings, reference: Reference, stored: Mapping[str, Choice], window: str
+) -> Settings:
+    """With the choices of an earlier run, whose window this was, as far as they still fit."""
+    with suppress(InputError):
+        if (kept := settings.adopt(stored)).describe()["window"] == window:
+            return kept
+    with suppress(InputError):
+        if "pane" in stored:
+            return choose(settings.adopt({"pane": stored["pane"]}), reference)
+    return settings.adopt({})
+
+
+def _window_events(reference: Reference) -> int | None:
+    """Few enough for the past to show a window's swings, and enough to show the rarest class."""
+    if (past := reference.past) is None:
+        return None
+    own, rarest = past.window_events, float(reference.solver.shares.min())
+    if past.steady:
+        return min(max(own, _FEWEST_EVENTS, round(_STEADY_RAREST / rarest)), MOST_EVENTS)
+    return min(max(own, round(_RAREST / rarest)), 4 * own, MOST_EVENTS)
+
+
+def _rows(settings: Settings, events: int | None) -> dict[str, Choice]:
+    window, pane, why = settings.window, settings.pane, "the reference is in no order"
+    if events and not settings.is_set("window"):
+        unit = pane if settings.is_set("pane") else 10 ** (len(str(events)) - 2)
+        window = max(round(events / unit), 1) * unit
+        why = "the reference shows how windows of this size swing"
+    if events and not settings.is_set("pane") and window % 10 == 0:
+        pane = min(window // 10, pane) if settings.is_set("window") else window // 10
+    return _as_choices(window, pane, why, timed=False)
+
+
+def _times(
+    settings: Settings, past: Past | None, events: int | None, live: Rate | None
+) -> tuple[dict[str, Choice], int]:
+    """The choices, and how long a window would be if days were no limit."""
+    pace, whose, measured = past and past.pace, "the first events", live
+    if pace and (
+        not live or pace.slowest / _OTHER_TRAFFIC <= live.rate <= pace.busiest * _OTHER_TRAFFIC
+    ):
+        whose = "the reference's events"
+        measured = Rate(pace.rate, live.grain if live else pace.grain)
+    window, pane, reach, why = settings.window, settings.pane, 0, "no rate is known"
+    grain = measured.grain if measured else 1
+    if measured and not settings.is_set("window"):
+        rate = measured.rate
+        fewest, most = events or _FEWEST_EVENTS, events or _BUSY_EVENTS
+        shortest = min(_USUAL_WINDOW, pace.span / WINDOWS) if pace else _SHORTEST_WINDOW
+        length = min(max(_USUAL_WINDOW, fewest / rate), most / rate)
+        length = max(length, shortest, 2 * settings.min_events / rate, grain, 10 * _ROUND[0])
+        window = max(_rounded(min(length, max(DAY_US, _EVENTS_A_DAY / rate))), grain)
+        reach = _rounded(length) if past else 0
+        window = -(-window // pane) * pane if settings.is_set("pane") else window
+        why = f"{whose} came at {_rate_text(rate)}, so it holds about {_about(rate * window)}"
+    if not (settings.is_set("pane") or settings.is_set("window")):
+        finest = max(grain, first_pane(past))
+        fitting = [n for n in _ROUND if window % n == 0 and n % finest == 0] or [finest]
+        most_panes = 15 if past else 100
+        pane = next((n for n in fitting if n * most_panes >= window), fitting[-1])
+        window = -(-window // pane) * pane
+    return _as_choices(window, pane, why, timed=True), reach
+
+
+def first_pane(past: Past | None) -> int:
+    """The pane in which events are summed until the rate is known. It divides every choice."""
+    brief = past and past.pace and past.pace.span < WINDOWS * _SHORTEST_WINDOW
+    return _ROUND[0] if brief else SECOND_US
+
+
+def _season(settings: Settings, past: Past | None) -> Choice:
+    if not (settings.timed and past and (cycle := past.cycle)):
+        return Choice(None, "the reference shows no daily or weekly cycle")
+    if 2 * settings.window > cycle.length:
+        return Choice(None, "a window evens out the reference's cycle")
+    if (cycle.timezone or "UTC") != (settings.timezone or "UTC"):
+        return Choice(None, f"the reference's cycle is in {cycle.timezone or 'UTC'} time")
+    why = f"the reference's mix repeats each {'day' if cycle.length == DAY_US else 'week'}"
+    return Choice(format_duration(cycle.length, True), why)
+
+
+def _as_choices(window: int, pane: int, why: str, *, timed: bool) -> dict[str, Choice]:
+    panes = -(-window // pane)
+    return {
+        "window": Choice(format_duration(window, timed), why),
+        "pane": Choice(format_duration(pane, timed), f"{panes:,} to a window"),
+    }
+
+
+def _rounded(length: float) -> int:
+    return min(_ROUND, key=lambda each: abs(math.log(each / length)))
+
+
+def _about(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,.10g}"
+
+
+def _rate_text(rate: float) -> str:
+    """
+    >>> _rate_text(1234 / SECOND_US), _rate_text(0.0012 / SECOND_US)
+    ('1,200 a second', '100 a day')
+    """
+    units = {"a second": SECOND_US, "a minute": MINUTE_US, "an hour": 60 * MINUTE_US}
+    name = next((name for name, unit in units.items() if rate * unit >= 10), "a day")
+    return f"{_about(rate * units.get(name, DAY_US))} {name}"
