@@ -51,6 +51,7 @@ class Reviews:
             return
         reference = tracker.reference
         posterior = Readings(reference).of_rows(events.rows)[:, : len(reference.classes)]
+        unfamiliar = reference.embedding.unfamiliarity(events.rows) == 1
         rows = rows[np.argsort(ends[rows], kind="stable")]
         for own in np.split(rows, np.flatnonzero(np.diff(ends[rows])) + 1):
 
@@ -58,7 +59,7 @@ class Reviews:
                 row = own[at]
                 id_ = (read_name(events.ids[row]) or "")[:_LONGEST_ID] if events.ids else None
                 place = chunk.place_at(events.kept[row])
-                return Candidate(int(keys[row]), int(times[row]), id_, place)
+                return Candidate(int(keys[row]), int(times[row]), id_, place, bool(unfamiliar[row]))
 
             draw = draws.setdefault(int(ends[own[0]]), Draw.empty())
             draw.add(keys[own], posterior[own], reference.solver.shares, self._size, name)
@@ -72,7 +73,17 @@ class Reviews:
             until = tracker.now + settings.window
         moment = partial(time_at, timed=state.timed)
         new = [
-            (end, Review(moment(end), c.id, c.place, moment(c.time), chance * settings.sample))
+            (
+                end,
+                Review(
+                    moment(end),
+                    c.id,
+                    c.place,
+                    moment(c.time),
+                    chance * settings.sample,
+                    c.unfamiliar,
+                ),
+            )
             for end in sorted(end for end in state.open if until is not None and end <= until)
             for c, chance in state.open.pop(end).drawn(self._size)
         ]

@@ -23,6 +23,7 @@ RECENT_PERIODS = 20
 _CHARTED_PERIODS = 500
 _MOSTLY = 0.5
 # A bias is lasting if it has kept to one side for so many periods, by so many standard errors.
+_NEW_SHARE_LABELS = 200
 _LASTING_PERIODS, _LASTING_ERRORS = 10, 4.0
 
 
@@ -49,6 +50,8 @@ class SegmentAudit:
     truth: Mapping[str, Sequence[float]] | None = None
     sampling_error: float = 0.0
     unlabelled: float = 0.0
+    # Of the events in the newest labelled windows, those of a class that the reference lacks.
+    new_share: float | None = None
     bias: Mapping[str, float] = field(default_factory=dict)
 
     @property
@@ -101,6 +104,15 @@ def about_new_classes(names: Iterable[str], classes: Sequence[str]) -> str:
     return f"Labels name {found}, but the reference's classes are {listed(classes)}."
 
 
+def about_new_share(share: float | None) -> str:
+    size = f"That is {share:.1%} of the newest labelled windows. " if share else ""
+    return (
+        f"{size}If it is a new class, fit again with rows of it, replace the reference, and send "
+        "the daemon SIGHUP. Until then it is counted in other classes. If it is a new name for an "
+        "old class, mend the labels."
+    )
+
+
 def audit_segment(
     lesson: Lesson,
     reported: Series,
@@ -120,6 +132,7 @@ def audit_segment(
         times=[settings.end_of(pane) for pane in ends.tolist()],
         truth=dict(zip(classes, charted.T.tolist(), strict=True)),
         unlabelled=float(evidence.sample.blind[-RECENT_PERIODS:].min()),
+        new_share=_new_share(evidence),
         bias=_lasting_bias(evidence.take(~lesson.outdated), classes, settings),
     )
     _, own, theirs = np.intersect1d(evidence.periods, reported.keys, return_indices=True)
@@ -138,6 +151,12 @@ def audit_segment(
         coverage=float((np.abs(truth - shares) <= reach).mean()),
         sampling_error=float(np.sqrt(2 / np.pi * recent.noise).mean()),
     )
+
+
+def _new_share(evidence: Evidence) -> float:
+    labels = evidence.sample.labels[::-1].cumsum()
+    newest = evidence.take(slice(-1 - int(np.searchsorted(labels, _NEW_SHARE_LABELS)), None))
+    return float(np.average(newest.sample.counts[:, -1], weights=newest.windows.events))
 
 
 def _lasting_bias(

@@ -27,6 +27,8 @@ class Review:
     place: str
     event_time: Time
     chance: float
+    # Whether it lies beyond the rows of every class. A new class is among these.
+    unfamiliar: bool = False
 
 
 def rarity(posterior: Floats32, shares: Floats) -> Floats:
@@ -52,6 +54,7 @@ class Candidate(Struct, array_like=True, order=True):
     time: int
     id: str | None
     place: str
+    unfamiliar: bool = False
 
 
 class Draw(Struct):

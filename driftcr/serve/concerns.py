@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from driftcr.labels.live_audit import BIASED, LabelsView, about_new_classes
+from driftcr.labels.live_audit import BIASED, LabelsView, about_new_classes, about_new_share
 from driftcr.serve.scene import Scene
 from driftcr.serve.snapshot import LabelHealth, Snapshot
 from driftcr.serve.story import Status
@@ -85,6 +85,7 @@ def _labels(scene: Scene, now_s: float | None) -> list[Status]:
     counts, usual = (source.read, "valid") if source else (labels.outcomes, "learned")
     if counts.get("new_class", 0) > _RARE_NEW_CLASS * counts.get(usual, 0):
         detail = about_new_classes(new_class_names(labels), snapshot.reference.classes)
+        detail += " " + about_new_share(audit.new_share if audit else None)
         findings.append(Status("warn", "Labels name a new class", detail))
     return findings
 

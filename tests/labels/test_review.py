@@ -83,6 +83,7 @@ def test_a_daemon_that_restarts_draws_the_lists_of_a_replay(rare_reference, tmp_
         "event_time",
         "chance",
         "weight",
+        "unfamiliar",
     }
     classes = [CLASSES[int(each["place"].removeprefix("line ")) - 1] for each in replayed]
     assert classes.count("fraud") > 4 * 0.03 * len(classes)
