@@ -17,13 +17,20 @@ __all__ = [
     "Estimate",
     "InputError",
     "Monitor",
+    "Panes",
+    "Played",
     "Reference",
     "Sketch",
     "fit",
     "load",
+    "replay",
+    "sum_panes",
 ]
 
 if TYPE_CHECKING:
+    from driftcr.backfill.api import replay, sum_panes
+    from driftcr.backfill.panes import Panes
+    from driftcr.backfill.played import Played
     from driftcr.errors import DriftcrError, InputError
     from driftcr.fitting.fit import fit
     from driftcr.model.estimate import Estimate
@@ -40,10 +47,14 @@ else:
         "Estimate": "driftcr.model.estimate",
         "InputError": "driftcr.errors",
         "Monitor": "driftcr.monitor.monitor",
+        "Panes": "driftcr.backfill.panes",
+        "Played": "driftcr.backfill.played",
         "Reference": "driftcr.model.reference",
         "Sketch": "driftcr.model.sketch",
         "fit": "driftcr.fitting.fit",
         "load": "driftcr.model.reference_file",
+        "replay": "driftcr.backfill.api",
+        "sum_panes": "driftcr.backfill.api",
     }
 
     def __getattr__(name: str) -> object:

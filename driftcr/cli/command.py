@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,7 +36,11 @@ def command(*arguments: str) -> Callable[[Callable[..., None]], click.Command]:
             flags = {key: None if value == () else value for key, value in flags.items()}
             loaded = load_config(flags, os.environ, Path(config) if config else None)
             is_of_one = name != "run" and name in OPTIONS["name"].commands
-            function(loaded.of_one_monitor() if is_of_one else loaded, *given)
+            loaded = loaded.of_one_monitor() if is_of_one else loaded
+            if name == "replay" and flags["state"] is None:
+                # A daemon's config names its own state, which a look at history must leave alone.
+                loaded = replace(loaded, state=None)
+            function(loaded, *given)
 
         name = function.__name__
         config = click.Option(["--config"], metavar="FILE.toml", help="Read options from a file.")

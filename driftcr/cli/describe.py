@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from driftcr.cli.terminal import percent, points, say, say_table, warn
-from driftcr.daemon.rejects import RejectTally
-from driftcr.errors import InputError, listed, quote
+from driftcr.daemon.rejects import Reading, RejectTally
+from driftcr.errors import listed, quote
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource
 from driftcr.model.estimate import too_wide
@@ -162,17 +162,14 @@ def report_reading(
     source: FileSource, decoder: Decoder, rejects: RejectTally, *, counted: int
 ) -> None:
     """Warn of what was left out or in doubt, and refuse a file that had nothing else."""
-    problems = [
-        f"{count:,} left out as {reason}, the first at {rejects.first[reason]}"
-        for reason, count in rejects.totals.items()
-    ]
-    unseen = decoder.never_seen()
-    if not counted:
-        causes = filter(None, [unseen, *problems, *decoder.doubts()])
-        raise InputError("\n".join([f"{source.name} holds no usable events.", *causes]))
-    if unseen:
-        raise InputError(f"{source.name}: {unseen}")
-    if decoder.skipped:
-        click.echo(f"Skipped {decoder.skipped:,} events, and counted {counted:,}.", err=True)
-    for problem in (*source.notices, *problems, *decoder.doubts()):
+    say_reading(Reading.of(source.name, source.notices, decoder, rejects, counted))
+
+
+def say_reading(reading: Reading) -> None:
+    problems = reading.checked()
+    if reading.skipped:
+        click.echo(
+            f"Skipped {reading.skipped:,} events, and counted {reading.counted:,}.", err=True
+        )
+    for problem in problems:
         warn(problem)

@@ -7,10 +7,11 @@ import numpy as np
 
 from driftcr.cli.command import command
 from driftcr.cli.describe import report_reading, say_estimate
-from driftcr.cli.terminal import progress_bar, say_json
+from driftcr.cli.terminal import say_json
 from driftcr.config.options import Config
 from driftcr.daemon.rejects import RejectTally
 from driftcr.io.decode import Decoder
+from driftcr.io.progress import progress_bar
 from driftcr.io.results import as_object
 from driftcr.model.reference_file import load
 from driftcr.model.sketch import Sketch

@@ -16,8 +16,8 @@ from driftcr.stream.view import UNDERPOWERED, WHY_UNDERPOWERED, Alarm, SegmentVi
 _SEGMENTS_SHOWN = _ROWS_SHOWN = 20
 _NOTABLE_ERROR = 0.0005
 _DROPPED = {
-    "late": "came after their pane had closed. Sort the file by time, or raise --grace.",
-    "future": "had a time far ahead of the events around them.",
+    "late": "had a time long before all the others.",
+    "future": "had a time long after all the others.",
 }
 
 

@@ -7,10 +7,11 @@ import click
 
 from driftcr.cli.command import check_output, command, required
 from driftcr.cli.describe import say_reference
-from driftcr.cli.terminal import progress_bar, say, warn
+from driftcr.cli.terminal import say, warn
 from driftcr.config.options import Config
 from driftcr.errors import InputError, quote
 from driftcr.fitting.fit import fit as fit_reference
+from driftcr.io.progress import progress_bar
 
 
 @command("DATA...")

@@ -2,8 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from driftcr.errors import printable
@@ -43,31 +42,6 @@ def percent(share: float) -> str:
 
 def points(share: float) -> str:
     return percent(share).removesuffix("%")
-
-
-@contextmanager
-def progress_bar(doing: str, *, shown: bool = True) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the fraction done. The bar shows only on a terminal.
-
-    It waits for the first call, since a download may have a bar of its own to show.
-    """
-    if not (shown and sys.stderr.isatty()):
-        yield lambda fraction: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    progress = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task = progress.add_task(doing, total=1.0)
-
-    def show(fraction: float) -> None:
-        progress.start()
-        progress.update(task, completed=fraction)
-
-    try:
-        yield show
-    finally:
-        progress.stop()
 
 
 def _encodable(line: str) -> str:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 from driftcr.cli.command import check_output, command, required
 from driftcr.cli.describe import report_reading
-from driftcr.cli.terminal import points, progress_bar, say, say_table, warn
+from driftcr.cli.terminal import points, say, say_table, warn
 from driftcr.config.options import Config
 from driftcr.io.lakes.finding import find_parts
+from driftcr.io.progress import progress_bar
 from driftcr.model.reference import Reference
 from driftcr.model.reference_file import load
 from driftcr.storage.atomic import READABLE, write_atomically

@@ -1,7 +1,7 @@
 """The parts that read the labels of a config."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -12,10 +12,8 @@ import numpy as np
 
 from driftcr.config.options import Config
 from driftcr.config.wiring import (
-    build_decoder,
     build_kafka_options,
     file_options,
-    open_files,
     record_options,
     sampled,
 )
@@ -26,6 +24,7 @@ from driftcr.daemon.loop import Loop
 from driftcr.daemon.past_labels import JoinedLabels, WholeLabels
 from driftcr.daemon.state_folder import IDS
 from driftcr.data.matching import JoinRule
+from driftcr.data.rows import Events
 from driftcr.errors import InputError, quote
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource
@@ -94,14 +93,19 @@ def attach_labels(config: Config, loop: Loop, clock: Clock) -> Iterator[None]:
 
 @contextmanager
 def open_past_labels(
-    config: Config, reference: Reference, settings: Settings, data: Sequence[str]
+    config: Config,
+    reference: Reference,
+    settings: Settings,
+    events: Iterable[Events],
+    name: str,
+    given: Source | None = None,
 ) -> Iterator[JoinedLabels | WholeLabels | None]:
-    """With --id this reads the `data` once, since a label's event depends on those after it."""
+    """With --id this reads the `events` once, since a label's event depends on those after it."""
     if config.labels is None:
         yield None
         return
     decoder = build_label_decoder(config, reference)
-    with closing(_open(config, _columns(config, reference), live=False)) as source:
+    with closing(given or _open(config, _columns(config, reference), live=False)) as source:
         if isinstance(decoder, Decoder):
             yield WholeLabels(source, decoder)
             return
@@ -110,8 +114,7 @@ def open_past_labels(
     if config.label_wait is None:
         # As long as a daemon would wait, though --label-delay has taken the default's place.
         rule = replace(rule, wait=max(rule.wait, 30 * DAY_US))
-    with closing(open_files(config, data, reference)) as events:
-        table.join(_identified(events, build_decoder(config, reference)), events.name, rule)
+    table.join(_identified(events), name, rule)
     yield JoinedLabels(table, dated=rule.dated and (table.dated or bool(config.label_time)))
 
 
@@ -139,19 +142,13 @@ def _has_field(config: Config, data: Sequence[str], name: str) -> bool:
         return next((table.has(name) for table in tables if len(table)), False)
 
 
-def _identified(source: FileSource, decoder: Decoder) -> Iterator[Identified]:
+def _identified(batches: Iterable[Events]) -> Iterator[Identified]:
     count = 0
-    for chunk in source.chunks():
-        try:
-            pieces = list(decoder.read(chunk))
-        except InputError as error:
-            raise InputError(f"Among the events in {source.name}: {error}") from None
-        for events in pieces:
-            if events.keys is not None and events.ids:
-                rows = count + np.arange(len(events.keys))
-                times = rows if events.times_us is None else events.times_us
-                yield events.keys, times, events.ids[0]
-                count += len(rows)
+    for events in batches:
+        if events.keys is not None and events.ids:
+            rows = count + np.arange(len(events.keys))
+            yield events.keys, rows if events.times_us is None else events.times_us, events.ids[0]
+            count += len(rows)
 
 
 def _by_id(config: Config, id_: str) -> IdLabelDecoder:

@@ -179,7 +179,10 @@ class Config(MonitorOptions):
         DEFAULT_ADDRESS,
     )
     state: Path | None = _option(
-        "run", "DIR", "Keep checkpoints here. Without it, every start is a first.", parsers.path
+        "replay run",
+        "DIR",
+        "Keep checkpoints here. As a flag of replay: leave one for run to go on from.",
+        parsers.path,
     )
     results: str | None = _option(
         "run", "SINK", "Also write estimates and alarms to a file, or to kafka://HOST:PORT/TOPIC."

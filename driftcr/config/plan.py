@@ -23,12 +23,14 @@ from driftcr.daemon.loop import Loop
 from driftcr.daemon.memory import check_memory
 from driftcr.daemon.service import Daemon
 from driftcr.daemon.state_folder import StateFolder
+from driftcr.data.times import time_at
 from driftcr.errors import InputError, quote
 from driftcr.io.kafka.options import is_topic
 from driftcr.io.kafka.shared import SharedTopics
 from driftcr.io.results_file import ResultsFile
 from driftcr.io.sinks import Destination, Sink
 from driftcr.model.reference_file import load
+from driftcr.stream.durations import DAY_US
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +68,7 @@ class MonitorPlan:
             if config.state is not None:
                 folder = stack.enter_context(StateFolder(config.state).locked())
                 checkpoints = Checkpoints(folder, config.checkpoint_every, clock)
+                config = _after_backfill(config, folder)
             source = stack.enter_context(closing(build_source(config, reference, self.topics)))
             loop = Loop(reference, settings, source, partial(build_intake, config, settings), clock)
             stack.enter_context(attach_labels(config, loop, clock))
@@ -112,6 +115,13 @@ def plan_fleet(
             replace(monitor, reference=reference, kafka_group=group), clock, topics
         )
     return plans
+
+
+def _after_backfill(config: Config, folder: StateFolder) -> Config:
+    """A topic is read from a day before the history's end, since records' clocks may differ."""
+    if config.start != "earliest" or (backfilled := folder.fresh_backfill()) is None:
+        return config
+    return replace(config, start=str(time_at(backfilled.until - DAY_US, timed=True)))
 
 
 def _destination(config: Config, target: str) -> Destination:

@@ -1,6 +1,7 @@
 """From a source's records to sums in the tracker."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -9,6 +10,7 @@ from msgspec import Struct
 
 from driftcr.daemon.examples import Examples
 from driftcr.daemon.feed import Activity
+from driftcr.daemon.handover import Backfilled
 from driftcr.daemon.rejects import FirstLook
 from driftcr.daemon.reviews import Reviews, ReviewsState
 from driftcr.data.rows import Events, Reject
@@ -54,6 +56,7 @@ class IntakeState(Struct):
     rejected: dict[str, int] = {}
     repeated_hour: dict[int, list[int]] = {}
     reviews: ReviewsState | None = None
+    backfilled: Backfilled | None = None
 
 
 class Intake(Protocol):
@@ -106,11 +109,14 @@ class EventIntake:
         self._settings = settings
         self._on_events = on_events
         self._on_arrival_time = False
+        self._backfilled: Backfilled | None = None
         self.skipped = 0
 
     def take(self, chunk: Chunk, tracker: Tracker, now_us: int | None) -> Sequence[Reject]:
         rejects: list[Reject] = []
         for events in self._decoder.read(chunk):
+            if self._backfilled and events.times_us is not None:
+                events = self._backfilled.uncounted(events)
             self._add(events, chunk, tracker, now_us)
             rejects += events.rejects
             self.skipped += events.skipped
@@ -154,13 +160,15 @@ class EventIntake:
         """The source's records are the events themselves."""
 
     def to_state(self) -> IntakeState:
-        reviews = self.reviews.to_state() if self.reviews else self._stored_reviews
         return IntakeState(
-            self.skipped, repeated_hour=dict(self._decoder.clock.recent), reviews=reviews
+            self.skipped,
+            repeated_hour=dict(self._decoder.clock.recent),
+            reviews=self.reviews.to_state() if self.reviews else self._stored_reviews,
+            backfilled=copy(self._backfilled),
         )
 
     def restore(self, state: IntakeState) -> None:
-        self.skipped = state.skipped
+        self.skipped, self._backfilled = state.skipped, copy(state.backfilled)
         self._decoder.clock.recent = dict(state.repeated_hour)
         self._stored_reviews = state.reviews
         if self.reviews and state.reviews:

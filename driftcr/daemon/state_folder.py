@@ -7,12 +7,13 @@ import urllib.parse
 import uuid
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct, field
 
 from driftcr.daemon.checkpoints import Checkpoint
+from driftcr.daemon.handover import Backfilled
 from driftcr.errors import DriftcrError, InputError
 from driftcr.model.reference import Reference, as_fitted
 from driftcr.storage import formats, records
@@ -71,6 +72,13 @@ class StateFolder:
 
     def has_checkpoint(self) -> bool:
         return self._current.exists() or self._previous.exists()
+
+    def fresh_backfill(self) -> Backfilled | None:
+        """If the one checkpoint is a replay's."""
+        with suppress(DamagedError):
+            if not self._previous.exists() and (stored := _read_checkpoint(self._current)):
+                return None if stored[1].loop.feeds else stored[1].loop.intake.backfilled
+        return None
 
     def reference_file(self, fingerprint: str) -> Path:
         return self.path / f"reference-{fingerprint}.ref"

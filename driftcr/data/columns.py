@@ -60,6 +60,9 @@ def series_column(values: Any) -> Column:
         # Nullable integers would pass through floats, and lose the digits of long codes.
         return np.asarray(values.to_numpy(dtype=object, na_value=None))
     if (arrow := nw.dependencies.get_pyarrow()) and isinstance(values, arrow.Array):
+        if arrow.types.is_floating(values.type):
+            # Most columns of most files, for which the steps below cost more than the reading.
+            return np.asarray(values.to_numpy(zero_copy_only=False))
         values = arrow.chunked_array([values])
     series = nw.from_native(values, allow_series=True, pass_through=True)
     if not isinstance(series, nw.Series) or series.implementation.is_pandas_like():

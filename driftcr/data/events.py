@@ -62,7 +62,8 @@ class EventReader:
             rows, kept, rejects = rows.take(sound), kept[sound], sorted(first.values())
         if names and rejects:
             rejects = [_with_segment(reject, names[reject.position] or "") for reject in rejects]
-        times_us = None if times_us is None else times_us[kept]
+        if times_us is not None:
+            rejects, times_us = _with_times(rejects, times_us, bad_times), times_us[kept]
         keys = ids = None
         if self.id is not None:
             column = table.require(self.id, "id")
@@ -122,6 +123,14 @@ def crossed(values: Sequence[str | None]) -> str | None:
 
 def _with_segment(reject: Reject, name: str) -> Reject:
     return reject._replace(segment=name) if len(name) <= MAX_SEGMENT_CHARS else reject
+
+
+def _with_times(rejects: Sequence[Reject], times_us: Ints, bad: list[Reject]) -> list[Reject]:
+    undated = {reject.position for reject in bad}
+    return [
+        r if r.position in undated else r._replace(time_us=int(times_us[r.position]))
+        for r in rejects
+    ]
 
 
 def _overlong(segments: Sequence[str | None]) -> list[Reject]:

@@ -43,6 +43,7 @@ class Reject(NamedTuple):
     detail: str
     # Empty if it has none, or none that could be read.
     segment: str = ""
+    time_us: int | None = None
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,22 @@ class Events:
     # The code of each event's value in the field that labels are sampled by.
     strata: Ints | None = None
 
+    def take(self, which: Ints | slice) -> "Events":
+        """Some of the readable events, and none of those that were rejected or skipped."""
+        names = (f.name for f in fields(self) if f.name not in ("rejects", "skipped"))
+        return Events(**{name: _taken(getattr(self, name), which) for name in names})
+
     @classmethod
     def join(cls, parts: Sequence["Events"]) -> "Events":
         return cls(*(_joined([getattr(part, f.name) for part in parts]) for f in fields(cls)))
+
+
+def _taken(values: Any, which: Ints | slice) -> Any:
+    if values is None or isinstance(values, Rows):
+        return None if values is None else values.take(which)
+    if isinstance(values, np.ndarray) or isinstance(which, slice):
+        return values[which]
+    return list(map(values.__getitem__, which.tolist()))
 
 
 def _joined(values: Sequence[Any]) -> Any:

@@ -1,11 +1,13 @@
 """Estimates and alarms, checked against labels that have since arrived."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
+from driftcr.data.extras import NO_PREDICTION
 from driftcr.data.rows import Events, Rows
 from driftcr.data.types import Floats, State
 from driftcr.data.values import match_classes
@@ -51,34 +53,18 @@ class _ErrorSums:
         return float(sums.mean()) / self.windows if self.windows else None
 
 
-class Audit:
-    """Give it the events that the tracker gets, with their labels, and the tracker's updates."""
+class Labelling:
+    """Events as the rows of a `tally`. Without `sampled_by`, any two of these count alike."""
 
     def __init__(self, reference: Reference, settings: Settings) -> None:
         self._settings, self._classes = settings, reference.classes
-        classes = len(reference.classes)
-        # The tracker's own parts, so that the same events are late and the same segments pooled.
-        self._segments = Segments(settings)
-        self._tally = Tally(classes, _strata(reference, settings))
-        self._strata = Numbering(self._tally.strata)
-        self._inlet = Inlet(self._tally, settings, self._segments)
-        self._windows = Windows(settings.window_panes, self._tally.width)
-        self._alarms = AlarmAudit(reference, settings, self._tally)
-        # The whole stream's, so far.
-        self._totals = np.zeros(self._tally.width)
-        self._events = self._labelled = self._unknown = 0
-        self._an_unknown: str | None = None
-        # The tallies of recent windows by segment and pane.
-        self._recent: dict[tuple[str | None, int], Floats] = {}
-        self._whole, self._others = _ErrorSums(classes), _ErrorSums(classes)
-        self._recorded_until = -math.inf
+        self.tally = Tally(len(self._classes), _strata(reference, settings))
+        # The labels that name no class, all under the first such name.
+        self.unknown: Counter[str] = Counter()
+        predictions = [*range(NO_PREDICTION, len(self._classes))][: self.tally.strata - 1]
+        self._strata = Numbering(self.tally.strata, None if settings.sampled_by else predictions)
 
-    def add(self, events: Events) -> None:
-        self._recent = {
-            (segment, pane): window
-            for (segment, pane), window in self._recent.items()
-            if pane >= self._recorded_until
-        }
+    def read(self, events: Events) -> Events:
         numbers = {None: _UNLABELLED} | {name: at for at, name in enumerate(self._classes)}
         labels = match_classes(events.labels or [None] * len(events.rows), self._classes)
         if self._settings.unlabelled is not None:
@@ -89,16 +75,49 @@ class Audit:
             weights = np.nan_to_num(events.weights)
         codes = np.array([numbers.get(label, _UNKNOWN) for label in labels], np.float32)
         codes[(codes >= 0) & (weights <= 0)] = _UNLABELLED
-        self._events += len(codes)
-        self._labelled += int((codes >= 0).sum())
         unknown = np.flatnonzero(codes == _UNKNOWN)
-        self._unknown += len(unknown)
-        self._an_unknown = self._an_unknown or (labels[unknown[0]] if len(unknown) else None)
+        if len(unknown):
+            self.unknown[next(iter(self.unknown), str(labels[unknown[0]]))] += len(unknown)
         design = events.rows.predictions if events.strata is None else events.strata
         strata = 0 * codes if design is None else self._strata.of(design)
         values = np.column_stack([codes, strata, weights]).astype(np.float32)
-        rows = Rows(values, np.zeros((len(codes), 0), bool))
-        self._inlet.add(replace(events, rows=rows), 0, None)
+        return replace(events, rows=Rows(values, np.zeros((len(codes), 0), bool)))
+
+
+class Audit:
+    """Give it the events that the tracker gets, with their labels, and the tracker's updates."""
+
+    def __init__(self, reference: Reference, settings: Settings) -> None:
+        self._settings, self._classes = settings, reference.classes
+        classes = len(reference.classes)
+        # The tracker's own parts, so that the same events are late and the same segments pooled.
+        self._segments = Segments(settings)
+        self.labelling = Labelling(reference, settings)
+        self._tally = self.labelling.tally
+        self._inlet = Inlet(self._tally, settings, self._segments)
+        self._windows = Windows(settings.window_panes, self._tally.width)
+        self._alarms = AlarmAudit(reference, settings, self._tally)
+        # The whole stream's, so far.
+        self._totals = np.zeros(self._tally.width)
+        # The tallies of recent windows by segment and pane.
+        self._recent: dict[tuple[str | None, int], Floats] = {}
+        self._whole, self._others = _ErrorSums(classes), _ErrorSums(classes)
+        self._recorded_until = -math.inf
+
+    def add(self, events: Events) -> None:
+        self._inlet.add(self.labelling.read(events), 0, None)
+        self._advance()
+
+    def add_in_order(self, tallies: PaneSums, newest_us: int) -> None:
+        self._inlet.add_in_order(tallies, newest_us)
+        self._advance()
+
+    def _advance(self) -> None:
+        self._recent = {
+            (segment, pane): window
+            for (segment, pane), window in self._recent.items()
+            if pane >= self._recorded_until
+        }
         self._count(self._inlet.close(None))
 
     def record(self, updates: Iterable[Update]) -> None:
@@ -120,12 +139,12 @@ class Audit:
     def summary(self) -> State:
         """Errors are absolute, in shares; what could not be measured is None."""
         self._count(self._inlet.close_all())
-        whole = self._whole
+        whole, (events, labelled) = self._whole, self._tally.counts(self._totals)
         return {
-            "events": self._events,
-            "labelled_events": self._labelled,
-            "unknown_labels": self._unknown,
-            "an_unknown_label": self._an_unknown,
+            "events": events,
+            "labelled_events": labelled,
+            "unknown_labels": self.labelling.unknown.total(),
+            "an_unknown_label": next(iter(self.labelling.unknown), None),
             "windows": whole.windows,
             "mean_error": whole.mean(whole.absolute),
             "largest_error": whole.largest if whole.windows else None,

@@ -48,6 +48,11 @@ class Tally:
         sums = np.bincount(np.concatenate(cells), np.concatenate(values), count * self.width)
         return sums.reshape(count, self.width).astype(np.float64)
 
+    def counts(self, sums: Floats) -> tuple[int, int]:
+        """The events of one row, and their labels."""
+        totals = sums.reshape(self.strata, -1).sum(axis=0)
+        return round(totals[_EVENTS]), round(totals[_LABELS])
+
     def read(self, sums: Floats, usual: Floats) -> Labelled:
         """Each stratum counts by its events. One with no label has the mix of the `usual` sums."""
         table = sums.reshape(len(sums), self.strata, _CLASSES + self.classes)

@@ -177,6 +177,18 @@ class Tracker:
         self._views.pop(True, None)
         self._inlet.add_sums(sums, times_us, rejected, partition, now_us)
 
+    def add_in_order(self, sums: PaneSums, newest_us: int) -> None:
+        """Count stored events that have been added up and sorted, up to this time."""
+        self._views.pop(True, None)
+        self._inlet.add_in_order(sums, newest_us)
+
+    def leave_out(self, lacking: PaneSums) -> None:
+        """Note unreadable events of panes that have yet to close."""
+        self._inlet.left_out.add(lacking.panes, lacking.counts, lacking.segments)
+
+    def note_dropped(self, reason: str, events: int) -> None:
+        self._inlet.dropped[reason] += events
+
     def expect(self, partitions: Collection[int]) -> None:
         """Before the first `advance`: the partitions that make up the stream."""
         self._inlet.watermark.partitions = partitions

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from driftcr.daemon.feed import Activity
+from driftcr.daemon.handover import Backfilled
 from driftcr.daemon.intake import IntakeState, Upstream
 from driftcr.data.rows import Reject
 from driftcr.data.table import Table
@@ -46,6 +47,7 @@ class SketchIntake:
         self._incidents = dict.fromkeys(_INCIDENTS, 0)
         self._activity = Activity()
         self._silent: list[int] = []
+        self._backfilled: Backfilled | None = None
 
     def take(self, chunk: Chunk, tracker: Tracker, now_us: int | None) -> Sequence[Reject]:
         assert chunk.timestamps_us is not None
@@ -60,6 +62,11 @@ class SketchIntake:
             self._rejected.update(header.rejected)
             self.skipped += header.skipped
             self._take_ids(record.ids, tracker)
+            if self._backfilled:
+                # A sum cannot be split, so the rest of the history's last pane goes uncounted.
+                counted = sums.panes * self._recipe.pane_us <= self._backfilled.until
+                self.skipped += int(sums.counts[counted].sum())
+                sums = sums.take(~counted)
             if len(sums) or header.rejected:
                 tracker.expect(range(header.partitions))
                 rejected = sum(header.rejected.values())
@@ -90,10 +97,13 @@ class SketchIntake:
 
     def to_state(self) -> IntakeState:
         heartbeats = self._heartbeats.to_state()
-        return IntakeState(self.skipped, self._topic, heartbeats, dict(self._rejected))
+        return IntakeState(
+            self.skipped, self._topic, heartbeats, dict(self._rejected), backfilled=self._backfilled
+        )
 
     def restore(self, state: IntakeState) -> None:
         self.skipped, self._topic = state.skipped, state.topic
+        self._backfilled = state.backfilled
         self._heartbeats.restore(state.heartbeats)
         self._rejected.update(state.rejected)
 

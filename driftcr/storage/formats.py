@@ -8,3 +8,4 @@ CHECKPOINT = Format("checkpoint", b"CKPT", 3, {1: checkpoint_1.migrate, 2: check
 REQUEST = Format("request", b"RQST", 1)
 # Only in transit, so an old one is not migrated.
 SKETCH_RECORD = Format("sketch record", b"SKCH", 3)
+PANES = Format("record of pane sums", b"PANE", 3)

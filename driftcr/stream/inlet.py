@@ -125,6 +125,11 @@ class Inlet:
         self._leave_out(np.maximum(reached, marks)[counts > 0], counts[counts > 0])
         self._count(part if kept.all() else part.take(kept))
 
+    def add_in_order(self, part: PaneSums, newest: int) -> None:
+        """No sums of a pane before that of the time `newest` will follow."""
+        self.watermark.skip_to(newest)
+        self._count(part)
+
     def close(
         self,
         progress: SourceProgress | None,

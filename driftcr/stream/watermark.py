@@ -133,6 +133,10 @@ class Watermark:
         del self._passed[: max(behind - 1, 0)]
         return self.time
 
+    def skip_to(self, time: int) -> None:
+        """For events that are known to come in order, whose times need no vote."""
+        self._clocks[0].time = max(self._clocks[0].time, time)
+
     def believe(self) -> None:
         """No more events are at hand to take a leap back, and results should not wait for any."""
         for clock in self._clocks.values():

@@ -115,9 +115,10 @@ def test_replay_says_when_the_traffic_hides_any_shift(call, reference_file, hist
     assert "No shift in the mix was found" not in report
 
 
-def test_replay_says_when_the_file_is_out_of_order(call, reference_file, history):
+def test_replay_takes_a_file_in_any_order(call, reference_file, history):
+    in_order = call("replay", reference_file, history, "--time", "at").output
     history.write_text("".join(history.read_text().splitlines(keepends=True)[::-1]))
-    assert "Sort the file by time" in call("replay", reference_file, history, "--time", "at").stderr
+    assert call("replay", reference_file, history, "--time", "at").output == in_order
 
 
 @pytest.mark.parametrize(

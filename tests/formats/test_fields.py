@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import inspect
 
-from driftcr import Reference
+from driftcr import Panes, Reference
 from driftcr.daemon.checkpoints import Checkpoint
 from driftcr.daemon.state_folder import RebaselineRequest
 from driftcr.scaleout.sketch_record import SketchRecord
@@ -18,6 +18,7 @@ RECORDS = [
     (formats.REFERENCE, Reference),
     (formats.CHECKPOINT, Checkpoint),
     (formats.SKETCH_RECORD, SketchRecord),
+    (formats.PANES, Panes),
     (formats.REQUEST, RebaselineRequest),
 ]
 

@@ -6,8 +6,10 @@ from pathlib import Path
 
 project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
-# The table formats need a newer pyarrow than Parquet does.
-for_users = [extras[name] for name in extras.keys() - {"test", "benchmarks", "delta", "iceberg"}]
+# Spark and the table formats need a newer pyarrow than Parquet does.
+for_users = [
+    extras[name] for name in extras.keys() - {"test", "benchmarks", "delta", "iceberg", "spark"}
+]
 
 if __name__ == "__main__":
     for requirements in [project["dependencies"], *for_users]:

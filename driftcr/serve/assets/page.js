@@ -108,6 +108,13 @@ function openSegments() {
     scrollTo(0, 0);
   };
   addEventListener("hashchange", open);
+  // In a notebook's frame, a link such as "#" would lead to the notebook's own address.
+  addEventListener("click", (event) => {
+    const target = event.target.closest('a[href^="#"]');
+    if (!target || location.protocol !== "about:") return;
+    event.preventDefault();
+    location.hash = target.getAttribute("href");
+  });
   if (location.hash) open();
 }
 

@@ -1,0 +1,55 @@
+import pytest
+from pyspark.sql import DataFrame
+
+import driftcr
+from tests.support.history import OPTIONS, assert_same, history, results, shuffled
+from tests.support.prometheus import program
+from tests.support.spark import THREADS, killed_once, local_spark
+
+pytestmark = pytest.mark.filterwarnings("ignore:48 left out as not_finite")
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    program("default-jre-headless", "java")
+    with local_spark(THREADS, tmp_path_factory.mktemp("spark")) as session:
+        session.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", 3000)
+        yield session
+
+
+@pytest.fixture(scope="module")
+def table(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table")
+    for at in range(2):
+        shuffled(history())[at::2].to_parquet(folder / f"{at}.parquet", coerce_timestamps="us")
+    return spark.read.parquet(str(folder))
+
+
+def test_with_labels_to_join_and_a_task_that_dies(payments_reference, table, tmp_path):
+    events = killed_once(table.drop("label"), tmp_path / "killed")
+    options = OPTIONS | {"labels": table.select("id", "label"), "id": "id"}
+    with pytest.warns(UserWarning, match="48 left out as not_finite"):
+        played = driftcr.replay(payments_reference, events, **options)
+    assert (tmp_path / "killed").exists()
+    assert isinstance(played.estimates, DataFrame)
+    wanted = driftcr.replay(payments_reference, history(), **OPTIONS, label="label")
+    frames = [frame.toArrow().to_pandas() for frame in results(played)]
+    assert_same([f.assign(time=f.time.dt.tz_convert("UTC")) for f in frames], results(wanted))
+    assert played.audit["labelled_events"] == 23_952
+    assert played.audit["mean_error"] == pytest.approx(wanted.audit["mean_error"], abs=1e-5)
+
+
+def test_with_no_options(payments_reference, table):
+    options = {"time": "at", "where": "shop=eu", "timezone": "Asia/Tokyo", "sample": None}
+    with pytest.warns(UserWarning, match="not_finite"):
+        played, wanted = (
+            driftcr.replay(payments_reference, data, **options) for data in (table, history())
+        )
+    assert played.settings == wanted.settings
+    assert repr(played) == repr(wanted)
+    assert str(played.plot().data[0].x[0]) == str(wanted.plot().data[0].x[0])
+
+
+def test_what_needs_the_events_themselves_is_refused(payments_reference, table):
+    with pytest.raises(driftcr.InputError, match="need the events themselves"):
+        driftcr.replay(payments_reference, table, time="at", label="label", label_delay="1h")
