@@ -85,7 +85,7 @@ def fit(config: Config, data: Sequence[str]) -> None:
             prediction=config.prediction,
             amount=config.amount,
             group=config.group,
-            weight=config.weight,
+            weight=joined.weight if joined else config.weight,
             sampled_by=config.sampled_by,
             on_progress=show,
         )

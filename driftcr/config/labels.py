@@ -35,6 +35,7 @@ from driftcr.io.labelled_files import read_ids
 from driftcr.io.records import RecordOptions, Records
 from driftcr.io.source import Source
 from driftcr.io.tail import follow
+from driftcr.labels.review import REVIEW_WEIGHT
 from driftcr.model.reference import Reference
 from driftcr.stream.durations import DAY_US
 from driftcr.stream.settings import Settings
@@ -126,7 +127,7 @@ def join_for_fit(config: Config, data: Sequence[str], *, always: bool) -> LabelT
     if config.id is None:
         raise InputError("--labels needs --id, the field by which a label names its event.")
     with closing(_open(config, (), live=False)) as source:
-        table = LabelTable(source, _by_id(replace(config, sample=1), config.id))
+        table = LabelTable(source, _by_id(replace(config, sample=1, review=0), config.id))
     timed = config.time is not None
     with closing(FileSource(*data, **file_options(config))) as events:
         times = config.time, config.time_format, config.timezone
@@ -156,9 +157,11 @@ def _by_id(config: Config, id_: str) -> IdLabelDecoder:
         id=config.label_id or id_,
         label=config.label or "label",
         time=config.label_time or config.time,
-        weight=config.weight,
+        # While --review is on, the learner finds better weights than the sheet's.
+        weight=config.weight or (None if config.review else REVIEW_WEIGHT),
+        weight_named=config.weight is not None,
         time_named=config.label_time is not None,
-        time_format=config.time_format,
+        time_format=config.label_time_format or config.time_format,
         timezone=config.timezone,
     )
     return IdLabelDecoder(sampled(_reading(config), config, fields.id), fields)

@@ -84,6 +84,9 @@ class Config(MonitorOptions):
     label_time: str | None = _option(
         _LABELLED, "COL", "When a label was given; the latest holds. Default: as --time, if there."
     )
+    label_time_format: str | None = _option(
+        _LABELLED, "FORMAT", "The format of that time. Default: as --time-format."
+    )
     label_where: tuple[Condition, ...] = _option(
         _LABELLED, "FIELD=A,B...", "As --where, for the labels.", parsers.conditions, default=()
     )

@@ -62,12 +62,16 @@ class LabelTable:
             raise InputError(f"Among the labels in {source.name}: {error}") from None
         if len(numbers) == 1:
             why = decoder.never_seen() or next(iter(self.rejects.first.values()), "")
+            why = why or ("Every label is blank." if self.outcomes["blank"] else "")
             raise InputError(f"{source.name} holds no label that can be read. {why}".strip())
         self.names = list(numbers)
         self._keys, self.codes, self.times, self.weights = map(
             np.concatenate, zip(*parts, strict=True)
         )
         self._ids = ids
+        weighted = decoder.fields.weight_named or (self.weights != 1).any()
+        self.weight = decoder.fields.weight if weighted else None
+        self.warnings += filter(None, [decoder.undated])
 
     def join(self, events: Iterable[Identified], events_from: str, rule: JoinRule) -> None:
         """Raises InputError if no label has an event."""
@@ -96,7 +100,7 @@ class LabelTable:
             no_event=int((met.labels == NO_EVENT).sum()),
             ambiguous=int((met.labels == AMBIGUOUS).sum()),
         )
-        self.warnings = self._about_the_rest(np.isin(self._keys, keys), events_from, an_id)
+        self.warnings += self._about_the_rest(np.isin(self._keys, keys), events_from, an_id)
         del self._ids
         if not len(order):
             raise InputError(" ".join(["No label meets its event.", *self.warnings]))

@@ -229,6 +229,8 @@ class LateLabels:
         assert self._store is not None
         for part in decoder.read(chunk):
             rejects += part.rejects
+            if decoder.undated:
+                self._warn_once(decoder.undated)
             keys, classes = part.keys, self._learner.class_indexes(part.labels)
             if not (some := classes != NO_LABEL).any():
                 continue

@@ -23,7 +23,7 @@ from driftcr.io.source import Chunk
 
 @dataclass(frozen=True)
 class LabelFields:
-    """Labels need not have the `time` that is only the events'; one that was `named` they must."""
+    """Labels must have a `time` or a `weight` only if the user has `named` it."""
 
     id: str
     label: str
@@ -32,6 +32,7 @@ class LabelFields:
     time_format: str | None = None
     timezone: str | None = None
     weight: str | None = None
+    weight_named: bool = False
 
 
 class IdLabels(NamedTuple):
@@ -48,20 +49,22 @@ class IdLabels(NamedTuple):
 class IdLabelDecoder:
     def __init__(self, reading: RecordOptions, fields: LabelFields) -> None:
         check_time_format(fields.time_format)
-        self._fields, self._clock = fields, LocalClock(fields.timezone)
+        self.fields, self._clock = fields, LocalClock(fields.timezone)
         names = [fields.id, fields.label, *filter(None, [fields.time, fields.weight])]
         self._records = Records(reading, names, roles=[])
         self._kept = self._skipped = 0
+        # Why a time that was not named could not be read, if one could not.
+        self.undated: str | None = None
 
     def read(self, chunk: Chunk) -> Iterator[IdLabels]:
-        fields = self._fields
+        fields = self.fields
         for table, origins, skipped in self._records.read(chunk):
             self._kept, self._skipped = self._kept + len(table), self._skipped + skipped
             try:
                 ids = table.require(fields.id, "id")
             except InputError as error:
                 raise InputError(f"{error} The labels' own id is --label-id.") from None
-            keys, labels = id_keys(ids), class_names(table.require(fields.label, "label"))
+            keys, labels = id_keys(ids), _names(table.require(fields.label, "label"))
             faults = {reject.position: reject for reject in table.rejects}
             if not table.has(fields.label):
                 self._lack(faults, origins, np.arange(len(table)), "no_label", fields.label)
@@ -86,29 +89,37 @@ class IdLabelDecoder:
     def _times(
         self, table: Table, faults: dict[int, Reject], origins: Ints, labels: list[str | None]
     ) -> Ints:
-        name, named = self._fields.time, self._fields.time_named
+        name, named = self.fields.time, self.fields.time_named
         if name is None or not (named or table.has(name)):
             return np.full(len(table), UNDATED)
         column: Column = table.require(name, "label time")
-        times, valid = to_microseconds(column, self._fields.time_format, self._clock)
-        if self._fields.time_format and not valid.all():
+        times, valid = to_microseconds(column, self.fields.time_format, self._clock)
+        if self.fields.time_format and not valid.all():
             # The format is the events', and another system wrote the labels.
             others, readable = to_microseconds(column, None, self._clock)
             times, valid = np.where(valid, times, others), valid | readable
+        cells = [] if valid.all() else list(cells_of(column))
+        bad = [row for row in np.flatnonzero(~valid).tolist() if labels[row] is not None]
+        blank = [row for row in bad if read_name(cells[row]) is None]
         if named:
-            cells = list(cells_of(column))
-            bad = [row for row in np.flatnonzero(~valid).tolist() if labels[row] is not None]
-            blank = np.array([row for row in bad if read_name(cells[row]) is None], np.int64)
-            self._lack(faults, origins, blank, "bad_time", name)
-            whys = why_unreadable([cells[row] for row in bad], self._fields.time_format)
-            for row, why in zip(bad, whys, strict=True):
-                faults.setdefault(row, Reject(row, "bad_time", f"the time in {quote(name)} {why}"))
+            self._lack(faults, origins, np.array(blank, np.int64), "bad_time", name)
+        bad = sorted(set(bad).difference(blank))[: None if named else 1]
+        whys = why_unreadable([cells[row] for row in bad], self.fields.time_format)
+        for row, why in zip(bad, whys, strict=True):
+            detail = f"the time in {quote(name)} {why}".replace("--time-", "--label-time-")
+            if named:
+                faults.setdefault(row, Reject(row, "bad_time", detail))
+            elif self.undated is None:
+                self.undated = f"Some labels count as undated, since {detail}."
         return np.where(valid, times, UNDATED)
 
     def _weights(self, table: Table, faults: dict[int, Reject], labels: list[str | None]) -> Floats:
-        if (name := self._fields.weight) is None:
+        name, named = self.fields.weight, self.fields.weight_named
+        if name is None or not (named or table.has(name)):
             return np.ones(len(table))
         weights = read_weights(table.require(name, "weight"))
+        if not named:
+            return np.nan_to_num(weights, nan=1)
         detail = f"its weight in {quote(name)} is not {WEIGHT_RANGE}"
         for row in np.flatnonzero(np.isnan(weights)).tolist():
             if labels[row] is not None:
@@ -125,3 +136,9 @@ class IdLabelDecoder:
                 hint += " The labels' own id is --label-id."
             detail = f"it has no value for {quote(name)}.{hint}".removesuffix(".")
             faults.update((row, Reject(row, reason, detail)) for row in new)
+
+
+def _names(column: Column) -> list[str | None]:
+    names = class_names(column)
+    stripped = {name: name and name.strip() for name in set(names)}
+    return list(map(stripped.__getitem__, names))

@@ -36,6 +36,10 @@ class Labelled(NamedTuple):
 class Joined(Protocol):
     """Labels from elsewhere, for the rows that `read_ids` gave."""
 
+    @property
+    def weight(self) -> str | None:
+        """The name of their weights, if they have any."""
+
     def holding(self, first: int, count: int) -> tuple[list[str | None], Floats]: ...
 
 
@@ -145,7 +149,8 @@ class _LabelledRows:
         columns.update({name: np.zeros(len(table), bool) for name in ignore if name in columns})
         labels = _labels(special["label"], from_events=from_events, from_text=bool(table.written))
         if self._joined:
-            labels, _ = self._joined.holding(self._rows, len(table))
+            labels, weights = self._joined.holding(self._rows, len(table))
+            columns |= {} if self._joined.weight is None else {self._joined.weight: weights}
         times_us, rejects = np.zeros(len(table), np.int64), list(table.rejects)
         if "time" in special:
             times_us, valid = to_microseconds(special["time"], self._time_format, self._clock)

@@ -14,6 +14,8 @@ from driftcr.data.times import Time
 from driftcr.data.types import Floats, Floats32, Ints
 
 BANDS = 6
+# The column of the sheet that weighs its labels wherever they are read.
+REVIEW_WEIGHT = "review_weight"
 # Half of a list is uniform, to find what has learned to look ordinary.
 _UNIFORM = 0.5
 

@@ -5,6 +5,7 @@ import io
 
 from driftcr.data.ids import as_cell
 from driftcr.data.times import format_time
+from driftcr.labels.review import REVIEW_WEIGHT
 from driftcr.serve.http import Response
 from driftcr.serve.snapshot import ReviewList
 
@@ -12,7 +13,9 @@ from driftcr.serve.snapshot import ReviewList
 def review_csv(listed: ReviewList) -> Response:
     text, names = io.StringIO(), listed.columns
     sheet = csv.writer(text)
-    sheet.writerow([names.id, names.time, "place", "window", "weight", "unfamiliar", names.label])
+    sheet.writerow(
+        [names.id, names.time, "place", "window", REVIEW_WEIGHT, "unfamiliar", names.label]
+    )
     for each in listed.reviews:
         when, window = format_time(each.event_time), format_time(each.time)
         weight, flag = f"{1 / each.chance:.6g}", int(each.unfamiliar)

@@ -150,6 +150,27 @@ def test_a_label_whose_named_time_cannot_be_read_is_rejected(tables):
     assert "line 8" in said
 
 
+def test_labels_may_have_a_time_format_of_their_own(tables):
+    labels = [label | {"at": "01/02/2026 00:00"} for label in LABELS]
+    assert "count as undated" in tables.said(EVENTS, labels).stderr
+    said = tables.said(EVENTS, labels, "--label-time-format", "%m/%d/%Y %H:%M")
+    assert "Learned from 0 labels" in said.stdout
+
+
+@pytest.mark.parametrize(("name", "flags"), [("review_weight", []), ("w", ["--weight", "w"])])
+def test_fit_weighs_the_labels_that_it_joins(tables, tmp_path, name, flags):
+    fraud = [
+        label | {name: 1, "verdict": "fraud "} for label in LABELS if label["verdict"] == "fraud"
+    ]
+    fine = [label | {name: 4} for label in LABELS if label["verdict"] == "fine"][::4]
+    rest = "--ignore", "at", "--method", "median", "-o", tmp_path / "m.ref"
+    call_driftcr("fit", *tables.write(EVENTS, fraud + fine), *flags, *rest)
+    reference = driftcr.load(tmp_path / "m.ref")
+    assert reference.classes == ("fine", "fraud")
+    assert reference.solver.shares[1] == pytest.approx(len(fraud) / len(LABELS), abs=0.01)
+    assert name not in reference.fields
+
+
 def test_fit_joins_labels_to_events_from_a_pipe(tmp_path):
     events = [event | {"id": at % 300} for at, event in enumerate(EVENTS[:600])]
     labels = [label | {"id": at % 300} for at, label in enumerate(dated(LABELS, 9)[:600])]
