@@ -14,6 +14,7 @@ from driftcr.errors import InputError
 from driftcr.io.source import Chunk
 from driftcr.labels.readings import Readings
 from driftcr.labels.review import Candidate, Draw, Review
+from driftcr.monitor.choices import first_pane
 from driftcr.monitor.tracker import Tracker
 from driftcr.serve.snapshot import ReviewColumns, ReviewList
 from driftcr.stream.durations import DAY_US
@@ -40,9 +41,10 @@ class Reviews:
             raise InputError(f"--review is at most {_MOST_LISTED:,}, not {size:,}.")
         self.shown = ReviewList(columns, ())
         self._size, self._state = size, ReviewsState(timed, {}, [])
+        self._window: int | None = None
 
     def offer(self, chunk: Chunk, events: Events, tracker: Tracker) -> None:
-        window, times, draws = tracker.settings.window, tracker.times_of(events), self._state.open
+        window, times, draws = self._regroup(tracker), tracker.times_of(events), self._state.open
         keys = _keys(chunk, events, times)
         ends = (times // window + 1) * window
         # The label of an event without its id could not come back.
@@ -63,12 +65,13 @@ class Reviews:
 
             draw = draws.setdefault(int(ends[own[0]]), Draw.empty())
             draw.add(keys[own], posterior[own], reference.solver.shares, self._size, name)
-        for end in sorted(draws)[_MOST_OPEN:]:
-            del draws[end]
 
     def take(self, tracker: Tracker, *, at_end: bool = False) -> list[Review]:
         """The lists of the windows that are over; and `at_end`, of the last one as it stands."""
         settings, state, until = tracker.settings, self._state, tracker.closed_until
+        self._regroup(tracker)
+        for end in [] if tracker.choosing else sorted(state.open)[_MOST_OPEN:]:
+            del state.open[end]
         if at_end and tracker.now is not None:
             until = tracker.now + settings.window
         moment = partial(time_at, timed=state.timed)
@@ -101,6 +104,16 @@ class Reviews:
         if state.timed == self._state.timed:
             self._state = state
             self._show()
+
+    def _regroup(self, tracker: Tracker) -> int:
+        """Returns the length of a draw: a window, or a part of any until one has been chosen."""
+        window = first_pane(tracker.reference.past) if tracker.choosing else tracker.settings.window
+        if window != self._window:
+            self._window, parts, self._state.open = window, self._state.open, {}
+            for end, part in sorted(parts.items()):
+                whole = self._state.open.setdefault(-(-end // window) * window, Draw.empty())
+                whole.absorb(part, self._size)
+        return window
 
     def _show(self) -> None:
         newest_first = sorted(self._state.listed, key=lambda pair: -pair[0])

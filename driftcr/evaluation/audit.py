@@ -14,6 +14,8 @@ from driftcr.data.values import match_classes
 from driftcr.evaluation.alarm_audit import AlarmAudit
 from driftcr.evaluation.tally import MOST_STRATA, Labelled, Tally
 from driftcr.labels.evidence import ERRORS_95
+from driftcr.labels.readings import Readings
+from driftcr.labels.review import BANDS, band_of
 from driftcr.labels.strata import Numbering
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
@@ -62,7 +64,9 @@ class Labelling:
         # The labels that name no class, all under the first such name.
         self.unknown: Counter[str] = Counter()
         predictions = [*range(NO_PREDICTION, len(self._classes))][: self.tally.strata - 1]
-        self._strata = Numbering(self.tally.strata, None if settings.sampled_by else predictions)
+        fixed = not (settings.sampled_by or settings.reviewed)
+        self._strata = Numbering(self.tally.strata, predictions if fixed else None)
+        self._readings = Readings(reference) if settings.reviewed else None
 
     def read(self, events: Events) -> Events:
         numbers = {None: _UNLABELLED} | {name: at for at, name in enumerate(self._classes)}
@@ -79,6 +83,10 @@ class Labelling:
         if len(unknown):
             self.unknown[next(iter(self.unknown), str(labels[unknown[0]]))] += len(unknown)
         design = events.rows.predictions if events.strata is None else events.strata
+        if self._readings is not None:
+            posterior = self._readings.of_rows(events.rows)[:, : len(self._classes)]
+            bands = band_of(posterior, self._readings.shares)
+            design = bands if design is None else design * BANDS + bands
         strata = 0 * codes if design is None else self._strata.of(design)
         values = np.column_stack([codes, strata, weights]).astype(np.float32)
         return replace(events, rows=Rows(values, np.zeros((len(codes), 0), bool)))
@@ -195,4 +203,6 @@ def _strata(reference: Reference, settings: Settings) -> int:
     if settings.sampled_by is not None:
         return MOST_STRATA
     # A prediction may also name no class, or be missing.
-    return min(len(reference.classes) + 3, MOST_STRATA) if reference.schema.extras.prediction else 1
+    predicted = len(reference.classes) + 2 if reference.schema.extras.prediction else 1
+    count = predicted * (BANDS if settings.reviewed else 1)
+    return min(count + (count > 1), MOST_STRATA)

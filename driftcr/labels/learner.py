@@ -299,6 +299,10 @@ class Learner:
             age_count=self._age_count,
         )
 
+    def reads_as(self, state: LearnerState) -> bool:
+        """Whether the labels and readings of that learner's time mean the same to this one."""
+        return structs.replace(state.layout, window=self._settings.window) == self._layout
+
     def restore(self, state: LearnerState, *, sums: bool) -> list[str]:
         """`sums` says that the stream's own were kept. Returns notices of what was not."""
         self.outcomes.update(state.outcomes)

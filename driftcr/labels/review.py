@@ -4,7 +4,7 @@ The strata are bands of the reference's posterior. The learner counts events and
 bands, so it finds the weights itself, however much of a list is done, or else labelled.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,8 +90,13 @@ class Draw(Struct):
             if len(kept) >= size:
                 rows = rows[keys[rows] < kept[-1].key]
             lowest = rows[np.unique(keys[rows], return_index=True)[1][:size]]
-            by_key = {each.key: each for each in [*map(name, lowest.tolist()), *kept]}
-            self.candidates[band] = [by_key[key] for key in sorted(by_key)[:size]]
+            self._keep(band, map(name, lowest.tolist()), size)
+
+    def absorb(self, other: "Draw", size: int) -> None:
+        for band, candidates in enumerate(other.candidates):
+            self.events[band] += other.events[band]
+            self.scores[band] += other.scores[band]
+            self._keep(band, candidates, size)
 
     def drawn(self, size: int) -> list[tuple[Candidate, float]]:
         """With their chances, and mixed, so that the top of the list has every band."""
@@ -110,3 +115,7 @@ class Draw(Struct):
             for at, each in enumerate(some)
         ]
         return [(each, chance) for _, each, chance in sorted(found)]
+
+    def _keep(self, band: int, new: Iterable[Candidate], size: int) -> None:
+        by_key = {each.key: each for each in [*new, *self.candidates[band]]}
+        self.candidates[band] = [by_key[key] for key in sorted(by_key)[:size]]

@@ -328,9 +328,16 @@ class Tracker:
         untaught = []
         if tracker.learner and state.learner:
             untaught = tracker.learner.restore(state.learner, sums=sums)
-        if state.held and sums:
+        if (
+            state.held
+            and tracker.learner
+            and state.learner
+            and tracker.learner.reads_as(state.learner)
+        ):
             tracker._held = state.held
             tracker._hand_over()
+        elif state.held and state.held.labels:
+            untaught.append("The labels that came before a window was chosen cannot be used now.")
         tracker._idle_learner = None if tracker.learner else state.learner
         tracker.lost = baselines == "lost" or bool(untaught)
         return tracker, notices + untaught

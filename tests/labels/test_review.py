@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections import Counter
 from itertools import groupby
 from operator import itemgetter
@@ -50,6 +51,19 @@ def test_an_event_is_drawn_with_the_chance_that_is_stated():
             weights[candidate.time] += 1 / chance / 500
     by_fraud = weights[np.argsort(fraud)].reshape(8, -1).mean(axis=1)
     assert by_fraud == pytest.approx(1, abs=0.06)
+
+
+def test_the_first_list_is_of_the_window_that_the_monitor_goes_on_to_choose(
+    rare_reference, tmp_path
+):
+    (tmp_path / "e.jsonl").write_text(as_lines(EVENTS))
+    given = "--source", tmp_path / "e.jsonl", "--results", tmp_path / "r.jsonl", "--exit-at-end"
+    call_driftcr(
+        "run", rare_reference, *given, "--time", "at", "--review", "50", "--listen", "127.0.0.1:0"
+    )
+    reviews = reviews_in((tmp_path / "r.jsonl").read_text())
+    assert set(Counter(each["time"] for each in reviews).values()) == {50}
+    assert sum(each["weight"] for each in reviews) == pytest.approx(len(EVENTS))
 
 
 @pytest.mark.parametrize("by_id", [[], ["--id", "id"]])
@@ -134,7 +148,10 @@ def test_lists_that_are_partly_done_show_a_disguise_whatever_else_is_labelled(
         )
     labels = [{"id": at, "label": "fraud" if fraud[at] else "fine"} for at in done]
     (tmp_path / "l.jsonl").write_text(as_lines(labels))
-    lines = call_driftcr("replay", *flags, "--labels", tmp_path / "l.jsonl").stdout.splitlines()
+    played = call_driftcr("replay", *flags, "--labels", tmp_path / "l.jsonl")
+    lines = played.stdout.splitlines()
+    # Against the labels as they lie, the audit would find over 10 points.
+    assert float(re.search(r"Error: ([\d.]+) points on average", played.stderr)[1]) < 7
     shares = [r["ratios"]["fraud"] for r in map(json.loads, lines) if r["type"] == "estimate"]
     assert np.mean(shares[10:]) == pytest.approx(
         fraud.mean(), abs=0.005 if others == "all" else 0.02

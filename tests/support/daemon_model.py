@@ -29,6 +29,7 @@ _FIELDS, _ = traffic(500, 0.3)
 _OPTIONS = [
     {"window": "120s"},
     {"pane": "5s"},
+    {"pane": None, "window": None},
     {"segment": ["shop"]},
     {"tolerance": "0.05"},
     {"review": "5"},
@@ -150,7 +151,7 @@ class Schedule:
                 self.story.append(step.__name__)
                 self.clock.sleep(self.rng.choice([0.1, 3, 20]))
                 step()
-            if "labels" in self.options:
+            if None in self.options.values():
                 self.stop()
                 self.options = {}
             self.add_events()
@@ -275,11 +276,17 @@ class Schedule:
             for code, weight in zip(split(cells.keys)[2], cells.columns["weights"], strict=True):
                 summed[learner.layout.classes[code]] += weight
         # Other classes, or another window, start the sums again.
-        in_one_piece = not any("correction starts again" in said for said in self.set_aside)
+        unused = any("before a window was chosen" in said for said in self.set_aside)
+        in_one_piece = not unused and not any(
+            "correction starts again" in said for said in self.set_aside
+        )
         checks = {
             "events": (checkpoint.summary["events"], len(self.written)),
             "rejected": (+Counter(checkpoint.summary["rejected"]), {}),
-            "labels learned": (outcomes["learned"], len(joinable)),
+            "labels learned": (
+                outcomes["learned"],
+                outcomes["learned"] if unused else len(joinable),
+            ),
             "labels without an event": (
                 outcomes["no_event"] - outcomes["early"],
                 len(self.verdicts.keys() - joinable),
