@@ -112,6 +112,7 @@ def _alarms() -> list[Panel]:
         "shift of {{class}}": f"max by (class) (driftcr_shift_alarm{CLASS})",
         "limit {{limit}}": f"max by (limit) (driftcr_limit_alarm{CLASS})",
         "misfit": f"max(driftcr_misfit_alarm{SEGMENT})",
+        "unknown": f"max(driftcr_unknown_alarm{SEGMENT})",
     }
     description = "When each alarm was firing. A gap is a warm-up, or a daemon that was down."
     return [timeline("Alarm timeline", description, lanes, ALARM).height(8)]
@@ -128,7 +129,7 @@ def _trust() -> list[Panel]:
         graph(
             "Events of no known class",
             "The share that resembles none of the labelled classes. "
-            "A new class shows here only if it is far from the known ones.",
+            "A new class counts as far as it lies apart from them.",
             "percentunit",
             {"unknown": f"max(driftcr_unknown_ratio{SEGMENT})"},
         )
@@ -168,7 +169,9 @@ def _fields() -> list[Panel]:
 
 def _segments() -> list[Panel]:
     change = f"abs(driftcr_class_ratio{EVERY_SEGMENT} - driftcr_baseline_ratio{EVERY_SEGMENT})"
-    alarms = " or ".join(f"driftcr_{kind}_alarm{MONITOR}" for kind in ("shift", "limit", "misfit"))
+    alarms = " or ".join(
+        f"driftcr_{kind}_alarm{MONITOR}" for kind in ("shift", "limit", "misfit", "unknown")
+    )
     firing = f"max by (segment) ({alarms})"
     return [
         ranking(

@@ -19,7 +19,8 @@ from dashboards.panels import (
 CHOSEN = 'monitor=~"$monitors"'
 MONITORS = f"{{{CHOSEN}}}"
 WHOLE = f'{{{CHOSEN}, segment="__all__"}}'
-IN_ALARM = f'max by (monitor) ({{__name__=~"driftcr_(shift|misfit|limit)_alarm", {CHOSEN}}})'
+_ALARMS = "driftcr_(shift|misfit|limit|unknown)_alarm"
+IN_ALARM = f'max by (monitor) ({{__name__=~"{_ALARMS}", {CHOSEN}}})'
 TRUSTED = f"min by (monitor) (driftcr_estimate_trusted{WHOLE})"
 # A monitor that has failed has no source to report on.
 READING = f"min by (monitor) (driftcr_source_up{MONITORS} or driftcr_monitor_up{MONITORS})"

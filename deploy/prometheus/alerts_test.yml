@@ -167,6 +167,25 @@ tests:
               page_url: http://a/?monitor=pay&segment=__all__
               runbook_url: docs/runbook.md#driftcrmisfit
 
+  - name: unknown gives the share
+    interval: 1m
+    input_series:
+      - {series: 'driftcr_unknown_alarm{job="driftcr", instance="a", monitor="pay", segment="eu"}', values: 0 0 1 1}
+      - {series: 'driftcr_unknown_ratio{job="driftcr", instance="a", monitor="pay", segment="eu"}', values: 0 0 0.08 0.08}
+    alert_rule_test:
+      - {alertname: DriftcrUnknown, eval_time: 1m}
+      - alertname: DriftcrUnknown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: driftcr, instance: a, monitor: pay, segment: eu}
+            exp_annotations:
+              summary: Events of no known class have appeared.
+              description: >-
+                More events than usual resemble no known class in segment "eu" of monitor "pay", and
+                are counted in other classes. They are 8% of the window.
+              page_url: http://a/?monitor=pay&segment=eu
+              runbook_url: docs/runbook.md#driftcrunknown
+
   - name: a short restart is not an outage, and neither is the loss of one worker
     interval: 1m
     input_series:

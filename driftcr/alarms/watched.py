@@ -1,5 +1,7 @@
 """The figures that raise alarms with no option set, besides the shares and the fields."""
 
+from functools import partial
+
 import numpy as np
 
 from driftcr.alarms.figures import Watched
@@ -10,13 +12,26 @@ from driftcr.model.solver import Solutions
 
 # A fall of precision or recall that is never worth a page.
 _LEAST_FALL = 0.05
+_LEAST_UNKNOWN = 0.03
 
 
 def watched_figures(reference: Reference) -> list[Watched]:
     watched = []
     if is_known("recall", reference.solver):
         watched += [_quality(name, reference.classes) for name in ("precision", "recall")]
+    if reference.embedding.prototypes:
+        watched.append(_unknown())
     return watched
+
+
+def _unknown() -> Watched:
+    def variance(solved: Solutions) -> Floats:
+        return np.square(solved.unknown_error)[:, None]
+
+    read = partial(read_figure, name="unknown")
+    return Watched(
+        "unknown", "unknown", (None,), read, variance, 1, _LEAST_UNKNOWN, 0.3, expected=0
+    )
 
 
 def _quality(name: str, classes: tuple[str, ...]) -> Watched:

@@ -82,7 +82,7 @@ class Examples:
             excess -= len(oldest.panes)
 
     def of(self, alarm: Alarm, tracker: Tracker) -> list[str]:
-        """Events of the class that rose; or for a misfit, those that stray as the window does."""
+        """Events of the class that rose, or of none, or else that stray as the window does."""
         candidates = self._candidates(alarm, tracker)
         if not candidates or tracker.reference is not self._reference:
             return []
@@ -135,6 +135,12 @@ def _scores(alarm: Alarm, tracker: Tracker, features: Floats) -> Floats:
     # A class that is new, or was just rebaselined, has no baseline.
     shares = dict(zip(reference.classes, solver.shares, strict=True)) | (usual or {})
     mix = np.array([*shares.values()]) / sum(shares.values())
+    if alarm.figure == "unknown" and reference.embedding.prototypes:
+        # Known classes have unfamiliar events too, but those stray each in its own direction.
+        unfamiliarity = 1 - features[:, reference.embedding.blocks["familiarity"].start]
+        residuals = solver.checks.residuals(features[:, reference.embedding.checked])
+        along = residuals @ (unfamiliarity @ residuals)
+        return np.asarray(unfamiliarity * np.maximum(along, 0))
     if alarm.class_name is None:
         fields = features[:, reference.embedding.watched]
         gaps = fields - mix @ solver.checks.means[:, solver.watched]

@@ -210,6 +210,7 @@ def _without_estimate(segment: SegmentView) -> SegmentView:
         shift_alarms={name: True for name, firing in segment.shift_alarms.items() if firing},
         misfit_alarm=segment.misfit_alarm or None,
         limit_alarms={text: True for text, firing in segment.limit_alarms.items() if firing},
+        figure_alarms={key: True for key, firing in segment.figure_alarms.items() if firing},
         detectable={},
     )
 

@@ -38,6 +38,7 @@ class Solutions:
     posterior: Floats
     misfit: Floats
     unknown: Floats
+    unknown_error: Floats
     unknown_lower: Floats
     unknown_upper: Floats
     trusted: Bools
@@ -266,6 +267,7 @@ class Solver:
             posterior=self.posterior(discriminants),
             misfit=misfit.misfit,
             unknown=misfit.unknown,
+            unknown_error=misfit.unknown_error,
             unknown_lower=misfit.unknown_interval[0],
             unknown_upper=misfit.unknown_interval[1],
             trusted=np.asarray((bias <= allowed).all(axis=1)),

@@ -110,6 +110,8 @@ EVERY_SEGMENT: list[Metric[SegmentView]] = [
            lambda s: s.shift_alarms, by="class"),
     Metric("misfit_alarm", "1 while events fit the reference much worse than they used to.",
            lambda s: s.misfit_alarm),
+    Metric("unknown_alarm", "1 while more events than usual resemble no known class.",
+           lambda s: s.figure_alarms.get(("unknown", "unknown", None))),
     Metric("limit_alarm", "1 while a figure is past a stated limit.",
            lambda s: {(_limited(Limit.parse(text)), text): on
                       for text, on in s.limit_alarms.items()}, by="class limit"),

@@ -14,6 +14,7 @@ _NOTABLE = 0.25
 _SETTLED = 0.1
 # As in the alert rules.
 _NOTABLE_REJECTS = 0.01
+_NOTABLE_UNKNOWN = 0.01
 
 
 class Fact(NamedTuple):
@@ -51,6 +52,8 @@ def why_doubted(scene: Scene) -> str:
     left_out = estimate.rejected / (estimate.events + estimate.rejected) if estimate else 0
     if left_out >= _NOTABLE_REJECTS:
         causes.insert(0, f"{percent(left_out)} of the window's events were rejected or late.")
+    elif estimate and estimate.unknown_lower > _NOTABLE_UNKNOWN:
+        causes.insert(0, f"{percent(estimate.unknown)} of events resemble no known class.")
     else:
         causes.insert(0, "Events differ from the labelled rows, so the shares may be off.")
     return " ".join(causes)
@@ -106,6 +109,8 @@ def _class_story(scene: Scene, episodes: list[Episode]) -> Status:
 
 def _figure_story(scene: Scene, episode: Episode) -> Status:
     began = episode.began
+    if began.figure == "unknown":
+        return _unknown_story(scene, episode)
     what = (
         began.figure
         if began.class_name is None
@@ -115,6 +120,22 @@ def _figure_story(scene: Scene, episode: Episode) -> Status:
     detail = f"It was {began.estimate:.3g} when the alarm fired, and {usual} {began.baseline:.3g}."
     facts = (Fact("Since", when(began.time, episode.began_s, scene.now_s)), *_examples(episode))
     return Status("alarm", f"The {what} has moved", detail, facts, scene.name)
+
+
+def _unknown_story(scene: Scene, episode: Episode) -> Status:
+    began, now = episode.began, scene.view.estimate
+    figures = began.estimate, began.lower, began.upper
+    share, lower, upper = (now.unknown, now.unknown_lower, now.unknown_upper) if now else figures
+    usual = "The limit is" if began.limit else "Usually that is"
+    detail = f"{percent(share)} of events resemble no class. {usual} {percent(began.baseline)}."
+    facts = [
+        Fact("Since", when(began.time, episode.began_s, scene.now_s)),
+        Fact("Range", f"{percent(lower)} to {percent(upper)} (95% interval)."),
+        Fact("Impact", "They are counted in the classes that they come nearest to."),
+        Fact("Next", "Unless a field has broken, label some of them and fit again."),
+        *_examples(episode),
+    ]
+    return Status("alarm", "Events of no known class", detail, tuple(facts), scene.name)
 
 
 def _share(scene: Scene, episode: Episode) -> Share:

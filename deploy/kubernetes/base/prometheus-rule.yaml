@@ -89,6 +89,30 @@ spec:
             page_url: >-
               {{ or $labels.page (printf "http://%s/" $labels.instance) }}?monitor={{ urlquery $labels.monitor }}&segment={{ urlquery $labels.segment }}
             runbook_url: docs/runbook.md#driftcrmisfit
+        - alert: DriftcrUnknown
+          expr: |
+            driftcr_unknown_alarm == 1
+              unless on (job, instance, monitor) driftcr_catching_up == 1
+              unless on (job, instance, monitor) (
+                time() - driftcr_last_event_timestamp_seconds > 900
+                  unless driftcr_last_event_timestamp_seconds
+                    - driftcr_last_event_timestamp_seconds offset 1h <= 7200
+              )
+            or driftcr_unknown_alarm == 1
+              and on (job, instance, monitor, segment) ALERTS{alertname="DriftcrUnknown"}
+          keep_firing_for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Events of no known class have appeared.
+            description: >-
+              More events than usual resemble no known class in segment {{ printf "%q" $labels.segment }}
+              of monitor {{ printf "%q" $labels.monitor }}, and are counted in other classes.
+              {{- range printf "driftcr_unknown_ratio{job=%q,instance=%q,monitor=%q,segment=%q}" $labels.job $labels.instance $labels.monitor $labels.segment | query }}
+              They are {{ .Value | humanizePercentage }} of the window.{{ end }}
+            page_url: >-
+              {{ or $labels.page (printf "http://%s/" $labels.instance) }}?monitor={{ urlquery $labels.monitor }}&segment={{ urlquery $labels.segment }}
+            runbook_url: docs/runbook.md#driftcrunknown
     - name: driftcr-health
       rules:
         - alert: DriftcrDown

@@ -1,0 +1,42 @@
+"""The alarm on events of no known class."""
+
+import json
+import re
+
+import numpy as np
+
+import driftcr
+from tests.support.daemon import Daemon
+from tests.support.traffic import as_lines, traffic
+
+
+def with_refunds(count, share, seed):
+    rng, events = np.random.default_rng(seed), traffic(count, 0.3, seed)[0]
+    for at in np.flatnonzero(rng.random(count) < share):
+        amount, speed = rng.normal([-2, 4.5], 0.7)
+        events[at] |= {"amount": amount, "speed": speed, "id": f"refund{at}"}
+    return events
+
+
+def test_it_ignores_the_mix_and_follows_a_new_class_as_does_a_limit(payments_reference):
+    monitor = driftcr.Monitor(payments_reference, window=2000, limit="unknown>0.05")
+
+    def changes(events):
+        alarms = (each for each in monitor.update(events) if isinstance(each, driftcr.Alarm))
+        return {(each.kind, each.firing) for each in alarms if each.figure == "unknown"}
+
+    for seed, fraud in enumerate([0.3, 0.3, 0.02, 0.95, 0.3]):
+        assert changes(traffic(3000, fraud, seed)[0]) == set()
+    assert changes(with_refunds(6000, 0.12, 5)) == {("unknown", True), ("limit", True)}
+    assert changes(traffic(4000, 0.3, 6)[0]) == {("unknown", False), ("limit", False)}
+
+
+def test_a_daemon_shows_it_with_the_new_events_as_examples(reference_file, tmp_path):
+    events = traffic(6000, 0.3)[0] + with_refunds(3000, 0.12, 1)
+    (tmp_path / "e.jsonl").write_text(as_lines({"id": "known"} | event for event in events))
+    flags = ["--window", 2000, "--id", "id", "--examples", 10, "--log-format", "json"]
+    with Daemon(reference_file, "--source", tmp_path / "e.jsonl", *flags) as daemon:
+        daemon.wait_for_value("driftcr_unknown_alarm", 1)
+        examples = json.loads(re.search(".*The unknown alarm fired.*", daemon.logs)[0])["examples"]
+        assert sum(name.startswith("refund") for name in examples) >= 9
+        assert "Events of no known class" in daemon.get("/")[1]
