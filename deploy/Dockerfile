@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t driftcr:2.0.0 .
 FROM python:3.11-slim AS build
-ARG EXTRAS=avro,confluent,msk,parquet,protobuf
+ARG EXTRAS=avro,confluent,delta,iceberg,msk,parquet,protobuf,text
 COPY pyproject.toml README.md /src/
 COPY driftcr /src/driftcr
 RUN python -m venv /opt/driftcr && /opt/driftcr/bin/pip install --no-cache-dir "/src[${EXTRAS}]"
