@@ -61,7 +61,7 @@ tests:
       - {series: 'driftcr_class_ratio_lower{job="driftcr", instance="a", monitor="pay", segment="eu", class="a\"} or b\\"}', values: 0.8}
       - {series: 'driftcr_class_ratio_upper{job="driftcr", instance="a", monitor="pay", segment="eu", class="a\"} or b\\"}', values: 1}
       - {series: 'driftcr_estimate_trusted{job="driftcr", instance="a", monitor="pay", segment="eu"}', values: 0}
-      - {series: 'driftcr_label_correction{job="driftcr", instance="a", monitor="pay", segment="eu"}', values: 1}
+      - {series: 'driftcr_shift_by_labels{job="driftcr", instance="a", monitor="pay", segment="eu", class="a\"} or b\\"}', values: 1}
     alert_rule_test:
       - alertname: DriftcrRatioShift
         eval_time: 1m
@@ -72,7 +72,7 @@ tests:
               description: >-
                 Class "a\"} or b\\" in segment "eu" of monitor "pay" has moved
                 from 50% to 90% (95% interval 80% to 100%).
-                Late labels correct the new share, but not the baseline.
+                Only the late labels show this shift.
                 The estimate is not trusted: more than the mix may have changed.
               page_url: http://a/?monitor=pay&segment=eu
               runbook_url: docs/runbook.md#driftcrratioshift

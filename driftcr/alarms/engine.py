@@ -4,7 +4,7 @@ What is normal changes only at the end of a warm-up or at a review. The events a
 those fall, and all the panes between two of them are tested together.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from driftcr.alarms.baselines import CLASSES, MISFIT, Baselines
 from driftcr.alarms.belief import Moves, believed
 from driftcr.alarms.figures import FigureRule
+from driftcr.alarms.labelled import LabelledShifts, Windows
 from driftcr.alarms.limits import LimitRule
 from driftcr.alarms.past import seed_history
 from driftcr.alarms.rules import MisfitRule, ShiftRule
@@ -20,6 +21,7 @@ from driftcr.alarms.sums import BySegment, Gatherer, PrefixSums, Stored
 from driftcr.alarms.verdicts import HOLD, AlarmRule, Observations, Reading
 from driftcr.alarms.watched import watched_figures
 from driftcr.data.types import Bools, Floats, Ints, State
+from driftcr.model.labelled import LateLabels
 from driftcr.model.reference import Reference
 from driftcr.model.solver import Solutions
 from driftcr.stream.durations import format_duration
@@ -38,8 +40,6 @@ _REVIEWS = 24
 _MISFIT_RULE, _SHIFT_RULE, _LIMIT_RULE = range(3)
 
 Names = Sequence[str | None]
-# What late labels make of some windows, given each one's segment and last pane.
-Correct = Callable[[Solutions, Iterable[tuple[str, int]]], Solutions]
 
 
 class _Key(NamedTuple):
@@ -69,10 +69,10 @@ class AlarmEngine(BySegment):
     window_sizes = Stored()
 
     def __init__(
-        self, reference: Reference, settings: Settings, correct: Correct | None = None
+        self, reference: Reference, settings: Settings, labels: LateLabels | None = None
     ) -> None:
         super().__init__({})
-        self._solver, self._correct = reference.solver, correct
+        self._solver, self._labels = reference.solver, labels
         self._settings, self._classes = settings, reference.classes
         self._past = reference.past
         stated = settings.stated_shares(reference.classes)
@@ -91,6 +91,8 @@ class AlarmEngine(BySegment):
         self._parts |= {"season": baselines.season} if baselines.season else {}
         self._parts |= {"prefix": self.prefix, "gatherer": self._gatherer}
         self._parts |= {f"figure {rule.watched.figure}": rule.series for rule in self._figures}
+        self._labelled = labels and LabelledShifts(baselines, self._shift, labels)
+        self._parts |= {"labels": self._labelled.memory} if self._labelled else {}
         self._firing: dict[_Key, Alarm] = {}
 
     @property
@@ -193,6 +195,8 @@ class AlarmEngine(BySegment):
                 segments, 1 + np.r_[classes, baselines.adjusted.start + classes]
             )
             self.start_learning(segments[self.begun[segments]], age)
+        if self._labelled:
+            self._labelled.rebaseline(segments, pane)
         return self._end(ended, pane)
 
     def begin(self, segments: Ints, age: int | Ints) -> None:
@@ -220,15 +224,18 @@ class AlarmEngine(BySegment):
         self.due[segments] = age + np.where(first, panes, self.baselines.learning_panes)
         self.baselines.fresh_events[segments] = self.baselines.fresh_sums[segments] = 0
 
-    def baseline(self, index: int, pane: int) -> dict[str, float] | None:
+    def baseline(self, index: int, name: str, pane: int) -> dict[str, float] | None:
         if index >= len(self.begun) or not self.baselines.watched[index].any():
             flags = self.baselines.relearns
             relearns = flags[WHOLE_INDEX] or flags[index : index + 1].any()
             return None if self._stated is None or relearns else self._named(self._stated)
         if pane < self.armed_pane[index] and not self.baselines.prior_variance[index].any():
             return None
-        shares = self._named(self.baselines.usual_shares(np.array([index]), pane)[0])
-        return self._watched(index, shares)
+        if self._labelled:
+            shares = self._labelled.baseline(index, name, pane)
+        else:
+            shares = self.baselines.usual_shares(np.array([index]), pane)[0]
+        return self._watched(index, self._named(shares))
 
     def describe(
         self, views: list[SegmentView], indexes: list[int], pane: int
@@ -392,12 +399,15 @@ class AlarmEngine(BySegment):
         deviations = self.baselines.observe(steps, self.unsettled[segments])
         stretches = self.prefix.add(segments, steps.panes, deviations)
 
-        def solve(at: Ints, hedged: bool) -> Solutions:
-            solved = self._solver.solve(counts[at], sums[at], self._settings.tolerance)
-            solved = believed(solved, moves.take(at), hedged=hedged)
+        def unaided(at: Ints) -> Solutions:
+            return self._solver.solve(counts[at], sums[at], self._settings.tolerance)
+
+        def solve(at: Ints, hedged: bool, sides: Floats | None = None) -> Solutions:
+            moved = moves.take(at) if sides is None else replace(moves.take(at), sides=sides)
+            solved = believed(unaided(at), moved, hedged=hedged)
             segment_names = (str(names[index]) for index in rows.indexes[at].tolist())
             whose = zip(segment_names, rows.panes[at].tolist(), strict=True)
-            return self._correct(solved, whose) if self._correct else solved
+            return self._labels.correct(solved, whose) if self._labels else solved
 
         observed = Observations(
             steps, stretches, self._chances(segments, steps.gaps), counts, solve
@@ -405,7 +415,12 @@ class AlarmEngine(BySegment):
         changes = []
         for number, rule in enumerate(self._rules):
             on = self._on(number)[segments]
-            if found := rule.judge(observed, np.asarray(on.any(axis=1))):
+            if number == _SHIFT_RULE and self._labelled:
+                windows = Windows(names, unaided, lambda at, sides: solve(at, True, sides))
+                found = self._labelled.judge(observed, on, windows)
+            else:
+                found = rule.judge(observed, np.asarray(on.any(axis=1)))
+            if found:
                 before, after = _latch(on, segments, found.verdicts)
                 for step, place in np.argwhere(before != after).tolist():
                     key, row = _Key(int(segments[step]), number, place), steps.rows[step]
@@ -422,7 +437,9 @@ class AlarmEngine(BySegment):
             if was_on:
                 began = self._firing.pop(key)
                 ended = replace(alarm, firing=False, since_onset=None)
-                alarms.append(replace(ended, since=began.since, onset=began.onset))
+                alarms.append(
+                    replace(ended, since=began.since, onset=began.onset, by_labels=began.by_labels)
+                )
             if is_on:
                 self._firing[key] = alarm
                 self.alarmed[key.segment] |= key.rule in (_MISFIT_RULE, _SHIFT_RULE)
@@ -434,7 +451,9 @@ class AlarmEngine(BySegment):
         class_name, limit, figure = rule.subjects[key.subject]
         onset = None if reading.panes is None else self._settings.end_of(pane - reading.panes)
         about = rule.kind, True, class_name, segment, time
-        return Alarm(*about, *reading[:4], limit, time, figure, onset, reading.since_onset)
+        return Alarm(
+            *about, *reading[:4], limit, time, figure, onset, reading.since_onset, reading.by_labels
+        )
 
     def _on(self, number: int) -> Ints:
         """One rule's alarms (segments, alarms): 1 or -1 for those that fired up or down, else 0."""
@@ -466,7 +485,7 @@ class AlarmEngine(BySegment):
         limits = [True] * len(self._settings.limits)
         return replace(
             view,
-            baseline=self.baseline(index, pane),
+            baseline=self.baseline(index, view.name, pane),
             warming_up=not watched.any(),
             misfit_alarm=states(_MISFIT_RULE, watched[MISFIT, None]).get(""),
             shift_alarms=states(_SHIFT_RULE, watched[CLASSES]),

@@ -43,6 +43,7 @@ class Reading(NamedTuple):
     upper: float | None = None
     panes: int | None = None
     since_onset: float | None = None
+    by_labels: bool = False
 
 
 @dataclass(frozen=True)

@@ -186,6 +186,7 @@ def _say_alarms(alarms: Sequence[Alarm], segments: Sequence[SegmentView]) -> Non
 
 def _alarm_row(alarm: Alarm) -> list[str]:
     change = f"{alarm.kind} {'fired' if alarm.firing else 'cleared'}"
+    change += " by labels" * (alarm.by_labels and alarm.firing)
     row = [str(format_time(alarm.time)), change, alarm.segment, _subject(alarm)]
     if alarm.lower is None or alarm.upper is None:
         return [*row, f"{alarm.baseline:.1f}", f"{alarm.estimate:.1f}", "", ""]

@@ -53,7 +53,11 @@ class AlarmAudit:
             return
         own = self._firings[alarm.segment, alarm.class_name]
         pane = self._settings.pane_ending(alarm.time)
-        if alarm.firing:
+        if alarm.firing and alarm.by_labels and alarm.onset is not None:
+            # It speaks of the events whose labels have just come.
+            began = self._settings.pane_ending(alarm.onset)
+            own.append(_Firing(alarm, min(pane, began + self._settings.window_panes)))
+        elif alarm.firing:
             own.append(_Firing(alarm, pane))
         elif own:
             own[-1].last = pane
@@ -123,7 +127,7 @@ class AlarmAudit:
         (usual,), (behind,) = truth.usual(np.array([firing.first]))
         ends = [firing.first, min(firing.first + length, firing.last, truth.panes[-1])]
         found = truth.labelled(np.array(ends, np.int64), length)
-        claimed, unlabelled = alarm.estimate - alarm.baseline, found.sampling[0] * found.size[0]
+        claimed, unlabelled = alarm.newest - alarm.baseline, found.sampling[0] * found.size[0]
         middle = float(np.clip(usual[k] + claimed / 2, 0, 1))
         errors = np.sqrt(middle * (1 - middle) * (found.sampling + unlabelled / behind))
         most = (found.shares[:, k] - usual[k]) * math.copysign(1, claimed) + ERRORS_95 * errors

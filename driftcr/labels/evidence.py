@@ -81,13 +81,17 @@ class Evidence(Columns):
         """The sampling variance (T, K) of `truth`."""
         return np.asarray(self.sample.noise.sum(axis=1))
 
+    @property
+    def grain(self) -> Floats:
+        return self.sample.grain
+
     def completed(self, index: int) -> "Evidence":
         """The same, if every event that no label stands for is of this class."""
         sample = self.sample
         counts, sums = sample.counts.copy(), sample.sums.copy()
         counts[:, index] += np.maximum(1 - counts.sum(axis=1), 0)
         sums[:, index] += self.windows.reading - sums.sum(axis=1)
-        none = (0 * each for each in (sample.blind, sample.noise, sample.gap_noise))
+        none = (0 * each for each in (sample.blind, sample.noise, sample.gap_noise, sample.grain))
         return replace(
             self, sample=Sample(self.windows.events, counts, sums, sample.squares, *none)
         )

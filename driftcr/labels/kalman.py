@@ -30,6 +30,7 @@ _PRIOR = -np.square(np.log(_SIZES / 0.5)) / 2
 _FIRST_GUESS = 1.5
 # Errors have heavy tails: 1.96 deviations covered 92%.
 _DEVIATIONS_95 = 2.25
+_RECENT_STEPS = 8
 _EXACT = 1e-14
 
 
@@ -111,11 +112,13 @@ class FilterBank:
             states.append(_Lasting(mean + gain * (error - mean), (1 - gain) * variance))
         self._lasting, self._scores = states[-1], scores + _PRIOR
         self._scores[0] += _FIRST_GUESS
+        self._widest = guessed.scale[steps >= steps[-1] - _RECENT_STEPS].max(axis=0)
 
     def forecast(self, guessed: Guessed, steps: float) -> Belief:
         """For windows that come so many steps after the newest."""
         (mean, variance), scale = self._lasting.after(steps), _each(guessed.scale)
-        means = guessed.guesses[:, :, None, None] + scale * mean
+        # A window that is less sure than any before it need not be further off.
+        means = guessed.guesses[:, :, None, None] + np.minimum(scale, self._widest) * mean
         variances = scale**2 * (variance + self._passing) + _EXACT
         return Belief(means, variances, np.broadcast_to(self._scores, means.shape))
 

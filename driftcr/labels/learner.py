@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +24,10 @@ from driftcr.labels.readings import EventReadings, Labels, Readings
 from driftcr.labels.rectifier import learn_rectifier
 from driftcr.labels.selection import FEWEST_LABELS
 from driftcr.labels.series import STEPS, Series
+from driftcr.labels.shifts import LabelledPast
 from driftcr.model.derived import Rectifier
 from driftcr.model.estimate import Estimate
+from driftcr.model.labelled import LabelledMoves
 from driftcr.model.reference import Reference
 from driftcr.model.solver import Solutions
 from driftcr.stream.panes import number_segments
@@ -49,6 +51,8 @@ OUTCOMES = (
 
 _NEW_CLASSES_NAMED, _LONGEST_NAME = 20, 80
 _LAYOUT_WORDS = "other classes", "another window", "another --sampled-by", "other figures"
+# Past this staleness, the last labels no longer speak for the present.
+_STALE = 0.5
 _DELAY_HALF_LIFE_LABELS = 10_000
 
 
@@ -78,6 +82,7 @@ class _Learned:
     correction: Correction | None
     rectifier: Rectifier | None
     bridge: Bridge | None = None
+    pasts: dict[int, LabelledPast] = field(default_factory=dict)
     # Made when it is first asked for.
     audit: SegmentAudit | None = None
 
@@ -206,8 +211,7 @@ class Learner:
         together: dict[_Moment, list[int]] = {}
         for row, (name, pane) in enumerate(whose):
             together.setdefault(self._moment(name, pane), []).append(row)
-        reading = self.readings.of_means(solved.posterior, solved.attributed)
-        unaided = Unaided(solved.events, reading, solved.ratios, (solved.upper - solved.lower) / 2)
+        unaided = self._unaided(solved)
         ratios, lower, upper = solved.ratios.copy(), solved.lower.copy(), solved.upper.copy()
         rectifier = Rectifier.none(*ratios.shape) if solved.derived_model else None
         for moment, all_rows in together.items():
@@ -230,9 +234,32 @@ class Learner:
             if rectifier and learned.rectifier:
                 rectifier.put(rows, learned.rectifier, staleness)
                 # Once labels have stopped, the classifier may have been replaced.
-                if found.rates is not None and staleness < 0.5:
+                if found.rates is not None and staleness < _STALE:
                     rectifier.rates[rows], rectifier.margins[rows] = found.rates, found.rate_margins
         return replace(solved, ratios=ratios, lower=lower, upper=upper, rectifier=rectifier)
+
+    def has_labels(self, name: str) -> bool:
+        return name in self._periods.labels
+
+    def offset(self, name: str, pane: int, since: int) -> Floats:
+        moment = self._moment(name, pane)
+        if (learned := self._learned_by(moment)) is None or learned.correction is None:
+            return np.zeros(len(self._reference.classes))
+        return self._past(learned, since).offset
+
+    def moves(
+        self, name: str, pane: int, since: int, window: Solutions, row: int
+    ) -> LabelledMoves | None:
+        moment = self._moment(name, pane)
+        learned = self._learned_by(moment)
+        if learned is None or learned.correction is None:
+            return None
+        if self._staleness(moment.period, learned.correction.newest) > _STALE:
+            return None
+        own, _ = self._own_labels(
+            learned.lesson, moment, self._unaided(window).take(slice(row, row + 1))
+        )
+        return self._past(learned, since).moves(own, moment.end / STEPS - 1)
 
     def to_record(self, names: Sequence[str | None], panes: Sequence[int]) -> list[int]:
         """Which of these windows are the last of their segments to end with a period, or nearly."""
@@ -398,6 +425,18 @@ class Learner:
         if model := self.readings.derived_model:
             rectifier = learn_rectifier(model, evidence, self.readings.blocks["attribution"], lag)
         return _Learned(lesson, Correction(evidence, lag, self.readings), rectifier)
+
+    def _unaided(self, solved: Solutions) -> Unaided:
+        reading = self.readings.of_means(solved.posterior, solved.attributed)
+        return Unaided(solved.events, reading, solved.ratios, (solved.upper - solved.lower) / 2)
+
+    def _past(self, learned: _Learned, since: int) -> LabelledPast:
+        if since not in learned.pasts:
+            evidence, settings = learned.lesson.evidence, self._settings
+            first = int(evidence.periods[-1]) - settings.memory // settings.window
+            first = max(first, -(-since // settings.window_panes)) if since else first
+            learned.pasts[since] = LabelledPast(evidence, first, self._reference.solver.moves)
+        return learned.pasts[since]
 
     def _own_labels(
         self, lesson: Lesson, moment: _Moment, windows: Unaided

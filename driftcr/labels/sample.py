@@ -35,6 +35,7 @@ class Sample(Columns):
     They leave out the share `blind` (T,) of the events, whose strata have no label in that period.
     `noise` (T, 2, K) is the sampling variance of a class's share, among the events that were
     predicted to be of it and among the others. `gap_noise` (T, K) is that of the mean posterior.
+    One label moves a share by about its `grain` (T, 1).
     """
 
     labels: Floats
@@ -44,6 +45,7 @@ class Sample(Columns):
     blind: Floats
     noise: Floats
     gap_noise: Floats
+    grain: Floats
 
 
 def label_sums(
@@ -134,6 +136,7 @@ class Design:
             (shares * ~some).sum(axis=1),
             np.tensordot(spread * (labelled | some), residual, 1),
             (spread * some) @ posterior,
+            (spread * some).sum(axis=1, keepdims=True),
         )
 
     def _sum(self, name: str) -> Floats:

@@ -256,7 +256,7 @@ class Tracker:
 
     def baseline_in(self, segment: str, pane: int) -> dict[str, float] | None:
         index = self._segments.indexes.get(segment)
-        return None if index is None else self._alarms.baseline(index, pane)
+        return None if index is None else self._alarms.baseline(index, segment, pane)
 
     def pieces(self, segment: str) -> tuple[Ints, Ints, Floats]:
         """The closed panes of a segment's window, with their counts and sums."""
@@ -394,8 +394,7 @@ class Tracker:
         self._inlet.holding = self.choosing
         self._windows = Windows(self.settings.window_panes, self.reference.embedding.width)
         self.learner = Learner(self.reference, self.settings) if self.settings.learns else None
-        correct = self.learner.correct if self.learner else None
-        self._alarms = AlarmEngine(self.reference, self.settings, correct)
+        self._alarms = AlarmEngine(self.reference, self.settings, self.learner)
 
     def _start_again(self) -> None:
         """The stream began on a clock that was hours fast, which would make all else late."""

@@ -146,6 +146,9 @@ MONITOR: list[Metric[Snapshot]] = [
     Metric("shift_onset_ratio", "The share among the newest events when the alarm fired.",
            lambda m: {(a.segment, a.class_name or ""): a.newest
                       for a in m.stream.firing if a.kind == "shift"}, by="segment class"),
+    Metric("shift_by_labels", "1 if late labels raised that alarm, where the events alone had not.",
+           lambda m: {(a.segment, a.class_name or ""): a.by_labels
+                      for a in m.stream.firing if a.kind == "shift"}, by="segment class"),
     Metric("limit_ratio", "The value at which a limit stands.",
            lambda m: {(_limited(each), str(each)): each.value for each in m.settings.limits},
            by="class limit"),

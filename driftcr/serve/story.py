@@ -93,10 +93,9 @@ def _class_story(scene: Scene, episodes: list[Episode]) -> Status:
         *_where(scene, episode),
         _measured(scene, share),
     ]
-    labels = scene.snapshot.stream.labels
-    audit = labels.audits.get(scene.name) if labels else None
-    if began.kind == "shift" and audit and audit.correcting:
-        facts.append(Fact("Labels", "They correct the new share, but not the baseline."))
+    if began.by_labels:
+        seen = f"Only they show this shift: {percent(began.newest)} in the newest labelled events."
+        facts.append(Fact("Labels", seen))
     # Of two classes, the other's move goes without saying.
     if len(episodes) > 1 and (len(scene.shares) > 2 or began.kind != "shift"):
         others = [_share(scene, other) for other in episodes if other is not episode]

@@ -32,7 +32,8 @@ class Alarm:
     a limit alarm, `baseline` is the limit, and `limit` its text.
 
     `since` is when it fired, and `onset` when the move began. A window takes its whole length to
-    show a jump, so a shift alarm also gives the share `since_onset`.
+    show a jump, so a shift alarm also gives the share `since_onset`. It is `by_labels` if late
+    labels raised it, where the events alone had not.
     """
 
     kind: AlarmKind
@@ -49,6 +50,7 @@ class Alarm:
     figure: str | None = None
     onset: datetime | int | None = None
     since_onset: float | None = None
+    by_labels: bool = False
 
     @property
     def newest(self) -> float:

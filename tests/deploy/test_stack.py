@@ -153,8 +153,7 @@ def test_a_shift_that_lasts_until_now_pages_with_its_numbers(story):
     told = re.fullmatch(
         r'Class "fraud" in the whole stream \(segment "__all__"\) of monitor "pay" has moved '
         r"from (\S+)% to (\S+)% \(95% interval (\S+)% to (\S+)%\)\. "
-        r"The newest events were at (\S+)% when the alarm fired\. "
-        r"Late labels correct the new share, but not the baseline\.",
+        r"The newest events were at (\S+)% when the alarm fired\.",
         text,
     )
     assert told, text

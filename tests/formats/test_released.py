@@ -130,8 +130,10 @@ def test_a_state_keeps_its_windows_and_open_panes(resumed):
 @every_state
 def test_a_state_keeps_its_baselines_and_firing_alarms(resumed):
     pairs = zip(resumed.new["summary"]["segments"], resumed.old["summary"]["segments"], strict=True)
+    # Labels now correct the baseline that is shown.
+    reach = 0.02 if resumed.old["loop"]["tracker"].get("learner") else 1e-4
     for new, old in pairs:
-        assert new["baseline"] == pytest.approx(old["baseline"], abs=1e-4)
+        assert new["baseline"] == pytest.approx(old["baseline"], abs=reach)
         assert not new["warming_up"]
     old, new = (
         {(a["segment"], a["kind"], a["class_name"], a["time"][:19]) for a in tracker["firing"]}

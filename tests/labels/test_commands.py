@@ -46,6 +46,20 @@ def test_a_replay_uses_no_label_before_its_time(reference_file, tmp_path):
     assert unaided[-40:].mean() == pytest.approx(LOOKS_LIKE, abs=0.03)
 
 
+def test_a_replay_credits_an_alarm_by_labels_to_the_events_that_they_are_of(
+    reference_file, tmp_path
+):
+    turned = range(20 * EVENTS_A_WINDOW, 22 * EVENTS_A_WINDOW, 2)
+    events = [
+        event | {"verdict": "fraud"} if at in turned else event for at, event in enumerate(WHOLE)
+    ]
+    flags = "--label", "verdict", "--label-delay", "400s", *FLAGS, "--warm-up", "500s"
+    said = call_driftcr("replay", reference_file, write(tmp_path / "e.jsonl", events), *flags)
+    for words in ("shift fired by labels", "False alarms: 0 of 2", "Missed alarms: 0 of 2"):
+        assert words in said.stdout
+    assert "A refit would help" in said.stderr
+
+
 def test_a_replay_gives_the_same_from_labels_in_a_file_of_their_own(reference_file, tmp_path):
     events, whole = write(tmp_path / "events.jsonl", EVENTS), write(tmp_path / "whole.jsonl", WHOLE)
     wrong = [label | {"verdict": "fine"} for label in LABELS[::3]]

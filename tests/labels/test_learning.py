@@ -64,6 +64,56 @@ def test_labels_mend_the_blind_spot_and_raise_no_alarm(reference, rng, share):
     assert monitor.labels.delay == pytest.approx(3.5 * WINDOW, rel=0.05)
 
 
+def test_a_corrected_bias_moves_the_baseline_with_the_share(reference, rng):
+    monitor, updates = play(reference, *traffic(rng, 20))
+    assert monitor._tracker.baseline_at(estimates(updates)[-1])["c"] == pytest.approx(
+        0.31, abs=0.02
+    )
+
+
+@pytest.mark.parametrize(("lag", "share"), [(1, 0.15), (LAG, 1)])
+def test_a_shift_that_only_labels_see_raises_an_alarm_that_says_so(reference, rng, lag, share):
+    parts = traffic(rng, 25, 0.1), traffic(rng, 6, 0.5), traffic(rng, 14, 0.1)
+    X, y = map(np.concatenate, zip(*parts, strict=True))
+    _, updates = play(reference, X, y, np.where(rng.random(len(y)) < share, lag, -1))
+    began, ended = (alarm for alarm in alarms(updates) if alarm.class_name == "c")
+    assert (began.kind, began.firing, began.by_labels, ended.firing) == ("shift", True, True, False)
+    assert 25 + lag < began.time / WINDOW <= 27 + lag
+    assert 24 <= began.onset / WINDOW <= 26
+    assert (began.baseline, began.since_onset) == pytest.approx((0.17, 0.45), abs=0.1)
+    assert began.estimate == column(updates)[began.time // WINDOW - 1] > began.baseline
+    assert alarms(play(reference, X, y, -1)[1]) == []
+
+
+def test_a_rebaseline_accepts_a_shift_that_only_labels_see(reference, rng):
+    X, y = map(np.concatenate, zip(traffic(rng, 20, 0), traffic(rng, 20, 0.5), strict=True))
+    monitor = driftcr.Monitor(reference, pane=100, window=WINDOW, label_delay=WINDOW)
+    monitor.learn(X, y, range(len(y)))
+    assert {alarm.by_labels for alarm in alarms(monitor.update(X[: 24 * WINDOW]))} == {True}
+    monitor.rebaseline()
+    assert {alarm.firing for alarm in alarms(monitor.update(X[24 * WINDOW :]))} == {False}
+
+
+def test_alarms_by_labels_do_not_depend_on_batches(reference, rng):
+    parts = traffic(rng, 10, 0), traffic(rng, 2, 0.5), traffic(rng, 8, 0)
+    X, y = map(np.concatenate, zip(*parts, strict=True))
+    found = []
+    for batches in (1, 37):
+        monitor = driftcr.Monitor(reference, pane=80, window=WINDOW, label_delay=80)
+        monitor.learn(X[::3], y[::3], range(0, len(y), 3))
+        updates = [u for part in np.array_split(X, batches) for u in monitor.update(part)]
+        found.append([(a.time, a.class_name, a.firing, a.by_labels) for a in alarms(updates)])
+    assert found[0] == found[1] != []
+
+
+def test_a_shift_has_one_alarm_however_late_its_labels_come(reference, rng):
+    parts = traffic(rng, 25, 0), traffic(rng, 2, 0, MIXES["jump"]), traffic(rng, 15, 0)
+    X, y = map(np.concatenate, zip(*parts, strict=True))
+    _, updates = play(reference, X, y, 6)
+    found = [(a.firing, a.by_labels) for a in alarms(updates) if a.class_name == "c"]
+    assert found == [(True, False), (False, False)]
+
+
 def test_a_limit_reads_the_corrected_share(reference, rng):
     X, y = traffic(rng, 40)
     _, updates = play(reference, X, y, limit=["c>0.2", "a>0.6"])

@@ -34,8 +34,8 @@ spec:
               {{- range print "100 * driftcr_class_ratio_upper" $series | query }} to {{ printf "%.3g%%" .Value }}){{ end }}.
               {{- range print "100 * driftcr_shift_onset_ratio" $series | query }}
               The newest events were at {{ printf "%.3g%%" .Value }} when the alarm fired.{{ end }}
-              {{- if printf "driftcr_label_correction{job=%q,instance=%q,monitor=%q,segment=%q} == 1" $labels.job $labels.instance $labels.monitor $labels.segment | query }}
-              Late labels correct the new share, but not the baseline.{{ end }}
+              {{- if print "driftcr_shift_by_labels" $series " == 1" | query }}
+              Only the late labels show this shift.{{ end }}
               {{- if printf "driftcr_estimate_trusted{job=%q,instance=%q,monitor=%q,segment=%q} == 0" $labels.job $labels.instance $labels.monitor $labels.segment | query }}
               The estimate is not trusted: more than the mix may have changed.{{ end }}
             page_url: >-
