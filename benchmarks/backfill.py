@@ -25,7 +25,7 @@ _START_S, _YEAR_S, _DAY_S = 1_767_225_600, 365 * 86_400, 86_400
 _OPTIONS = {"time": "at", "pane": "1d", "window": "2d", "segment": "shop"}
 _DUCKDB = """import duckdb, sys
 duckdb.sql("set threads = 2")
-query = "select epoch(t.at) // 3600, avg(columns('x.*')) from read_parquet(?) t group by 1"
+query = "select epoch_ms(t.at) // 3600000, avg(columns('x.*')) from read_parquet(?) t group by 1"
 duckdb.execute(query, [sys.argv[1] + "/*"]).fetchall()"""
 _EVIDENTLY = """import sys, pandas, evidently, evidently.presets
 read = lambda name: pandas.read_parquet(f"{sys.argv[1]}/{name}.parquet").filter(like="x")

@@ -3,7 +3,6 @@
 import html
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
-from datetime import UTC
 from functools import cached_property
 from importlib.util import find_spec
 from os import PathLike
@@ -145,19 +144,17 @@ class Played:
         if library is None:
             raise DriftcrError("A frame needs pandas, polars or pyarrow: pip install pandas")
         backend: Any = library if isinstance(library, str) else "pyarrow"
+        times = [name for name in columns if name in _TIMES and self.settings.timed]
         series = {}
         for name, values in columns.items():
-            if name in _TEXTS:
-                series[name] = nw.new_series(name, values.tolist(), nw.String, backend=backend)
-            elif name in _TIMES and self.settings.timed:
-                times = nw.new_series(name, values.astype("datetime64[us]"), backend=backend)
-                series[name] = times.dt.replace_time_zone(str(UTC))
-            else:
-                whole = name in _TIMES and not np.isnan(values).any()
-                series[name] = nw.new_series(
-                    name, values.astype(int) if whole else values, backend=backend
-                )
-        frame = nw.from_dict(series, backend=backend).to_native()
+            if name in times:
+                values = values.astype("datetime64[us]")
+            elif name in _TIMES and not np.isnan(values).any():
+                values = values.astype(int)
+            cells, kind = (values.tolist(), nw.String) if name in _TEXTS else (values, None)
+            series[name] = nw.new_series(name, cells, kind, backend=backend)
+        zoned = (nw.col(name).dt.replace_time_zone("UTC") for name in times)
+        frame = nw.from_dict(series, backend=backend).with_columns(*zoned).to_native()
         return frame if isinstance(library, str) else library(frame)
 
 

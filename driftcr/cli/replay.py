@@ -1,5 +1,6 @@
 """`driftcr replay`."""
 
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -34,6 +35,8 @@ def replay(config: Config, ref: str, data: Sequence[str]) -> None:
 
     if config.report:
         check_output(config.report, inputs=[ref, config.labels or ref, *find_parts(data)])
+    # So that the workers end, and what they spilled is removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     reference = load(ref, config.encoder)
     # A bar would be torn by the JSON lines on the same terminal.
     with progress_bar("Replaying", shown=not (config.json and sys.stdout.isatty())) as show:

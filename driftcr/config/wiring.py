@@ -242,6 +242,7 @@ def build_kafka_options(config: Config, fields: Sequence[str] = ()) -> KafkaOpti
         # A record may name its schema in a header.
         headers="headers" in parts or config.schema_registry is not None,
         start=config.start,
+        timezone=config.timezone if config.start not in ("earliest", "latest") else None,
         on_lost_offsets=config.on_lost_offsets,
         on_recreated_topic=config.on_recreated_topic,
         on_missing_topic=config.on_missing_topic,

@@ -21,7 +21,9 @@ from tests.support.history import (
     shuffled,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:48 left out as not_finite")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.* left out as not_finite", "ignore:48 of the labels"
+)
 
 
 @pytest.fixture(scope="module")

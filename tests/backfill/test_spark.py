@@ -6,7 +6,7 @@ from tests.support.history import OPTIONS, assert_same, history, results, shuffl
 from tests.support.prometheus import program
 from tests.support.spark import THREADS, killed_once, local_spark
 
-pytestmark = pytest.mark.filterwarnings("ignore:48 left out as not_finite")
+pytestmark = pytest.mark.filterwarnings("ignore:48 left out", "ignore:PySpark does not yet")
 
 
 @pytest.fixture(scope="module")
@@ -27,20 +27,21 @@ def table(spark, tmp_path_factory):
 
 def test_with_labels_to_join_and_a_task_that_dies(payments_reference, table, tmp_path):
     events = killed_once(table.drop("label"), tmp_path / "killed")
-    options = OPTIONS | {"labels": table.select("id", "label"), "id": "id"}
+    options = OPTIONS | {"labels": table.where("id % 2 = 0").select("id", "label"), "id": "id"}
     with pytest.warns(UserWarning, match="48 left out as not_finite"):
         played = driftcr.replay(payments_reference, events, **options)
     assert (tmp_path / "killed").exists()
     assert isinstance(played.estimates, DataFrame)
-    wanted = driftcr.replay(payments_reference, history(), **OPTIONS, label="label")
+    half = history().assign(label=history().label[::2])
+    wanted = driftcr.replay(payments_reference, half, **OPTIONS, label="label")
     frames = [frame.toArrow().to_pandas() for frame in results(played)]
     assert_same([f.assign(time=f.time.dt.tz_convert("UTC")) for f in frames], results(wanted))
-    assert played.audit["labelled_events"] == 23_952
+    assert played.audit["labelled_events"] == 11_952
     assert played.audit["mean_error"] == pytest.approx(wanted.audit["mean_error"], abs=1e-5)
 
 
 def test_with_no_options(payments_reference, table):
-    options = {"time": "at", "where": "shop=eu", "timezone": "Asia/Tokyo", "sample": None}
+    options = {"time": "at", "where": "shop=eu", "timezone": "Asia/Tokyo"}
     with pytest.warns(UserWarning, match="not_finite"):
         played, wanted = (
             driftcr.replay(payments_reference, data, **options) for data in (table, history())

@@ -9,6 +9,8 @@ import pyarrow.parquet
 import pytest
 
 import driftcr
+from driftcr.config.load import load_config
+from driftcr.config.wiring import build_kafka_options
 from driftcr.daemon.intake import EventIntake
 from driftcr.data.times import tick, to_microseconds
 from driftcr.data.zones import LocalClock, Provenance, to_local
@@ -125,3 +127,8 @@ def test_a_parquet_files_instants_stay_as_they_are(tmp_path, as_spark):
     pyarrow.parquet.write_table(table, tmp_path / "b.parquet", **options)
     labelled = read_labelled(tmp_path, label="label", time="at", timezone=BERLIN)
     assert labelled.labels == ["first", "second"]
+
+
+def test_a_topics_start_is_local_too():
+    config = load_config({"start": "2026-07-01T14:00", "timezone": BERLIN}, {})
+    assert build_kafka_options(config).start_ms() == 1000 * AWARE.timestamp()

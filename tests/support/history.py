@@ -50,6 +50,7 @@ def assert_same(found, expected, figures=FIGURES):
     """Each is a pair of frames: the estimates and the alarms."""
     keys = ["time", "segment", "class_name"]
     assert len(expected[1])
+    assert {str(frame.time.dt.tz) for frame in found} == {"UTC"}
     for ours, theirs, more in zip(found, expected, (figures, ["kind", "firing"]), strict=True):
         ours, theirs = (
             frame[keys + more].fillna({"class_name": ""}).sort_values(keys).reset_index(drop=True)

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
+from driftcr.data.zones import check_zone
 from driftcr.errors import InputError, quote, suggest
 from driftcr.io.credentials import read_secret
 
@@ -80,6 +82,7 @@ class KafkaOptions:
     """The user's choices, checked. `settings` go to the client library as they are."""
 
     start: str = "earliest"
+    timezone: str | None = None
     client: str = "kafka-python"
     group: str = "driftcr"
     on_lost_offsets: str = "earliest"
@@ -123,7 +126,7 @@ class KafkaOptions:
         self._check_settings()
 
     def start_ms(self) -> int | None:
-        """Where a first start begins, if that is a time. One without a zone is in UTC."""
+        """Where a first start begins, if that is a time. One without a zone is in `timezone`."""
         if self.start in ("earliest", "latest"):
             return None
         try:
@@ -133,7 +136,8 @@ class KafkaOptions:
                 "--start is earliest, latest or a time such as 2025-01-31T09:00:00Z, "
                 f"not {quote(self.start)}."
             ) from None
-        return max(0, round(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000))
+        zone = time.tzinfo or ZoneInfo(check_zone(self.timezone) or "UTC")
+        return max(0, round(time.replace(tzinfo=zone).timestamp() * 1000))
 
     @property
     def uses_tls(self) -> bool:
