@@ -7,8 +7,9 @@ import base64
 import csv
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 from driftcr.data.columns import cells_of
@@ -126,6 +127,8 @@ class Requests:
     def _batch(self, value: Any) -> Any:
         if has_own_columns(value):
             self._needed, names, rows = True, value["columns"], value["data"]
+            if len(set(names)) < len(names):
+                return Reject(0, "malformed", "two of its columns have one name")
         elif self._is_by_column(value):
             self._needed, names = True, list(value)
             if len(sizes := set(map(len, value.values()))) > 1:
@@ -175,7 +178,10 @@ class Requests:
     def _add_answer(self, record: dict[str, Any], steps: tuple[str, ...], name: str) -> None:
         """The name is a path from the record, or from anywhere in its response."""
         events, path = self._events, name.split(".")
-        if not any(type(event) is dict and _key(event, name) is None for event in events):
+        keys = set().union(*(event for event in events if type(event) is dict))
+        own = {key for key in keys if fold(str(key)) == fold(name)}
+        lacking = [type(event) is dict and own.isdisjoint(event) for event in events]
+        if not any(lacking):
             return
         bare = len(path) == 1 and name == self._answers[0]
         for start in [record, *_responses(record, steps)]:
@@ -189,9 +195,8 @@ class Requests:
             )
             answers = found if type(found) is list else [found] * len(events)
             if len(answers) == len(events):
-                for event, answer in zip(events, answers, strict=True):
-                    if type(event) is dict and _key(event, name) is None:
-                        event[name] = _only(answer)
+                for event, answer in compress(zip(events, answers, strict=True), lacking):
+                    event[name] = _only(answer)
             return
 
 
@@ -202,7 +207,7 @@ def _rows(table: Table) -> Iterator[Any]:
         yield faults.get(at) or dict(zip(table.names, row, strict=True))
 
 
-def _key(holder: Mapping[str, Any], name: str) -> str | None:
+def _key(holder: Collection[str], name: str) -> str | None:
     if name in holder:
         return name
     wanted = fold(name)
@@ -219,8 +224,10 @@ def _at(value: Any, path: Sequence[str], holder: dict[str, Any]) -> Any:
         return value
     value = opened(value, holder)
     if has_own_columns(value):
-        rows = (row if type(row) is list else [] for row in value["data"][:_TOO_MANY])
-        value = [dict(zip(value["columns"], row, strict=False)) for row in rows]
+        if (key := _key(value["columns"], path[0])) is None:
+            return ABSENT
+        at, rows = value["columns"].index(key), value["data"]
+        value = [{path[0]: row[at]} if type(row) is list and at < len(row) else {} for row in rows]
     if type(value) is list:
         found = [ABSENT if type(each) is list else _at(each, path, {}) for each in value]
         return found if any(each is not ABSENT for each in found) else ABSENT

@@ -65,6 +65,10 @@ FORMS = {
         lambda e, s: {"inputs": by_column(e, lambda c: [c]), "outputs": {"said": [[n] for n in s]}},
     ),
     "the record": (".", lambda e, s: by_column(e) | {"said": s}),
+    "split answers": (
+        "inputs",
+        lambda e, s: {"inputs": e, "response": {"predictions": split(named(s), ["said"])}},
+    ),
     "texts": (
         "request.dataframe_split",
         lambda e, s: {
