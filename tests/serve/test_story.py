@@ -69,6 +69,8 @@ class Watch:
         self.daemon.finish(at_end=False)
         self.close()
         self._start()
+        # The first turn only finds its place in the file.
+        self.daemon.turn()
         self.wait(0)
 
     def write(self, *args, **options):
