@@ -164,7 +164,7 @@ class Records:
                 steps, self._roles, self._positions, self._options.lenient
             )
         if self._options.unwrap and len(records) and not self._are_requests:
-            self._are_requests = self._requests.among(records, self._record(0), steps)
+            self._are_requests = self._requests.among(records, steps)
         spans = [slice(0, len(records))]
         while spans:
             span = spans.pop()

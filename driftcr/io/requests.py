@@ -28,7 +28,7 @@ _ANSWER_SIGNS = (b'"response', b'"output', b'Output"')
 _RESPONSE = re.compile(r"(endpoint_?)?(response|output)s?(_?(payload|body))?")
 # Where a response holds a prediction that it does not name.
 _BARE = {"predictions", "prediction", "outputs"}
-_MOST_LOOKS = 100
+_MOST_LOOKS, _LARGE_BYTES = 100, 1 << 14
 _NO_WHITESPACE = str.maketrans("", "", " \t\r\n")
 # One more than the limit, so that the batch is refused.
 _TOO_MANY = MAX_BATCH_EVENTS + 1
@@ -76,12 +76,17 @@ class Requests:
         self._answers = answers
         self._positions = {len(names): names for names in reversed(positions)}
         # Whether some record had what the fast way cannot read, and the events of the last.
-        self._needed = False
+        self._needed = self._looked = False
         self._events: list[Any] = []
         self._are_inputs = False
 
-    def among(self, records: Sequence[Any] | Table, first: Any, steps: tuple[str, ...]) -> bool:
-        self._record(first, steps)
+    def among(self, records: Sequence[Any] | Table, steps: tuple[str, ...]) -> bool:
+        """Whether any record so far has needed this way."""
+        first = next(_rows(records.take(slice(1)))) if isinstance(records, Table) else records[0]
+        # Or a stream of large batches would be parsed twice.
+        if not (self._looked and type(first) is bytes and len(first) > _LARGE_BYTES):
+            self._record(first, steps)
+        self._looked = True
         if not self._needed and not isinstance(records, Table):
             texts = [record for record in records if type(record) is bytes]
             whole = b"".join(texts)
