@@ -65,6 +65,7 @@ def test_the_image_has_every_extra_that_reads_a_source():
     assert set(extras.split(",")) == project["optional-dependencies"].keys() - {
         "test",
         "benchmarks",
+        "spark",
     }
 
 
