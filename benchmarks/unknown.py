@@ -1,6 +1,7 @@
 """A class that the reference never saw takes a tenth of the events: is it seen, and paged?
 
-python -m benchmarks.unknown DATA_FOLDER [--sets NAMES] [--only new|streams|cost] [--cache FOLDER]
+python -m benchmarks.unknown DATA_FOLDER [--sets NAMES] [--only new|streams|cost]
+    [--fits N] [--cache FOLDER]
 """
 
 import argparse
@@ -47,13 +48,13 @@ def pages(monitor: driftcr.Monitor, events: pd.DataFrame) -> list[driftcr.Alarm]
     return [u for u in monitor.update(events) if isinstance(u, driftcr.Alarm) and u.firing]
 
 
-def judge(folder: Path, name: str, cache: Path | None) -> Iterator[Floats]:
+def judge(folder: Path, name: str, fits: int, cache: Path | None) -> Iterator[Floats]:
     """For each new class, by window: the unknown share and trust with it, then under other mixes;
     and whether a monitor paged on it, as unknown or at all, and before it."""
     (frame, labels), rng = load(folder, name), np.random.default_rng(0)
     classes = rng.permutation(np.unique(labels))
     groups = np.array_split(classes, len(classes) if len(classes) <= _MOST_FITS else 11)
-    for number, left_out in enumerate(groups):
+    for number, left_out in enumerate(groups[:fits]):
         rng = np.random.default_rng(number)
         fit, pool = np.split(rng.permutation(len(labels)), [min(len(labels) // 2, _MOST_ROWS)])
         fit = fit[~np.isin(labels[fit], left_out)]
@@ -86,12 +87,12 @@ def _judge_class(
     return np.array(found)
 
 
-def new_classes(folder: Path, sets: list[str], cache: Path | None) -> None:
+def new_classes(folder: Path, sets: list[str], fits: int, cache: Path | None) -> None:
     titles = "Median unknown", "Other mix: 95% under", "Trusted", "Paged as unknown", "Paged at all"
     print_head("Set", *titles, "Paged before", "Other mix: interval holds 0")
     results = {}
     for name in sets:
-        results[name] = np.concatenate(list(judge(folder, name, cache)))
+        results[name] = np.concatenate(list(judge(folder, name, fits, cache)))
         _print(name, results[name])
     _print("All", np.concatenate(list(results.values())))
 
@@ -149,10 +150,11 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sets", default=SETS, type=lambda names: names.split(","))
     parser.add_argument("--only", choices=["new", "streams", "cost"])
+    parser.add_argument("--fits", type=int, default=_MOST_FITS, help="the most for each set")
     parser.add_argument("--cache", type=Path, help="a folder to keep the references in")
     options = parser.parse_args()
     if options.only in (None, "new"):
-        new_classes(options.folder, options.sets, options.cache)
+        new_classes(options.folder, options.sets, options.fits, options.cache)
     if options.only in (None, "streams"):
         streams(options.folder, options.cache)
     if options.only in (None, "cost"):
