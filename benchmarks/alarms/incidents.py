@@ -1,8 +1,9 @@
 """Incidents planted in real streams: python -m benchmarks.alarms.incidents DATA_FOLDER
 
 The rarest steady class is raised by 5 robust deviations, or 10 points, for two windows, at a dozen
-starts, each on a copy of the detector. A page on the untouched stream is wrong if the labels did
-not move 2 points that way. The peers watch a boosted classifier's predictions.
+starts from the sixth window on, each on a copy of the detector. No option is set. A page on the
+untouched stream is wrong unless the labels confirm it, as in a replay's audit. The peers watch a
+boosted classifier: ADWIN its predictions, and the threshold its mean probability.
 """
 
 import argparse
@@ -17,10 +18,16 @@ from threadpoolctl import threadpool_limits
 
 import driftcr
 from benchmarks.alarms.contestants import heading, show
+from benchmarks.alarms.released import released_pages
 from benchmarks.data import STREAMS
-from benchmarks.trials import Trial, ordered_trial
+from benchmarks.trials import CUTS, Trial, geometric_mean, ordered_trial, parts
+from driftcr.data.rows import Rows
+from driftcr.evaluation.tally import Tally
+from driftcr.evaluation.truth import Truth
+from driftcr.stream.settings import Settings
 
-_WARM_UP, _MEMORY, _STARTS = 15, 60, 12
+_FIRST, _MEMORY, _STARTS = 5, 60, 12
+_DEVIATIONS = 2
 
 
 class Page(NamedTuple):
@@ -32,67 +39,87 @@ class Page(NamedTuple):
 
 
 class Ours:
-    def __init__(self, trial: Trial, window: int) -> None:
+    """`forks` keeps the copies that met the incidents, and `estimates` the gauge by time."""
+
+    def __init__(self, trial: Trial) -> None:
         reference = driftcr.fit(trial.fields, trial.labels, ordered=True)
-        self._classes, self._shared = reference.classes, (reference, trial.pool)
-        lengths = {"pane": window // 10, "window": window, "warm_up": _WARM_UP * window}
-        self._monitor = driftcr.Monitor(
-            reference, baseline="recent", false_alarm_every=100 * window, **lengths
-        )
-        self._pool = trial.pool
+        self.monitor, self._pool = driftcr.Monitor(reference), trial.pool
+        self._shared = reference, reference.solver, reference.embedding, trial.pool
+        self.classes, self.forks = reference.classes, []
+        self.estimates, self.alarms, self.rows = {}, [], np.zeros(0, int)
 
     def fork(self) -> "Ours":
-        return copy.deepcopy(self, {id(each): each for each in self._shared})
+        fork = copy.copy(self)
+        fork.monitor = copy.deepcopy(self.monitor, {id(each): each for each in self._shared})
+        fork.estimates, fork.alarms = {}, []
+        self.forks.append(fork)
+        return fork
 
     def feed(self, rows: np.ndarray) -> list[Page]:
-        updates = self._monitor.update(self._pool.iloc[rows])
+        updates, self.rows = self.monitor.update(self._pool.iloc[rows]), np.r_[self.rows, rows]
+        self.estimates |= {u.time: u for u in updates if isinstance(u, driftcr.Estimate)}
+        alarms = [u for u in updates if isinstance(u, driftcr.Alarm)]
+        self.alarms += alarms
         return [
-            Page(
-                a.time,
-                self._classes.index(a.class_name),
-                a.firing * np.sign(a.estimate - a.baseline),
-            )
-            for a in updates
-            if isinstance(a, driftcr.Alarm) and a.kind == "shift"
+            Page(a.time, self.classes.index(a.class_name), side_of(a))
+            for a in alarms
+            if a.kind == "shift"
         ]
 
 
-class Peer:
-    """river's detectors have no state of alarm, so one is taken to last a window."""
+class Recorded:
+    """Pages that another process found: those of each stretch of the stream, and each incident."""
 
-    def __init__(self, name: str, predicted: np.ndarray, window: int) -> None:
-        self._name, self._predicted, self._window = name, predicted, window
-        self._seen = predicted[:0]
-        self._on = np.zeros(predicted.shape[1])
-        make = {"ADWIN": drift.ADWIN, "PageHinkley": drift.PageHinkley}.get(name)
-        self._detectors = [make() for _ in self._on] if make else []
+    def __init__(self, pages: list[list[tuple]]) -> None:
+        self._pages = iter(pages)
+
+    def fork(self) -> "Recorded":
+        return self
+
+    def feed(self, _: np.ndarray) -> list[Page]:
+        return [Page(*page) for page in next(self._pages)]
+
+
+class Peer:
+    """ADWIN has no state of alarm, so one is taken to last a window."""
+
+    def __init__(self, name: str, probabilities: np.ndarray, window: int) -> None:
+        self._adwin, self._window = name == "ADWIN", window
+        predicted = probabilities == probabilities.max(axis=1, keepdims=True)
+        self._values = predicted.astype(float) if self._adwin else probabilities
+        self._seen, self._on = self._values[:0], np.zeros(probabilities.shape[1])
+        self._detectors = [drift.ADWIN() for _ in self._on] if self._adwin else []
 
     def fork(self) -> "Peer":
-        return copy.deepcopy(self, {id(self._predicted): self._predicted})
+        return copy.deepcopy(self, {id(self._values): self._values})
 
     def feed(self, rows: np.ndarray) -> list[Page]:
         start, window = len(self._seen), self._window
-        self._seen = seen = np.concatenate([self._seen, self._predicted[rows]])
-        if not self._detectors:
-            ends = range(max(start, _WARM_UP * window) + window // 10, len(seen) + 1, window // 10)
-            return [page for end in ends for page in self._three_sigma(end)]
+        self._seen = seen = np.concatenate([self._seen, self._values[rows]])
+        if not self._adwin:
+            ends = range(max(start, _FIRST * window) + window // 10, len(seen) + 1, window // 10)
+            return [page for end in ends for page in self._threshold(end)]
         pages = []
         for k, detector in enumerate(self._detectors):
             for end, value in enumerate(seen[start:, k].tolist(), start + 1):
                 detector.update(value)
-                if detector.drift_detected and end > _WARM_UP * window:
+                if detector.drift_detected and end > _FIRST * window:
                     usual = seen[max(end - _MEMORY * window, 0) : end, k].mean()
                     side = 1 if seen[end - window // 4 : end, k].mean() > usual else -1
                     pages += [Page(end, k, side), Page(end + window, k, 0)]
         return pages
 
-    def _three_sigma(self, end: int) -> list[Page]:
+    def _threshold(self, end: int) -> list[Page]:
         *past, now = _windows(self._seen, end, self._window)
-        moved = now - np.mean(past, axis=0)
-        before, self._on = self._on, np.sign(moved) * (np.abs(moved) > 3 * np.std(past, axis=0))
+        moved, limit = now - np.mean(past, axis=0), _DEVIATIONS * np.std(past, axis=0)
+        before, self._on = self._on, np.sign(moved) * (np.abs(moved) > limit)
         changed = np.flatnonzero(before != self._on)
         cleared = [Page(end, k, 0) for k in changed if before[k]]
         return cleared + [Page(end, k, self._on[k]) for k in changed if self._on[k]]
+
+
+def side_of(alarm: driftcr.Alarm) -> int:
+    return int(alarm.firing * np.sign(alarm.estimate - alarm.baseline))
 
 
 def _windows(classes: np.ndarray, end: int, window: int) -> np.ndarray:
@@ -117,32 +144,71 @@ def _plants(trial: Trial, truth: np.ndarray) -> tuple[int, dict[int, np.ndarray]
         own, others = rows[truth[rows, k]], rows[~truth[rows, k]]
         return rng.permutation(np.r_[rng.choice(own, count), rng.choice(others, len(rows) - count)])
 
-    starts = np.linspace(_WARM_UP + 1, len(shares) - 3, _STARTS).astype(int)
+    starts = np.linspace(_FIRST, len(shares) - 3, _STARTS).astype(int)
     return k, {trial.windows[at][0]: np.r_[raised(at), raised(at + 1)] for at in starts}
 
 
-def _judge(detector: Ours | Peer, truth: np.ndarray, window: int, planted: tuple) -> list[float]:
+def _judge(detector, truth: np.ndarray, window: int, planted: tuple) -> list[float]:
     """The share caught, wrong pages in 100 windows, and the share of the time in alarm."""
     (k, plants), pages, caught, done = planted, [], [], 0
-    total = len(truth) // window * window
     for start, rows in plants.items():
         pages += detector.feed(np.arange(done, start))
         caught.append(any(p.class_index == k and p.side > 0 for p in detector.fork().feed(rows)))
         done = start
-    pages += detector.feed(np.arange(done, total))
-    wrong, on = set(), np.zeros(total + window + 1)
+    pages += detector.feed(np.arange(done, len(truth) // window * window))
+    return [np.mean(caught), *judge_pages(pages, truth, window)]
+
+
+def judge_pages(pages: list[Page], truth: np.ndarray, window: int) -> tuple[float, float]:
+    pane, total = window // 10, len(truth) // window * window
+    tally, panes = Tally(truth.shape[1], 1), np.arange(total) // pane
+    classes = np.where(truth.any(axis=1), truth.argmax(axis=1), -1)[:total]
+    rows = Rows(np.column_stack([classes, 0 * classes, np.ones(total)]), np.zeros((total, 0), bool))
+    sums = tally.sum_groups(rows, panes, total // pane)
+    settings = Settings.resolve(pane=pane, window=window, baseline="recent")
+    labels = Truth(np.unique(panes), sums, tally, settings, None)
+    on, confirmed = np.zeros(total + 1), {}
     for time, k, side in pages:
-        on[time] += 1 if side else -1
-        if side:
-            *past, now = _windows(truth, time, window)[:, k]
-            moves = np.array([now, truth[time - window // 4 : time, k].mean()]) - np.median(past)
+        on[min(time, total)] += 1 if side else -1
+        if side and time > _FIRST * window:
             # When one class rises another falls, and both make one page.
-            wrong |= {time} if (side * moves).max() < 0.02 else set()
-    in_alarm = (on.cumsum()[_WARM_UP * window : total] > 0).mean()
-    return [np.mean(caught), 100 * len(wrong) / (total / window - _WARM_UP), in_alarm]
+            right = labels.confirms((time - 1) // pane, k, side)
+            confirmed[time] = confirmed.get(time, False) or right
+    wrong = sum(not right for right in confirmed.values())
+    return 100 * wrong / (total / window - _FIRST), (on.cumsum()[_FIRST * window : -1] > 0).mean()
 
 
-def _predictions(trial: Trial) -> np.ndarray:
+def _gauge(ours: Ours, truth: np.ndarray, k: int) -> list[float]:
+    """Of incidents: the part shown, agreement with the alarm, and how often the interval held.
+
+    Then, on the untouched stream: the error, the half-width, and trusted windows that were missed.
+    """
+    name, window, shown, agreed, held = ours.classes[k], ours.monitor.settings.window, [], [], []
+    for fork in ours.forks:
+        last = fork.estimates[end := max(fork.estimates)]
+        true = truth[fork.rows[:end][-window:], k].mean()
+        held.append(last.lower[name] - 0.02 <= true <= last.upper[name] + 0.02)
+        if alarm := next((a for a in fork.alarms if a.class_name == name and side_of(a) > 0), None):
+            rise = last.ratios[name] - ours.estimates[end].ratios[name]
+            shown.append(rise / (true - truth[:end][-window:, k].mean()))
+            agreed.append(
+                min(fork.estimates[alarm.time].ratios[name], last.ratios[name]) > alarm.baseline
+            )
+    gauge = [each for time, each in ours.estimates.items() if time % window == 0]
+    true = np.array([truth[each.time - window : each.time].mean(axis=0) for each in gauge])
+    ratios, lower, upper = parts(gauge)
+    missed = ((true < lower - 0.02) | (true > upper + 0.02)).any(axis=1)
+    trusted = [each.trusted for each in gauge]
+    return [
+        *((np.median(shown), np.mean(agreed)) if shown else (np.nan, np.nan)),
+        np.mean(held),
+        np.abs(ratios - true).mean(),
+        (upper - lower).mean() / 2,
+        missed[trusted].mean() if any(trusted) else np.nan,
+    ]
+
+
+def _probabilities(trial: Trial) -> np.ndarray:
     text = trial.fields.select_dtypes(exclude="number").columns
     fields, pool = trial.fields.copy(), trial.pool.copy()
     for name in text:
@@ -150,27 +216,41 @@ def _predictions(trial: Trial) -> np.ndarray:
         fields[name], pool[name] = fields[name].map(codes), pool[name].map(codes)
     varied = fields.columns[fields.nunique() > 1]
     model = HistGradientBoostingClassifier(random_state=0).fit(fields[varied], trial.labels)
-    return (model.predict(pool[varied])[:, None] == np.array(trial.classes)).astype(float)
+    return model.predict_proba(pool[varied])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--peers", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--cut", choices=CUTS, default="start", help="where the reference lies")
     options = parser.parse_args()
-    peers = ["ADWIN", "PageHinkley", "three sigma"] if options.peers else []
+    peers = ["2.0", "ADWIN", "two deviations"] if options.peers else []
     heading("Caught / wrong pages in 100 windows / time in alarm.", "stream", "driftcr", *peers)
-    results = []
+    results, gauges = [], {}
     for name, stream in STREAMS.items():
-        trial = ordered_trial(options.folder, name)
+        trial = ordered_trial(options.folder, name, options.cut)
         truth = trial.pool_labels[:, None] == np.array(trial.classes)
         if planted := _plants(trial, truth):
-            predicted = _predictions(trial) if peers else None
-            detectors = [Ours(trial, stream.window)]
-            detectors += [Peer(peer, predicted, stream.window) for peer in peers]
+            detectors = [ours := Ours(trial)]
+            if peers:
+                detectors.append(Recorded(released_pages(trial, planted[1])))
+                probabilities = _probabilities(trial)
+                detectors += [Peer(peer, probabilities, stream.window) for peer in peers[1:]]
             results.append([_judge(each, truth, stream.window, planted) for each in detectors])
-            show(name, *("{:.0%} / {:.1f} / {:.0%}".format(*each) for each in results[-1]))
-    show("mean", *("{:.0%} / {:.1f} / {:.0%}".format(*each) for each in np.mean(results, axis=0)))
+            gauges[name] = _gauge(ours, truth, planted[0])
+            show(name, *(cell(each) for each in results[-1]))
+    show("mean", *(cell(each) for each in np.mean(results, axis=0)))
+    columns = "shown", "agrees", "held", "error", "half-width", "trusted and missed"
+    heading("The gauge. Errors and widths are averaged geometrically.", "stream", *columns)
+    mean = np.nanmean(table := np.array(list(gauges.values())), axis=0)
+    mean[3:5] = geometric_mean(table[:, 3:5])
+    for name, figures in (gauges | {"mean": mean}).items():
+        show(name, *(f"{figure:.3f}" for figure in figures))
+
+
+def cell(figures) -> str:
+    return "{:.0%} / {:.1f} / {:.0%}".format(*figures)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from driftcr.stream.settings import Settings
 # Fields drift if a quarter of the residuals swing this much more over windows than over blocks.
 _DRIFT_GROWTH = 2.0
 # Deviations up to which a residual serves as a control variate.
-_USUAL_RESIDUAL = 6.0
+_USUAL_RESIDUAL = 12.0
 
 # Places in an array by alarm.
 CLASSES, MISFIT = slice(-1), -1
@@ -41,6 +41,8 @@ class Baselines(BySegment):
     # What the traffic has shown: that an automatic baseline must follow it, and that fields drift.
     follows = Stored(dtype=bool)
     drifts = Stored(dtype=bool)
+    # The age at which the live history begins, while the reference's past only stands in for it.
+    own_since = Stored(dtype=np.int64)
     # Until a new reference's residuals are learned, they may be as large as the old one's were.
     slack = Stored()
     # The baseline as `Directions` reads it, and as the estimator does, which users are shown.
@@ -201,6 +203,10 @@ class Baselines(BySegment):
 
     def review(self, segments: Ints, age: int, panes: Ints, calm: Bools) -> None:
         """Learn from the history. The last review was `panes` ago; `calm` says no alarm since."""
+        first = int(self.own_since[WHOLE_INDEX])
+        if first and age >= first + self.learning_panes and segments[0] == WHOLE_INDEX:
+            self.history.drop_before(WHOLE_INDEX, age, first)
+            self.own_since[WHOLE_INDEX] = 0
         recent = self.recent(segments)
         if self.season:
             memory = max(self.history.memory, OUTLIER * self.learning_panes)
@@ -318,10 +324,14 @@ class Baselines(BySegment):
 
     def _note_drift(self, segments: Ints) -> None:
         """Related events swing alike over any length, and a drift swings more over a longer one."""
-        longer = self.dispersion_at(segments, 2 * self.window_events[segments], self.residuals)
-        growth = (1 + longer) / (1 + self.overdispersion[segments, 0, self.residuals])
-        drifting = segments[np.quantile(growth, 0.75, axis=1) > _DRIFT_GROWTH]
-        self.drifts[drifting] = self.follows[drifting] = True
+        windows, spreads = self.window_events[segments], self.overdispersion[segments, 0]
+        longer = self.dispersion_at(segments, 2 * windows, self.residuals)
+        growth = (1 + longer) / (1 + spreads[:, self.residuals])
+        drifts = np.quantile(growth, 0.75, axis=1) > _DRIFT_GROWTH
+        if self.reference.past:
+            # Its past may have shown no swings only because it was short.
+            drifts |= (self.dispersion_at(segments, windows, self.plain) > 1).any(axis=1)
+        self.drifts[segments[drifts]] = self.follows[segments[drifts]] = True
 
     def _size_windows(self, segments: Ints, age: int, in_history: Floats) -> None:
         windows = self.history.span(segments, age) / self.settings.window_panes
@@ -345,7 +355,8 @@ class Baselines(BySegment):
             source = self.plain if part == self.adjusted else part
             known = counts[rows], variance[rows, source], before[rows, :, part]
             spoiled = None if left_out is None else left_out[rows, :, source]
-            return learning.overdispersion(values, *known, spoiled, fine=part != self.residuals)
+            fine, sure = part != self.residuals, part == self.adjusted
+            return learning.overdispersion(values, *known, spoiled, fine=fine, sure=sure)
 
         for part in (self.plain, self.residuals):
             self.overdispersion[segments, :, part] = dispersion(moves[..., part], part)

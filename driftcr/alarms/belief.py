@@ -10,13 +10,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from driftcr.data.types import Bools, Floats, Ints
+from driftcr.model.mix import Z_95
 from driftcr.model.solver import Solutions
 
-# How much of the move that the solver does not show is added while an alarm fires.
-_BELIEVED = 1.0
-# In usual deviations: a move begins to stretch the interval at the first, and does in full at the
-# second, by this many times its size.
-_SUSPECTED, _STRETCH = (1.0, 2.5), 1.3
+# How much of the move that the solver does not show is added while an alarm fires. More costs
+# accuracy on ordinary days.
+_BELIEVED = 0.85
+# In usual deviations: a move begins to count at the first, and does in full at the second.
+_SUSPECTED = (1.25, 2.75)
+# Classes that have drifted read as nearer to each other, so a real move may be this much larger.
+_UNDERSTATED = 0.7
 # What the gauge shows at least of a move that has only begun to enter the window.
 _LEAST_SHOWN = 1e-3
 
@@ -43,21 +46,27 @@ class Moves:
 
 
 def believed(solved: Solutions, moves: Moves, *, hedged: bool = True) -> Solutions:
-    """Without `hedged`, an interval moves with its share, and spans no other story."""
+    """Without `hedged`, the interval of a share in alarm is that of a real move alone."""
     if not (moves.moved.any() or moves.sides.any()):
         return solved
     usual, sides, firing = moves.usual, moves.sides, moves.sides != 0
     hidden = (usual + moves.moved).clip(0, 1) - solved.ratios
     hidden *= moves.moved != 0
-    ratios = solved.ratios + _BELIEVED * sides * (sides * hidden).clip(0)
+    sure = np.interp(np.abs(moves.moved) / np.maximum(moves.deviation, 1e-12), _SUSPECTED, (0, 1))
+    ratios = solved.ratios + _BELIEVED * sure * sides * (sides * hidden).clip(0)
     least = _LEAST_SHOWN * np.where(sides > 0, 1 - usual, usual)
     ratios = np.where(firing, usual + sides * np.maximum(sides * (ratios - usual), least), ratios)
     ratios = np.where(firing.any(axis=1, keepdims=True), _summing_to_one(ratios, firing), ratios)
     lower, upper = (end + ratios - solved.ratios for end in (solved.lower, solved.upper))
-    if hedged:
-        scores = np.abs(moves.moved) / np.maximum(moves.deviation, 1e-12)
-        suspected = np.maximum(np.interp(scores, _SUSPECTED, (0, 1)), firing)
-        other = solved.ratios + suspected * (hidden + (_STRETCH - 1) * moves.moved * (hidden != 0))
+    if not hedged:
+        reach = np.where(firing & (moves.deviation > 0), Z_95 * moves.deviation, 1)
+        lower, upper = np.maximum(lower, ratios - reach), np.minimum(upper, ratios + reach)
+    else:
+        suspected = np.maximum(sure, firing)
+        towards = np.sign(moves.moved)
+        own = np.where(towards > 0, solved.upper - solved.ratios, solved.ratios - solved.lower)
+        reach = np.hypot(own, _UNDERSTATED * moves.moved)
+        other = solved.ratios + suspected * (hidden + towards * reach)
         lower = np.minimum.reduce([lower, solved.lower, other])
         upper = np.maximum.reduce([upper, solved.upper, other])
     return replace(solved, ratios=ratios, lower=lower.clip(0, 1), upper=upper.clip(0, 1))

@@ -18,9 +18,8 @@ _SIGNIFICANT = 2.7
 _FEW_BLOCKS = 6
 # Where nothing is measured, a doubling of length adds this much of what the last one added.
 _GROWTH_KEPT = 0.6
-# Runs of blocks that `control_variates` leaves out in turn. Half as many lose 3% of the incidents.
-_FOLDS = 16
-_RIDGE = 1.0
+# Runs of blocks that `control_variates` leaves out in turn. Shorter runs flatter a slow drift.
+_FOLDS = 8
 
 MEDIAN_SQUARE = 0.455  # Of a standard normal variable.
 
@@ -71,19 +70,22 @@ def overdispersion(
     variance: Floats,
     before: Floats,
     left_out: Bools | None,
+    *,
     fine: bool,
+    sure: bool,
 ) -> Floats:
     """By batch means (segments, LEVELS, statistics), and never below a shorter length's.
 
     Given `left_out`, the baseline is fixed and the traffic may have left it for good, so the
     spread is that of second differences, which ignore a level and a slope. With `fine`, the
     batches overlap. `before` is the last result, which stands where incidents spoil too much.
+    With `sure`, the traffic is known to swing, so that need not be shown.
     """
     sums, events = _prefix(deviations * counts[..., None]), _prefix(counts[..., None])
     spoiled = None if left_out is None else _prefix(left_out)
     shape = len(counts), deviations.shape[2]
     # What has shown once needs less to stay.
-    needed = np.where(before[:, 0] > 0, 1, _SIGNIFICANT)
+    needed = np.where(before[:, 0] > 0, 1, _SIGNIFICANT) * (not sure)
     found, ratio, growth = [], np.ones(shape), np.ones(shape)
     for level in range(LEVELS + 1):
         length, last = 1 << level, ratio
@@ -127,7 +129,7 @@ def control_variates(shares: Floats, residuals: Floats, counts: Floats) -> tuple
     """
     blocks, seen = len(counts), counts > 0
     # Shrunk towards the covariance of sampling, which is 1 for each event.
-    ridge = _RIDGE * seen.sum() / counts[seen].mean() * np.eye(residuals.shape[1] + 1)
+    ridge = seen.sum() / counts[seen].mean() * np.eye(residuals.shape[1] + 1)
     ridge[-1, -1] = 1e-9
     inputs = np.column_stack([residuals, np.ones(blocks)])
     folds = np.arange(blocks) * _FOLDS // blocks

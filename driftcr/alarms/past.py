@@ -9,6 +9,9 @@ from driftcr.model.past import Past
 from driftcr.model.solver import Solutions
 from driftcr.stream.segments import WHOLE_INDEX
 
+# A past whose windows are this much thinner shows the swings of far longer times than a live
+# window's. It stands in only until the live traffic has had a warm-up of its own.
+_STAND_IN_FROM = 4
 _WHOLE = np.array([WHOLE_INDEX])
 
 
@@ -23,7 +26,7 @@ def seed_history(baselines: Baselines, past: Past, age: int) -> Solutions:
         window = max(window, past.pace.rate * settings.window)
     # Under far busier traffic, each of the past's events stands for several.
     size = min(window, 2 * past.window_events)
-    baselines.drifts[WHOLE_INDEX] |= past.drifts
+    baselines.drifts[WHOLE_INDEX] |= not past.steady
     counts, sums = past.counts, past.sums.astype(np.float64)
     # Windows end with the newest piece, so the oldest is short of events.
     groups = ((np.cumsum(counts[::-1])[::-1] - 1) // size).astype(np.int64)
@@ -43,6 +46,8 @@ def seed_history(baselines: Baselines, past: Past, age: int) -> Solutions:
     if baselines.season:
         parts += [0 * counts[:, None], counts[:, None] * offsets]
     back = np.ceil(np.cumsum(counts[::-1])[::-1] * settings.window_panes / size).astype(np.int64)
+    if window > _STAND_IN_FROM * past.window_events:
+        baselines.own_since[WHOLE_INDEX] = history.born[WHOLE_INDEX]
     history.prepend(WHOLE_INDEX, age, back, np.hstack(parts) * (window / size))
     return solver.solve(windows[0], np.add.reduceat(sums, starts), settings.tolerance)
 

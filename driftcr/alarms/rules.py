@@ -25,6 +25,12 @@ from driftcr.alarms.verdicts import (
 from driftcr.data.types import Bools, Floats, Ints
 
 _MISFIT_BUDGET = 0.05
+# Control variates say little of single panes, so the adjusted reading needs this much of a window.
+_ADJUSTED_FROM = 0.7
+# Beside it, the plain reading is there for gross moves, and must go this much further than chance.
+_PLAIN_BEHIND = 1.3
+# Fields that may have moved a share this far are broken, and no shift is called.
+_BROKEN = 0.5
 # What bursts add to the skew, for each unit of a block's dispersion. Runs of one class give 1.5 and
 # real swings nothing; this keeps bursts of mean 100 within the budget.
 _BURST_SKEW = 1.0
@@ -69,13 +75,13 @@ class ShiftRule(AlarmRule):
         band, _, margin = self._margins(segments, stretches, usual, moved, scores)
         enough = (counts >= self._settings.min_events)[..., None]
         beyond = enough * (np.abs(moved) - band)
-        # Weights that were fitted to whole blocks say little of single panes.
         coverage = _coverage(baselines, segments[:, None], counts, stretches.panes)
-        beyond[1:] *= (coverage >= BRIEF)[..., None]
+        beyond[1:] *= (coverage >= _ADJUSTED_FROM)[..., None]
         strength = beyond / margin
         suspect = _Pairs(*np.nonzero((strength > 1).any(axis=(0, 3))))
         bias = np.zeros(counts.shape)
         bias[suspect] = _bias(baselines, segments, stretches, suspect)
+        bias[bias.max(axis=1) > _BROKEN] = np.inf
         signed = np.sign(moved) * ((beyond - bias[..., None]) / margin).clip(0)
         up, down = signed.max(axis=(0, 2)) > 1, signed.min(axis=(0, 2)) < -1
         clear = (strength.max(axis=(0, 2)) < _CLEAR_WITHIN) & _may_clear(
@@ -134,16 +140,18 @@ class ShiftRule(AlarmRule):
     def _scores(self, segments: Ints, chances: Floats) -> Floats:
         """For the plain reading and the adjusted (2, steps).
 
-        Where swings outweigh sampling, neighbouring tests say the same, and count as one: half a
-        window's do for the adjusted reading. The plain one has the long tails of bursts.
+        Where swings outweigh sampling, neighbouring tests say the same, and count as one. The
+        adjusted reading is tested only over most of a window, so all of a window's nearly do.
         """
         baselines = self._baselines
-        dispersion = baselines.dispersion_at(
-            segments, baselines.window_events[segments], baselines.plain
-        )
-        fewest = np.array([[TESTS_PER_STEP / 2], [min(2 / self._settings.window_panes, 1)]])
-        tests = (2 * TESTS_PER_STEP / (1 + dispersion.min(axis=1))).clip(fewest, TESTS_PER_STEP)
-        return score((1 - _MISFIT_BUDGET) * chances / (2 * baselines.classes * tests))
+        windows = baselines.window_events[segments]
+        swings = baselines.dispersion_at(segments, windows, baselines.plain).min(axis=1)
+        tests = (2 * TESTS_PER_STEP / (1 + swings)).clip(TESTS_PER_STEP / 2, TESTS_PER_STEP)
+        chances = (1 - _MISFIT_BUDGET) * chances / (2 * baselines.classes)
+        plain = score(chances / tests)
+        adjusted = score(chances * self._settings.window_panes)
+        controlled = np.asarray(baselines.controls.any(axis=(1, 2)))[segments]
+        return np.where(controlled, [_PLAIN_BEHIND * plain, adjusted], plain)
 
     def _parts(self, segments: Ints) -> list[slice]:
         baselines = self._baselines
@@ -194,7 +202,8 @@ class ShiftRule(AlarmRule):
         deviation = np.sqrt(sampling + baselines.prior_variance[segments, None])
         # Cornish and Fisher's term for a long tail. The baseline's own skew works the other way.
         tail_scale = np.sign(moved) * (1 / counts - inverse) * sampling / deviation**2
-        bursts = np.stack([baselines.overdispersion[segments, :1, part] for part in parts])
+        bursts = np.zeros((len(parts), len(segments), 1, baselines.classes))
+        bursts[0] = baselines.overdispersion[segments, :1, baselines.plain]
         tail = (tail_scale * (directions.skew(mix) + _BURST_SKEW * bursts * (1 - 2 * mix))).clip(0)
         z = scores[: len(moved), :, None, None]
         return band + slack, deviation, z * deviation + (z**2 - 1) / 6 * tail

@@ -245,14 +245,12 @@ class BlockHistory(BySegment):
 
     def prepend(self, segment: int, age: int, back: Ints, values: Floats) -> None:
         """Add what came so many panes before the segment's first, oldest first."""
-        one, born = np.array([segment]), int(self.born[segment])
-        (own,) = self.blocks(one, age)
-        newest, doublings = (age - born) >> self.doublings[segment], self.doublings[segment]
-        ages = np.r_[born - back, born + ((newest - np.arange(len(own))[::-1]) << doublings)]
-        kept = ages > age - self.memory
-        ages, values = ages[kept], np.vstack([values, own])[kept]
-        self.begin(one, ages[0])
-        self.add(np.full(len(ages), segment), ages, values)
+        ages, own = self._dated(segment, age)
+        self._refill(segment, age, np.r_[self.born[segment] - back, ages], np.vstack([values, own]))
+
+    def drop_before(self, segment: int, age: int, first: int) -> None:
+        ages, own = self._dated(segment, age)
+        self._refill(segment, age, ages[ages >= first], own[ages >= first])
 
     def blocks(self, segments: Ints, age: int) -> np.ndarray:
         """The sums (segments, blocks, channels), oldest first. One without events is all zeros."""
@@ -265,6 +263,18 @@ class BlockHistory(BySegment):
         sums: np.ndarray = self.sums[where]
         sums[(self.numbers[where] != newest - back) | (back >= held)] = 0
         return sums
+
+    def _dated(self, segment: int, age: int) -> tuple[Ints, Floats]:
+        """Each block's first age, and its sums."""
+        (own,) = self.blocks(np.array([segment]), age)
+        born, doublings = self.born[segment], self.doublings[segment]
+        numbers = ((age - born) >> doublings) - np.arange(len(own))[::-1]
+        return born + (numbers << doublings), own
+
+    def _refill(self, segment: int, age: int, ages: Ints, values: Floats) -> None:
+        if (kept := ages > age - self.memory).any():
+            self.begin(np.array([segment]), ages[kept][0])
+            self.add(np.full(kept.sum(), segment), ages[kept], values[kept])
 
     def _make_room(self, segments: Ints, ages: Ints) -> None:
         needed = np.minimum(ages + 1 - self.born[segments], self.memory)

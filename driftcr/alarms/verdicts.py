@@ -22,7 +22,7 @@ TESTS_PER_STEP = 4.0
 # it, single odd panes caused four in five wrong pages on real streams.
 BRIEF = 0.25
 
-_LOG_CHANCES = np.linspace(-40, np.log(0.005), 200)
+_LOG_CHANCES = np.linspace(-40, np.log(0.02), 200)
 _SCORES = [-NormalDist().inv_cdf(chance) for chance in np.exp(_LOG_CHANCES)]
 
 

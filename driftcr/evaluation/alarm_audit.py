@@ -81,7 +81,8 @@ class AlarmAudit:
                     if any(firing.catches(shift, truth.length) for shift in own):
                         continue
                     has_labels = self._has_labels(firing, truth)
-                    if has_labels and self._confirmed(firing, k, truth):
+                    side = math.copysign(1, firing.alarm.estimate - firing.alarm.baseline)
+                    if has_labels and truth.confirms(firing.first, k, side):
                         continue
                     if has_labels and self._refuted(firing, k, truth):
                         false.append(self._false(firing, k, truth))
@@ -104,19 +105,6 @@ class AlarmAudit:
         _, (before,) = truth.usual(end)
         _, (in_window,) = truth.shares(end, self._settings.window_panes)
         return bool(min(before, in_window) >= self._settings.min_events)
-
-    def _confirmed(self, firing: _Firing, k: int, truth: Truth) -> bool:
-        """Whether the labels moved as the alarm said: in its window, last quarter or last pane."""
-        settings, end = self._settings, np.array([firing.first])
-        (usual,), _ = truth.usual(end)
-        direction = math.copysign(1, firing.alarm.estimate - firing.alarm.baseline)
-        for length in (settings.window_panes, max(settings.window_panes // 4, 1), 1):
-            (shares,), (count,) = truth.shares(end, length)
-            chance = ERRORS_95 * math.sqrt(usual[k] * (1 - usual[k]) / max(count, 1))
-            least = max(settings.tolerance.width(usual)[k], chance)
-            if count >= settings.min_events and (shares[k] - usual[k]) * direction > least:
-                return True
-        return False
 
     def _refuted(self, firing: _Firing, k: int, truth: Truth) -> bool:
         """Whether the labels' own sampling error is too small to hide half of the alarm's move.

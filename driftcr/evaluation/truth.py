@@ -7,6 +7,7 @@ import numpy as np
 
 from driftcr.data.types import Floats, Ints
 from driftcr.evaluation.tally import Labelled, Tally
+from driftcr.labels.evidence import ERRORS_95
 from driftcr.stream.settings import Settings
 
 # Deviations beyond the tolerance that make a true shift. Chance gives one in some 10,000 windows.
@@ -62,6 +63,18 @@ class Truth:
         found = np.array([self._median_before(end, step) for end in ends.tolist()])
         found = found.reshape(len(ends), self.tally.classes + 1)
         return found[:, :-1], found[:, -1]
+
+    def confirms(self, pane: int, k: int, side: float) -> bool:
+        """Whether class `k` had moved this way: over the window, its last quarter or last pane."""
+        settings, end = self.settings, np.array([pane])
+        (usual,), _ = self.usual(end)
+        for length in (settings.window_panes, max(settings.window_panes // 4, 1), 1):
+            (shares,), (count,) = self.shares(end, length)
+            chance = ERRORS_95 * np.sqrt(usual[k] * (1 - usual[k]) / max(count, 1))
+            least = max(settings.tolerance.width(usual)[k], chance)
+            if count >= settings.min_events and (shares[k] - usual[k]) * side > least:
+                return True
+        return False
 
     def shifts(self) -> list[Shift]:
         """The times after the warm-up at which a share was far from usual."""

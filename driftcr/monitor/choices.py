@@ -84,9 +84,8 @@ def choose(settings: Settings, reference: Reference, live: Rate | None = None) -
     if past and not past.steady:
         what = "fields" if past.drifts else "mix"
         found["baseline"] = Choice("recent", f"the reference's {what} changed over time")
-    if past and past.drifts:
         budget = max(BUDGET_WINDOWS * max(reach, settings.window), 10 * MINUTE_US * settings.timed)
-        length("false_alarm_every", budget, "traffic that drifts allows no stricter promise")
+        length("false_alarm_every", budget, "such traffic allows no stricter promise")
     if reach > settings.window:
         length("memory", 3 * WINDOWS * reach, "three times the reference's events")
     if settings.given.season is None and settings.baseline in ("auto", "recent"):

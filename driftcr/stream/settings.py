@@ -84,24 +84,29 @@ class Settings:
         learns: bool = False,
         sample: float = 1.0,
         reviewed: bool = False,
+        given: MonitorOptions | None = None,
         **keywords: Any,
     ) -> "Settings":
-        """Check the `MonitorOptions`. `timed` picks the clock only if no duration does."""
+        """Check the `MonitorOptions`. `timed` picks the clock only if no duration does.
+
+        `given` are the user's own, if the others were chosen.
+        """
         options = MonitorOptions(**keywords)
         time = options.time
-        given, timed = _on_one_clock(timed or time is not None, options)
+        stated, timed = _on_one_clock(timed or time is not None, options)
         if time is not None and not timed:
             raise InputError(
-                f"{next(name for name in given if given[name])} counts events, but the time field "
+                f"{next(name for name in stated if stated[name])} counts events, but the time
+        field "
                 f"{quote(str(time))} is the clock. Counts and times cannot be mixed: give every "
                 "duration a unit (10s, 5m), or leave the time field out."
             )
-        lengths: dict[str, Any] = _with_defaults(given, timed)
+        lengths: dict[str, Any] = _with_defaults(stated, timed)
         fewest = 30 if timed else min(30, lengths["window"])
         settings = cls(
             timed=timed,
             season=lengths.pop("season", 0) or None,
-            given=options,
+            given=given or options,
             tolerance=Tolerance.parse(options.tolerance),
             baseline=_parse_baseline(options.baseline),
             limits=parse_limits(options.limit),
@@ -110,7 +115,7 @@ class Settings:
             time_field=_field_name("time", time),
             timezone=check_zone(options.timezone),
             segment_fields=segment_fields(options.segment),
-            learns=learns or "label_delay" in given,
+            learns=learns or "label_delay" in stated,
             sample=sample,
             reviewed=reviewed,
             unlabelled=_unlabelled(options),
@@ -126,7 +131,7 @@ class Settings:
         keywords = self.given.keywords()
         choices = {name: choice for name, choice in choices.items() if keywords[name] is None}
         keywords |= {name: choice.value for name, choice in choices.items()}
-        new = Settings.resolve(timed=self.timed, **keywords)
+        new = Settings.resolve(timed=self.timed, given=self.given, **keywords)
         if new.timed != self.timed:
             raise InputError("These choices were made for another clock.")
         changed: dict[str, Any] = {name: getattr(new, name) for name in _FOLLOW_CHOICES}

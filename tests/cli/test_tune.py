@@ -12,15 +12,15 @@ from tests.support.traffic import as_lines
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Twelve days of a nightly swing, with an incident by day on the eleventh."""
+    """Five labelled days of a nightly swing, then twelve with an incident on the eleventh."""
     folder, rng = tmp_path_factory.mktemp("tune"), np.random.default_rng(0)
-    X, labels = draw(rng, 1500, [1 / 3] * 3)
-    driftcr.fit(pd.DataFrame(X, columns=list("wxyz")), labels).save(folder / "model.ref")
-    hours = np.arange(0, 12 * 24, 1 / 60)
+    hours = np.arange(-5 * 24, 12 * 24, 1 / 60)
     mix = np.where((hours % 24 < 8)[:, None], SHIFTED, USUAL)
     mix[(hours > 252) & (hours < 260)] = [0.2, 0.2, 0.6]
     X, labels = draw(rng, len(hours), mix)
     frame = pd.DataFrame(X, columns=list("wxyz")).assign(at=START + 3600 * hours, label=labels)
+    past, frame = frame[hours < 0], frame[hours >= 0]
+    driftcr.fit(past.drop(columns="label"), past["label"], time="at").save(folder / "model.ref")
     frame.to_csv(folder / "events.csv", index=False)
     frame[:300].to_csv(folder / "few.csv", index=False)
     return folder
@@ -30,9 +30,9 @@ def test_the_options_suit_the_traffic_and_replay_reads_them(call, folder, monkey
     monkeypatch.chdir(folder)
     options = ["--time", "at", "--window", "3h", "--limit", "c>0.9", "-o", "tuned.toml"]
     said = call("tune", "model.ref", "events.csv", *options).stdout
-    assert "1,440 a day" in said
+    assert "season 1d: the reference's mix repeats each day" in said
     written = tomllib.loads((folder / "tuned.toml").read_text())
-    assert (written["season"], written["window"], written["limit"]) == ("1d", "3h", ["c>0.9"])
+    assert written == {"time": "at", "window": "3h", "limit": ["c>0.9"]}
     options = ["--config", "tuned.toml", "--label", "label"]
     said = call("replay", "model.ref", "events.csv", *options).stdout
     assert "Missed alarms: 0 of 2" in said
@@ -49,6 +49,6 @@ def test_the_file_reads_the_events_as_tune_was_told_to(call, reference_file, tmp
     wrapped = [{"type": i % 4, "data": event} for i, event in enumerate(turned_payments(10)[0])]
     (tmp_path / "events.jsonl").write_text(as_lines(wrapped))
     reading = "--unwrap", "data", "--where", "type!=0"
-    call("tune", reference_file, "events.jsonl", *reading, "-o", "tuned.toml")
+    call("tune", reference_file, "events.jsonl", *reading, "--window", 500, "-o", "tuned.toml")
     said = call("replay", reference_file, "events.jsonl", "--config", "tuned.toml").stdout
     assert "Replayed 1,500 events" in said

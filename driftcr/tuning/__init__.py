@@ -1,1 +1,0 @@
-"""Options that suit a history of events."""
