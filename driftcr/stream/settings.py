@@ -96,10 +96,9 @@ class Settings:
         stated, timed = _on_one_clock(timed or time is not None, options)
         if time is not None and not timed:
             raise InputError(
-                f"{next(name for name in stated if stated[name])} counts events, but the time
-        field "
-                f"{quote(str(time))} is the clock. Counts and times cannot be mixed: give every "
-                "duration a unit (10s, 5m), or leave the time field out."
+                f"{next(name for name in stated if stated[name])} counts events, but the time "
+                f"field {quote(str(time))} is the clock. Counts and times cannot be mixed: give "
+                "every duration a unit (10s, 5m), or leave the time field out."
             )
         lengths: dict[str, Any] = _with_defaults(stated, timed)
         fewest = 30 if timed else min(30, lengths["window"])
