@@ -1,12 +1,11 @@
 """The figures that raise alarms with no option set, besides the shares and the fields."""
 
-from functools import partial
-
 import numpy as np
 
 from driftcr.alarms.figures import Watched
 from driftcr.data.types import Floats
 from driftcr.model.figures import is_known, read_figure
+from driftcr.model.performance import Interval
 from driftcr.model.reference import Reference
 from driftcr.model.solver import Solutions
 
@@ -28,7 +27,11 @@ def _unknown() -> Watched:
     def variance(solved: Solutions) -> Floats:
         return np.square(solved.unknown_error)[:, None]
 
-    read = partial(read_figure, name="unknown")
+    def read(solved: Solutions) -> Interval:
+        """A field that has moved is the misfit alarm's, and no new class."""
+        found = read_figure(solved, "unknown")
+        return found._replace(value=np.where(solved.known_moved[:, None], np.nan, found.value))
+
     return Watched(
         "unknown", "unknown", (None,), read, variance, 1, _LEAST_UNKNOWN, 0.3, expected=0
     )

@@ -42,6 +42,8 @@ class Misfit(NamedTuple):
     # The most that such a distance mimics each class (G, K): times the variance of one event's
     # reading, it is the error that the feature would put into that share.
     leverage: Floats
+    # The least share of the events that must have changed, to move some feature as far as that.
+    least_changed: Floats
 
     @property
     def drift(self) -> Floats:
@@ -66,8 +68,14 @@ class Misfit(NamedTuple):
 
     @property
     def unknown_interval(self) -> Floats:
-        """Its lower and upper ends (2, G)."""
-        return np.clip(self.unknown + np.outer([-Z_95, Z_95], self.unknown_error), 0, 1)
+        """Its lower and upper ends (2, G). If known events have moved, so may all the rest have."""
+        lower, upper = np.clip(self.unknown + np.outer([-Z_95, Z_95], self.unknown_error), 0, 1)
+        return np.array([lower * ~self.known_moved, upper])
+
+    @property
+    def known_moved(self) -> Bools:
+        """Whether a field has moved by more than the unfamiliar events alone could move it."""
+        return self.least_changed > self.unknown + Z_95 * self.unknown_error
 
     def bias_bound(self, read: MixReading, usual_drift: float) -> Floats:
         """The error (G, K) in each share from what is beyond both chance and the usual drift."""
@@ -163,7 +171,7 @@ class GoodnessOfFit:
 
     def _shifts(
         self, means: Floats, mixes: Floats, counts: Floats, variance_weights: Floats, dense: Bools
-    ) -> tuple[Floats, Floats, Floats]:
+    ) -> tuple[Floats, Floats, Floats, Floats]:
         watched = slice(-means.shape[1], None)
         classes, variances = self.means[:, watched], self.variances[:, watched]
         predicted = mixes @ classes
@@ -182,4 +190,6 @@ class GoodnessOfFit:
             contrasts = np.abs(classes[:, moved] - (mix @ classes[:, moved])[:, None])
             sizes = (deviations[at] / spread[at])[:, None, moved]
             leverage[at] = (contrasts * sizes).max(axis=2) / (1 - mix)
-        return gaps / errors, (deviations * dense).max(axis=1), leverage
+        # These features lie between -1 and 1.
+        changed = dense * proven * gaps / (1 - np.sign(means - predicted) * predicted + 1e-9)
+        return gaps / errors, (deviations * dense).max(axis=1), leverage, changed.max(axis=1)

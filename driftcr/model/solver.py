@@ -39,6 +39,7 @@ class Solutions:
     misfit: Floats
     unknown: Floats
     unknown_error: Floats
+    known_moved: Bools
     unknown_lower: Floats
     unknown_upper: Floats
     trusted: Bools
@@ -268,6 +269,7 @@ class Solver:
             misfit=misfit.misfit,
             unknown=misfit.unknown,
             unknown_error=misfit.unknown_error,
+            known_moved=misfit.known_moved,
             unknown_lower=misfit.unknown_interval[0],
             unknown_upper=misfit.unknown_interval[1],
             trusted=np.asarray((bias <= allowed).all(axis=1)),

@@ -147,7 +147,7 @@ class History:
         firing = dict(self._past.firing)
         for key, episode in firing.items():
             shares, name = newest.get(episode.began.segment), episode.began.class_name
-            if shares and name is not None and name in shares.ratios:
+            if shares and name is not None and not episode.began.figure and name in shares.ratios:
                 least = (shares.lower if episode.direction > 0 else shares.upper)[name]
                 if episode.passed_by(least):
                     firing[key] = replace(episode, peak=least, peak_at=tick(shares.time))
@@ -237,7 +237,7 @@ def _with_peak(
 ) -> Episode:
     name, own = episode.began.class_name, samples.get(episode.began.segment, [])
     start, end = (bisect_left(own, at, key=lambda s: tick(s.estimate.time)) for at in episode.span)
-    if start >= end or (name is not None and name not in reference.classes):
+    if start >= end or episode.began.figure or (name is not None and name not in reference.classes):
         return episode
 
     def value(sample: Sample) -> float:

@@ -71,7 +71,12 @@ def _own_stories(scene: Scene) -> list[Status]:
         if episodes:
             found.append(_class_story(scene, episodes))
     misfits = [_misfit_story(scene, s) for s in plain if s.began.class_name is None]
-    found += [_figure_story(scene, each) for each in scene.firing if each.began.figure]
+    for episode in (each for each in scene.firing if each.began.figure):
+        if episode.began.kind == "unknown" and not any(field.changes for field in scene.fields):
+            # With no field to blame, a new class is the likelier cause of a misfit.
+            misfits.insert(0, _unknown_story(scene, episode))
+        else:
+            found.append(_figure_story(scene, episode))
     # A broken field is the likelier cause of a shift that is not trusted.
     return misfits + found if scene.trusted is False else found + misfits
 

@@ -143,12 +143,17 @@ def test_rebaseline_accepts_the_new_mix_and_stays_alert(reference, rng):
     assert fired(monitor.update(rows(rng, 2000)))[0].kind == "shift"
 
 
+def but_unknown(found):
+    """Events in which a field is far off resemble no class, and may raise that alarm as well."""
+    return [alarm for alarm in found if alarm.kind != "unknown"]
+
+
 @pytest.mark.parametrize("change", [[0, 0, 0, 2], [0, 0, 2, 0], [-3, 3, 3, 3]])
-def test_changed_features_raise_the_misfit_alarm_alone(reference, rng, change):
+def test_changed_features_raise_the_misfit_alarm_and_no_shift(reference, rng, change):
     subject = tracker(reference, window=2000, tolerance=0)
     X = rows(rng, 16_000)
     X[5000:10_000] += change
-    began, ended = feed(subject, X)
+    began, ended = but_unknown(feed(subject, X))
     assert (began.kind, began.firing, ended.kind, ended.firing) == ("misfit", True, "misfit", False)
     assert 5000 < began.time <= 5500 < 10_000 < ended.time <= 14_000
     assert began.estimate > 2 * began.baseline
@@ -167,7 +172,7 @@ def test_a_misfit_alarm_speaks_in_the_misfits_of_windows(reference, rng):
     X[4000:4500, 3] += 3
     subject.add(events(reference, X))
     updates = subject.advance()
-    began, ended = alarms(updates)
+    began, ended = but_unknown(alarms(updates))
     misfits = {each.time: each.misfit for each in estimates(updates)}
     assert began.baseline == pytest.approx(np.median([*misfits.values()][:150]), rel=0.2)
     assert ended.estimate == pytest.approx(misfits[ended.time])
@@ -176,7 +181,7 @@ def test_a_misfit_alarm_speaks_in_the_misfits_of_windows(reference, rng):
 def test_a_misfit_that_grows_past_a_steady_one_fires(reference, rng):
     X = rows(rng, 8000) + np.array([0, 0, 0, 1])
     X[6000:, 3] += 2
-    (alarm,) = feed(tracker(reference, window=2000, warm_up=5000), X)
+    (alarm,) = but_unknown(feed(tracker(reference, window=2000, warm_up=5000), X))
     assert (alarm.kind, alarm.time > 6000) == ("misfit", True)
 
 

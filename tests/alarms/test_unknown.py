@@ -39,4 +39,6 @@ def test_a_daemon_shows_it_with_the_new_events_as_examples(reference_file, tmp_p
         daemon.wait_for_value("driftcr_unknown_alarm", 1)
         examples = json.loads(re.search(".*The unknown alarm fired.*", daemon.logs)[0])["examples"]
         assert sum(name.startswith("refund") for name in examples) >= 9
-        assert "Events of no known class" in daemon.get("/")[1]
+        page = daemon.get("/")[1]
+        assert "Events of no known class" in page
+        assert re.search(r"Unknown</td>(?s:.*?)\d% → \d+\.\d%", page)

@@ -127,5 +127,5 @@ def test_a_misfit_is_explained_while_one_class_has_no_baseline(tmp_path, monkeyp
             steps.sleep(60)
             daemon.turn()
     assert set(daemon.snapshot().whole.baseline) == {"a", "b"}
-    (episode,) = daemon.history.past().firing.values()
+    (episode,) = (e for e in daemon.history.past().firing.values() if e.began.kind == "misfit")
     assert (episode.fields[0].name, len(episode.examples)) == ("z", 2)

@@ -102,6 +102,12 @@ def test_a_new_class_among_the_known_ones_is_measured_and_no_change_of_mix_is(or
         assert familiar == pytest.approx(solver.shares @ solver.checks.means @ solver.checks.mass)
 
 
+def test_a_field_that_is_off_in_all_events_is_no_sure_new_class():
+    estimate = fitted().estimate(window() + 1.5 * np.eye(FIELDS)[-1])
+    assert estimate.unknown > 0.1
+    assert (estimate.unknown_lower, estimate.trusted) == (0, False)
+
+
 def test_trust_is_about_size_and_intervals_grow_with_misfit():
     rows = window(100_000)
     nudge = np.eye(FIELDS)[-1]

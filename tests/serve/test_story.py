@@ -189,6 +189,7 @@ def test_a_segments_own_field_is_never_the_cause(watch):
     blamed = {
         episode.began.segment: [field.name for field in episode.fields]
         for episode in watch.daemon.history.past().firing.values()
+        if episode.began.kind == "misfit"
     }
     assert blamed["a"][0] == "amount"
     assert "channel" not in blamed["a"]
