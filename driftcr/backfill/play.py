@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from driftcr.backfill.gather import Gathered, Job, Local, Progress
@@ -33,10 +34,12 @@ from driftcr.model.reference import Reference
 from driftcr.monitor import choices
 from driftcr.monitor.tracker import Tracker
 from driftcr.stream.clocks import reach
-from driftcr.stream.durations import SECOND_US
+from driftcr.stream.durations import SECOND_US, format_duration
+from driftcr.stream.settings import Choice, Settings
 
 # Of the progress shown: reading the times, and then the events. The rest is playing.
 _SURVEYED, _GATHERED = 0.2, 0.8
+_MANY_PANES = 500_000
 NEEDS_TIME = "A state needs --time, by which the daemon tells the events that it has counted."
 
 
@@ -182,9 +185,9 @@ class Backfill:
         if rate and seen.width > SECOND_US:
             # That grain is the bins' own.
             rate = rate._replace(grain=1)
-        self.settings = Tracker(
-            self._reference, choices.choose(self.settings, self._reference, rate)
-        ).settings
+        chosen = choices.choose(self.settings, self._reference, rate)
+        span = int(np.ptp(seen.latest)) if rate else 0
+        self.settings = Tracker(self._reference, _in_fewer_panes(chosen, span)).settings
 
     def _in_input_order(self, data: Local) -> Iterator[Events]:
         decoder = build_decoder(self._config, self._reference)
@@ -203,6 +206,16 @@ class Backfill:
         self.warnings.append(
             f"Without --label-time or --label-delay, each label is used {wait} after its event."
         )
+
+
+def _in_fewer_panes(settings: Settings, span: int) -> Settings:
+    """Playing takes as long as there are panes, and a year has millions of a monitor's own."""
+    for count in (15, 12, 10) if span > _MANY_PANES * settings.pane else ():
+        if count < settings.window_panes and settings.window % (count * SECOND_US) == 0:
+            pane = format_duration(settings.window // count, True)
+            choice = Choice(pane, f"{count} to a window, since the history is long")
+            return settings.adopt({**settings.choices, "pane": choice})
+    return settings
 
 
 def _part(show: Progress, start: float, stop: float) -> Progress:

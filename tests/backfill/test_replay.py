@@ -95,6 +95,17 @@ def test_with_no_options_the_choices_are_a_monitors(payments_reference, monkeypa
     assert played.settings.describe()["window"] != "15m"
 
 
+def test_a_long_history_is_played_in_longer_panes(payments_reference):
+    events = history()[:500]
+    later = events.assign(at=events["at"] + pd.Timedelta(days=3650))
+    short, long = (
+        driftcr.replay(payments_reference, data, time="at").settings
+        for data in (events, pd.concat([events, later]))
+    )
+    assert short.window == long.window
+    assert short.window_panes > long.window_panes == 15
+
+
 @pytest.mark.parametrize("kind", [pl.DataFrame, pa.Table])
 def test_frames_come_back_in_the_callers_kind(payments_reference, expected, kind):
     table = pa.table(shuffled(history()))
