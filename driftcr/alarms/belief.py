@@ -11,6 +11,7 @@ import numpy as np
 
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.model.mix import Z_95
+from driftcr.model.performance import Interval
 from driftcr.model.solver import Solutions
 
 # How much of the move that the solver does not show is added while an alarm fires. More costs
@@ -28,7 +29,7 @@ _LEAST_SHOWN = 1e-3
 class Moves:
     """For windows (G, K): the baseline, the move from it and its usual deviation.
 
-    `sides` is 1 or -1 where a shift alarm fires. Where nothing is known, all are 0.
+    `sides` is 1 or -1 where events have raised an alarm. Where nothing is known, all are 0.
     """
 
     usual: Floats
@@ -69,7 +70,10 @@ def believed(solved: Solutions, moves: Moves, *, hedged: bool = True) -> Solutio
         other = solved.ratios + suspected * (hidden + towards * reach)
         lower = np.minimum.reduce([lower, solved.lower, other])
         upper = np.maximum.reduce([upper, solved.upper, other])
-    return replace(solved, ratios=ratios, lower=lower.clip(0, 1), upper=upper.clip(0, 1))
+    unmoved = Interval(solved.ratios, solved.lower, solved.upper)
+    return replace(
+        solved, ratios=ratios, lower=lower.clip(0, 1), upper=upper.clip(0, 1), unmoved=unmoved
+    )
 
 
 def _summing_to_one(ratios: Floats, firing: Bools) -> Floats:

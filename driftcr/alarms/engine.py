@@ -144,7 +144,11 @@ class AlarmEngine(BySegment):
         if self._solver.moves is not None:
             events = np.maximum(counts, 1.0)
             moved, deviation = self.baselines.window_moves(segments, panes, events, sums)
-        return Moves(usual, moved, deviation, self._on(_SHIFT_RULE)[segments].astype(np.float64))
+        sides = self._on(_SHIFT_RULE).astype(np.float64)
+        for key, alarm in self._firing.items():
+            if alarm.by_labels:
+                sides[key.segment, key.subject] = 0
+        return Moves(usual, moved, deviation, sides[segments])
 
     def pass_silence(self, age: int, pane: int, until: int) -> None:
         """No events came after this pane and up to `until`. End the warm-ups that ran out then."""
@@ -428,7 +432,9 @@ class AlarmEngine(BySegment):
                     changes.append((int(steps.panes[step]), key, sides, step, found))
                     if number == _SHIFT_RULE:
                         later = rows.indexes[row:] == key.segment
-                        moves.sides[row:, place][later] = after[step, place]
+                        moves.sides[row:, place][later] = after[step, place] * (
+                            (step, place) not in found.by_labels
+                        )
         alarms = []
         for pane, key, (was_on, is_on), step, found in sorted(changes, key=lambda c: c[:2]):
             reading = found.reading(step, key.subject)

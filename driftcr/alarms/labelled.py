@@ -98,7 +98,7 @@ class LabelledShifts:
             own[(own == CLEAR) & (memory.verdicts[segment] != CLEAR)] = HOLD
             if (new := (np.abs(own) == 1) & (own != before)).any():
                 # An alarm must not fire against the share that it shows.
-                sides = np.where(new, own, before)[None].astype(float)
+                sides = (own * fired[step])[None].astype(float)
                 share = windows.published(steps.rows[[step]], sides).ratios[0]
                 own[new & (own * (share - self.baseline(segment, names[step], pane)) <= 0)] = HOLD
             memory.seen[segment, fired[step] & (own != HOLD)] = pane + 1
@@ -120,7 +120,7 @@ class LabelledShifts:
                 )
             return plain._replace(baseline=float(usual))
 
-        return Verdicts(verdicts, reading)
+        return Verdicts(verdicts, reading, by_labels)
 
     def _looks(
         self, observed: Observations, labelled: Bools, names: Sequence[str], windows: Windows

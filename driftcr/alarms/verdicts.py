@@ -1,7 +1,7 @@
 """What every rule is shown, and what it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
@@ -67,6 +67,8 @@ class Verdicts:
 
     verdicts: Ints
     reading: Callable[[int, int], Reading]
+    # The steps and alarms whose verdict is the late labels'.
+    by_labels: Container[tuple[int, int]] = ()
 
 
 class AlarmRule(ABC):

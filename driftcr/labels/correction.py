@@ -71,6 +71,7 @@ class Correction:
         self._unseen = np.isinf(seen.noise.min(axis=0))
         # The share of the events whose strata never have a label.
         self._blind = float(sample.blind.min())
+        self._posteriors = evidence.windows.posterior
         gaps = evidence.windows.estimate - evidence.truth
         self._least_gap, self._most_gap = gaps.min(axis=0), gaps.max(axis=0)
 
@@ -104,6 +105,14 @@ class Correction:
         # A rate that no label shows is whatever the share leaves for it.
         left = np.tile(sides.max(axis=0), 2) / self._rates.sizes(windows)
         return Corrected(shares, sides, rates, np.where(self._unseen[k:], left, margins[:, k:]))
+
+    def novelty(self, windows: Unaided) -> Floats:
+        """From 0 for windows (G, 1) that read like a labelled one, to 1 for those that are at
+        least half as far from the nearest as from the usual one."""
+        past = self._posteriors[-HISTORY:]
+        nearest = np.abs(windows.posterior[:, None] - past).sum(axis=2).min(axis=1)
+        usual = np.abs(windows.posterior - np.median(past, axis=0)).sum(axis=1)
+        return np.asarray(np.minimum(2 * nearest / (usual + 1e-12), 1)[:, None])
 
     def _guessed(self, windows: Unaided, known: Ints) -> Guessed:
         """For windows that know of so many steps' labels each."""

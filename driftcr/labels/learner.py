@@ -218,7 +218,7 @@ class Learner:
             learned = self._learned_by(moment)
             if learned is None or learned.correction is None:
                 continue
-            over, estimates = learned.bridge, solved.ratios
+            over, estimates = learned.bridge, unaided.estimate
             if not (rows := [r for r in all_rows if over is None or over.holds(estimates[r])]):
                 continue
             windows = unaided.take(np.array(rows))
@@ -229,6 +229,12 @@ class Learner:
             below, above = found.margins + staleness * np.maximum(
                 reach - found.margins, found.margins
             )
+            if solved.unmoved is not None:
+                # The filters know the solver's errors, so they set the shares. The interval also
+                # spans a move that the alarms have seen, until labels of such windows have come.
+                unseen = unlabelled * learned.correction.novelty(windows)
+                below += unseen * np.maximum(solved.unmoved.lower[rows] - lower[rows], 0)
+                above += unseen * np.maximum(upper[rows] - solved.unmoved.upper[rows], 0)
             ratios[rows] = found.shares
             lower[rows], upper[rows] = np.clip([found.shares - below, found.shares + above], 0, 1)
             if rectifier and learned.rectifier:
@@ -428,7 +434,8 @@ class Learner:
 
     def _unaided(self, solved: Solutions) -> Unaided:
         reading = self.readings.of_means(solved.posterior, solved.attributed)
-        return Unaided(solved.events, reading, solved.ratios, (solved.upper - solved.lower) / 2)
+        ratios, lower, upper = solved.unmoved or (solved.ratios, solved.lower, solved.upper)
+        return Unaided(solved.events, reading, ratios, (upper - lower) / 2)
 
     def _past(self, learned: _Learned, since: int) -> LabelledPast:
         if since not in learned.pasts:

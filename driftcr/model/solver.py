@@ -51,6 +51,8 @@ class Solutions:
     rectifier: Rectifier | None = None
     # The part of each window's events that was read. The fields above speak of those.
     sample: float = 1.0
+    # The shares as they were solved, if a move that the alarms have seen has since been added.
+    unmoved: Interval | None = None
 
     @classmethod
     def join(cls, parts: list["Solutions"]) -> "Solutions":

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import driftcr
+from driftcr.alarms.belief import Moves, believed
 from driftcr.river import ClassRatioDetector
 from tests.support.streams import START, USUAL, alarms, draw, estimates, events, tracker
 
@@ -83,6 +84,20 @@ def test_a_shift_that_only_labels_see_raises_an_alarm_that_says_so(reference, rn
     assert (began.baseline, began.since_onset) == pytest.approx((0.17, 0.45), abs=0.1)
     assert began.estimate == column(updates)[began.time // WINDOW - 1] > began.baseline
     assert alarms(play(reference, X, y, -1)[1]) == []
+
+
+def test_labels_correct_the_solvers_shares_and_span_a_move_that_they_have_not_seen(reference, rng):
+    monitor, _ = play(reference, *traffic(rng, 20))
+    rows = events(reference, draw(rng, WINDOW, MIXES["jump"])[0]).rows
+    sums = reference.embedding.sum_groups(rows, np.zeros(WINDOW, int), 1)
+    solved = reference.solver.solve(np.array([WINDOW]), sums, monitor.settings.tolerance)
+    moves = Moves(*np.array([[USUAL], [[-0.6, 0, 0.6]], [[0.01] * 3], [[-1, 0, 1]]]))
+    plain, moved = (
+        monitor._tracker.learner.correct(each, [("__all__", 20)])
+        for each in (solved, believed(solved, moves))
+    )
+    assert moved.ratios == pytest.approx(plain.ratios)
+    assert moved.upper[0, 2] > plain.upper[0, 2] + 0.05
 
 
 def test_a_rebaseline_accepts_a_shift_that_only_labels_see(reference, rng):
