@@ -27,7 +27,7 @@ def released_pages(trial, plants: dict[int, np.ndarray]) -> list[list[tuple]]:
 
 
 def _play(fields, labels, pool, plants) -> list[list[tuple]]:
-    assert driftcr.__version__.startswith("2.0")
+    assert not hasattr(driftcr, "replay"), "Not the released source"
     reference = driftcr.fit(fields, labels, ordered=True)
     monitor, pages, done = driftcr.Monitor(reference), [], 0
 

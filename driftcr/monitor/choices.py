@@ -29,7 +29,7 @@ _EVENTS_A_DAY = 300
 # The past's rate stands unless the live one is this many times outside its range.
 _OTHER_TRAFFIC = 4
 # What it takes to measure a rate, unless the traffic is so busy that less time will do.
-_RATE_EVENTS, _RATE_TIME, _RATE_TIMES = 30, MINUTE_US, 3
+_RATE_EVENTS, RATE_TIME, _RATE_TIMES = 30, MINUTE_US, 3
 _WARM_UP_WINDOWS = 5
 
 
@@ -52,7 +52,7 @@ def measure_rate(times: Ints, counts: Ints, past: Past | None, *, now: bool = Fa
     totals, wanted = np.cumsum(counts) - counts, _RATE_EVENTS
     if past and not past.pace:
         wanted = past.window_events // 2
-    enough = (totals >= wanted) & (times - times[:1] >= _RATE_TIME) | (totals >= _BUSY_EVENTS)
+    enough = (totals >= wanted) & (times - times[:1] >= RATE_TIME) | (totals >= _BUSY_EVENTS)
     enough[: _RATE_TIMES - 1] = False
     if not (enough.any() or (now and len(times) > 1)):
         return None

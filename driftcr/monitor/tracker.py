@@ -8,7 +8,6 @@ import numpy as np
 from msgspec import Struct, structs
 
 from driftcr.alarms import carry
-from driftcr.alarms.belief import Moves, believed
 from driftcr.alarms.engine import AlarmEngine
 from driftcr.data.rows import Events
 from driftcr.data.times import Time
@@ -20,13 +19,14 @@ from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference, segmented
 from driftcr.model.sampling import check_sample
 from driftcr.monitor import choices, resume
+from driftcr.monitor.gauge import Gauge, Views
 from driftcr.monitor.view import StreamView
 from driftcr.stream.clocks import NEVER
 from driftcr.stream.inlet import Inlet, InletState
 from driftcr.stream.panes import PaneSums
-from driftcr.stream.segments import Segments, SegmentsState, by_index
+from driftcr.stream.segments import Segments, SegmentsState
 from driftcr.stream.settings import Choice, Settings
-from driftcr.stream.view import OVERFLOW, WHOLE_STREAM, Alarm, SegmentView, Update
+from driftcr.stream.view import WHOLE_STREAM, Alarm, Update
 from driftcr.stream.watermark import SourceProgress
 from driftcr.stream.window import Windows, WindowsState
 
@@ -97,8 +97,7 @@ class Tracker:
         self._idle_learner: LearnerState | None = None
         # Alarms that a rebaseline or a restart has ended, until they are reported.
         self._ended: list[Alarm] = []
-        self._views: dict[bool, tuple[SegmentView, ...]] = {}
-        self._missing: dict[bool, dict[str, float]] = {}
+        self._views: dict[bool, Views] = {}
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -266,20 +265,20 @@ class Tracker:
         """The estimate of some of a segment's panes, of which `pane` is the last."""
         counts, index = np.array([count]), np.array([self._segments.indexes.get(segment, 0)])
         moves = self._alarms.moves(index, pane, counts, sums[None])
-        return self._solve(counts, sums[None], moves, [pane], [segment], np.zeros(1))[0]
+        return self._gauge.solve(counts, sums[None], moves, [pane], [segment], np.zeros(1))[0]
 
     def view(self, *, include_open: bool = False) -> StreamView:
         """The present. With `include_open`, estimates also cover the panes not yet closed."""
         if include_open not in self._views:
-            self._build_views(include_open)
+            self._views[include_open] = self._gauge.views(self._last_pane, include_open)
         labels = None
         if self.learner:
             labels = self.learner.view(self._segments.indexes, self._last_pane, self.now)
         return StreamView(
-            self._views[include_open],
+            self._views[include_open].segments,
             self._inlet.events,
             self.dropped,
-            self._missing[include_open],
+            self._views[include_open].field_missing,
             self._inlet.latest if self.settings.timed else None,
             self._alarms.firing,
             labels,
@@ -360,12 +359,14 @@ class Tracker:
     def _choose(self, progress: SourceProgress | None, *, final: bool) -> bool:
         """Take the rate of the first events, if they have shown it."""
         times, counts = self._inlet.complete(progress, final=final)
-        now = final or self._inlet.open_rows > _MOST_HELD_ROWS
+        now, waited = final or self._inlet.open_rows > _MOST_HELD_ROWS, False
         if progress is not None and counts.sum() >= self.settings.min_events:
             self._held_since_us = self._held_since_us or progress.now_us
-            now |= progress.now_us - self._held_since_us > _LONGEST_HELD_US
-        rate = choices.measure_rate(times, counts, self.reference.past, now=now)
-        if rate is None and not (now and len(times)):
+            waited = progress.now_us - self._held_since_us > _LONGEST_HELD_US
+        # A burst and then silence says nothing of the rate.
+        lasted = waited and times[-1] - times[0] >= choices.RATE_TIME
+        rate = choices.measure_rate(times, counts, self.reference.past, now=now or bool(lasted))
+        if rate is None and not ((now or waited) and len(times)):
             return False
         self._adopt(rate)
         return True
@@ -395,6 +396,8 @@ class Tracker:
         self._windows = Windows(self.settings.window_panes, self.reference.embedding.width)
         self.learner = Learner(self.reference, self.settings) if self.settings.learns else None
         self._alarms = AlarmEngine(self.reference, self.settings, self.learner)
+        parts = self._inlet, self._segments, self._windows, self._alarms, self.learner
+        self._gauge = Gauge(self.reference, self.settings, *parts)
 
     def _start_again(self) -> None:
         """The stream began on a clock that was hours fast, which would make all else late."""
@@ -441,14 +444,16 @@ class Tracker:
         if not estimates and self.watcher is None and not self.learner:
             return [*alarms]
         segments, panes = [names[index] for index in rows.indexes.tolist()], rows.panes.tolist()
-        rejected = self._rejected(counts, panes, segments)
-        solved = self._solve(counts, sums, moves, panes, segments, rejected) if estimates else []
+        rejected = self._gauge.rejected(counts, panes, segments)
+        solved = (
+            self._gauge.solve(counts, sums, moves, panes, segments, rejected) if estimates else []
+        )
 
         def solve(which: list[int]) -> list[Estimate | None]:
             if estimates:
                 return [solved[row] for row in which]
             whose = [panes[row] for row in which], [segments[row] for row in which]
-            return self._solve(
+            return self._gauge.solve(
                 counts[which], sums[which], moves.take(which), *whose, rejected[which]
             )
 
@@ -460,64 +465,3 @@ class Tracker:
         if alarms:
             updates = sorted(updates + alarms, key=lambda update: update.time or 0)
         return updates
-
-    def _rejected(self, counts: Ints, panes: list[int], names: list[str | None]) -> Floats:
-        ends = np.array(panes, np.int64)
-        return self._inlet.left_out.of_windows(ends, names, counts, self._segments.indexes)
-
-    def _solve(
-        self,
-        counts: Ints,
-        sums: Floats,
-        moves: Moves,
-        panes: list[int],
-        names: list[str | None],
-        rejected: Floats,
-        learner: Learner | None = None,
-    ) -> list[Estimate | None]:
-        found: list[Estimate | None] = [None] * len(counts)
-        if len(enough := np.flatnonzero(counts >= self.settings.min_events)):
-            ends = {pane: self.settings.end_of(pane) for pane in set(panes)}
-            solved = self.reference.solver.solve(
-                counts[enough], sums[enough], self.settings.tolerance, rejected[enough]
-            )
-            solved = believed(solved, moves.take(enough))
-            if learner := learner or self.learner:
-                whose = [(names[row] or WHOLE_STREAM, panes[row]) for row in enough.tolist()]
-                solved = learner.correct(solved, whose)
-            if self.settings.sample < 1:
-                solved = replace(solved, sample=self.settings.sample)
-            for at, row in enumerate(enough.tolist()):
-                found[row] = solved.estimate(at, ends[panes[row]], names[row])
-        return found
-
-    def _build_views(self, include_open: bool) -> None:
-        indexes, pane = dict(self._segments.indexes), self._last_pane
-        counts, sums, learner = self._windows.counts, self._windows.sums, self.learner
-        if include_open and len(part := self._inlet.peek()):
-            part = replace(part, panes=part.panes * self._summed_as.pane // self.settings.pane)
-            pane = max(int(part.panes.max()), NEVER if self._inlet.closed == NEVER else pane)
-            new_names = sorted(set(part.segments).difference(indexes))
-            room = max(self._segments.room, 0)
-            for at, name in enumerate(new_names[:room] + [OVERFLOW] * (len(new_names) > room)):
-                indexes.setdefault(name, len(self._segments.names) + at)
-            found = [indexes.get(name, indexes.get(OVERFLOW, 0)) for name in part.segments]
-            rows = by_index(part, np.zeros_like(part.panes), np.array(found, np.int64))
-            size = max(len(counts), max(indexes.values()) + 1)
-            counts, sums = self._windows.preview(rows, pane, size)
-            named = {index: name for name, index in indexes.items()}
-            learner = learner and learner.preview(rows, [named.get(at) for at in range(size)])
-        names = [WHOLE_STREAM, *sorted(indexes.keys() - {WHOLE_STREAM})]
-        order = [indexes[name] for name in names]
-        panes = [pane] * len(order)
-        rejected = self._rejected(counts[order], panes, list(names))
-        windows = counts[order], sums[order]
-        moves = self._alarms.moves(np.array(order), pane, *windows)
-        solved = self._solve(*windows, moves, panes, list(names), rejected, learner)
-        views = [
-            SegmentView(name, int(counts[at]), estimate, sums=sums[at].copy())
-            for name, at, estimate in zip(names, order, solved, strict=True)
-        ]
-        self._views[include_open] = tuple(self._alarms.describe(views, order, pane))
-        missing = self.reference.solver.missing_ratios
-        self._missing[include_open] = missing(int(counts[0]), sums[0]) if counts[0] else {}

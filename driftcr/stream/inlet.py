@@ -65,6 +65,10 @@ class Inlet:
         return self._counted - self._open.events_from(self._too_far(disputed=False))
 
     @property
+    def pane(self) -> int:
+        return self._settings.pane
+
+    @property
     def open_rows(self) -> int:
         return len(self._open)
 
@@ -174,7 +178,7 @@ class Inlet:
 
     def take_over(self, first: "Inlet") -> None:
         """Go on from an inlet with shorter panes, none of which has closed."""
-        state, each = first.to_state(), self._settings.pane // first._settings.pane
+        state, each = first.to_state(), self.pane // first.pane
         state.open = replace(state.open, panes=state.open.panes // each)
         for rows in state.left_out.values():
             rows[rows[:, 0] != NEVER, 0] //= each

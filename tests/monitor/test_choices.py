@@ -8,6 +8,7 @@ import pytest
 import driftcr
 from driftcr.monitor.tracker import Tracker
 from driftcr.stream.settings import Settings
+from driftcr.stream.watermark import SourceProgress
 from tests.support.streams import (
     SHIFTED,
     START,
@@ -121,6 +122,15 @@ def test_the_choice_is_the_same_in_any_batches_and_through_restarts(reference, r
         assert notices == []
     assert subject.settings == whole.settings != settings
     assert_same(found + subject.flush(), expected)
+
+
+def test_a_burst_and_then_silence_is_not_taken_for_the_rate(reference, rng):
+    subject, start_us = tracker(reference, timed=True, grace="0s"), START * 10**6
+    subject.add(events(reference, rows(rng, 9000), np.arange(9000) / 3000), now_us=start_us)
+    for seconds in range(3, 200, 10):
+        now_us = start_us + seconds * 10**6
+        subject.advance(SourceProgress(now_us, caught_up={0: now_us}))
+    assert subject.chosen[0] == "window 15m: no rate is known"
 
 
 def test_a_refit_keeps_the_choices_and_still_sees_a_broken_field(ordered, rng):
