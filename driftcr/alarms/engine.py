@@ -379,10 +379,12 @@ class AlarmEngine(BySegment):
         for number, rule in enumerate(self._figures, _LIMIT_RULE + 1):
             rule.review(segments, self._in_alarm([number])[segments])
 
-    def _chances(self, segments: Ints, gaps: Ints | Floats) -> Floats:
+    def _chances(self, segments: Ints, gaps: Ints | Floats, ages: Ints | float = np.inf) -> Floats:
         """With segments, the whole stream has half of the budget, and they share the other half."""
-        others = int(self.baselines.watched[1:].any(axis=1).sum())
-        parts = np.where(segments == WHOLE_INDEX, 1 + (others > 0), 2 * max(others, 1))
+        # A segment with a stated baseline is watched at once, but shares only from its first pane.
+        born = self.baselines.history.born[1:][self.baselines.watched[1:].any(axis=1)]
+        others = np.searchsorted(np.sort(born), ages, side="right")
+        parts = np.where(segments == WHOLE_INDEX, 1 + (others > 0), 2 * np.maximum(others, 1))
         settings, drifts = self._settings, self.baselines.drifts[segments]
         every = np.where(drifts, settings.drifting_false_alarm_every, settings.false_alarm_every)
         weight = 1 + sum(rule.watched.budget for rule in self._figures)
@@ -414,7 +416,7 @@ class AlarmEngine(BySegment):
             return self._labels.correct(solved, whose) if self._labels else solved
 
         observed = Observations(
-            steps, stretches, self._chances(segments, steps.gaps), counts, solve
+            steps, stretches, self._chances(segments, steps.gaps, steps.ages), counts, solve
         )
         changes = []
         for number, rule in enumerate(self._rules):

@@ -37,7 +37,8 @@ class Watched:
 
     `variance` is what sampling alone gives it, `side` the way that it must move, or 0 for either,
     and `least` the move that matters. `budget` is its weight against 1 for shifts and misfits.
-    With `expected`, that is usual until the traffic shows otherwise.
+    With `expected`, that is usual until the traffic shows otherwise. A monitor can be pickled, so
+    the functions are no closures.
     """
 
     kind: AlarmKind

@@ -150,8 +150,11 @@ class ShiftRule(AlarmRule):
         chances = (1 - _MISFIT_BUDGET) * chances / (2 * baselines.classes)
         plain = score(chances / tests)
         adjusted = score(chances * self._settings.window_panes)
-        controlled = np.asarray(baselines.controls.any(axis=(1, 2)))[segments]
-        return np.where(controlled, [_PLAIN_BEHIND * plain, adjusted], plain)
+        return np.where(self._controlled(segments), [_PLAIN_BEHIND * plain, adjusted], plain)
+
+    def _controlled(self, segments: Ints) -> Bools:
+        present, places = np.unique(segments, return_inverse=True)
+        return np.asarray(self._baselines.controls[present].any(axis=(1, 2)))[places]
 
     def _parts(self, segments: Ints) -> list[slice]:
         baselines = self._baselines
@@ -202,8 +205,9 @@ class ShiftRule(AlarmRule):
         deviation = np.sqrt(sampling + baselines.prior_variance[segments, None])
         # Cornish and Fisher's term for a long tail. The baseline's own skew works the other way.
         tail_scale = np.sign(moved) * (1 / counts - inverse) * sampling / deviation**2
-        bursts = np.zeros((len(parts), len(segments), 1, baselines.classes))
-        bursts[0] = baselines.overdispersion[segments, :1, baselines.plain]
+        # Control variates take the bursts' long tail with them.
+        kept = np.stack([np.ones(len(segments)), ~self._controlled(segments)])[: len(parts)]
+        bursts = baselines.overdispersion[segments, :1, baselines.plain] * kept[..., None, None]
         tail = (tail_scale * (directions.skew(mix) + _BURST_SKEW * bursts * (1 - 2 * mix))).clip(0)
         z = scores[: len(moved), :, None, None]
         return band + slack, deviation, z * deviation + (z**2 - 1) / 6 * tail

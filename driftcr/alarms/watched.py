@@ -1,5 +1,7 @@
 """The figures that raise alarms with no option set, besides the shares and the fields."""
 
+from functools import partial
+
 import numpy as np
 
 from driftcr.alarms.figures import Watched
@@ -24,24 +26,25 @@ def watched_figures(reference: Reference) -> list[Watched]:
 
 
 def _unknown() -> Watched:
-    def variance(solved: Solutions) -> Floats:
-        return np.square(solved.unknown_error)[:, None]
+    figure = _unknown_share, _unknown_variance
+    return Watched("unknown", "unknown", (None,), *figure, 1, _LEAST_UNKNOWN, 0.3, expected=0)
 
-    def read(solved: Solutions) -> Interval:
-        """A field that has moved is the misfit alarm's, and no new class."""
-        found = read_figure(solved, "unknown")
-        return found._replace(value=np.where(solved.known_moved[:, None], np.nan, found.value))
 
-    return Watched(
-        "unknown", "unknown", (None,), read, variance, 1, _LEAST_UNKNOWN, 0.3, expected=0
-    )
+def _unknown_share(solved: Solutions) -> Interval:
+    """A field that has moved is the misfit alarm's, and no new class."""
+    found = read_figure(solved, "unknown")
+    return found._replace(value=np.where(solved.known_moved[:, None], np.nan, found.value))
+
+
+def _unknown_variance(solved: Solutions) -> Floats:
+    return np.square(solved.unknown_error)[:, None]
 
 
 def _quality(name: str, classes: tuple[str, ...]) -> Watched:
-    def variance(solved: Solutions) -> Floats:
-        """Binomial at its widest, among the events of the class."""
-        return np.asarray(0.25 / np.maximum(solved.ratios * solved.events[:, None], 1))
+    read = partial(read_figure, name=name)
+    return Watched("quality", name, classes, read, _binomial_variance, -1, _LEAST_FALL, 0.1)
 
-    return Watched(
-        "quality", name, classes, lambda s: read_figure(s, name), variance, -1, _LEAST_FALL, 0.1
-    )
+
+def _binomial_variance(solved: Solutions) -> Floats:
+    """At its widest, among the events of the class."""
+    return np.asarray(0.25 / np.maximum(solved.ratios * solved.events[:, None], 1))
