@@ -14,7 +14,7 @@ from driftcr.daemon import id_rows
 from driftcr.daemon.due import FOR_EVER
 from driftcr.daemon.id_rows import LABEL, QUEUED
 from driftcr.daemon.recount import Found, recount
-from driftcr.data.matching import UNDATED, JoinRule, is_last, order_by
+from driftcr.data.matching import UNDATED, JoinRule, distinct, is_last, order_by
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.labels.readings import EventReadings, Labels
 from driftcr.storage.atomic import OWNER_ONLY_FOLDER
@@ -105,7 +105,7 @@ class IdStore:
 
     def has(self, keys: Ints) -> Bools:
         """Which of these ids an event had, as of the last `join`."""
-        return np.isin(keys, self._events.find(np.unique(keys), most=1)[0])
+        return np.isin(keys, self._events.find(distinct(keys), most=1)[0])
 
     def add_events(self, events: EventReadings) -> None:
         if not len(events.keys):
@@ -142,7 +142,9 @@ class IdStore:
         if not sampled.all():
             outcomes["not_sampled"] += int((~sampled).sum())
             labels = labels.compress(sampled)
-        keys = np.unique(np.concatenate([awaited, labels["key"]]))
+        # Searches are several times faster in order.
+        labels = labels.take(order_by(np.ascontiguousarray(labels["key"])))
+        keys = distinct(np.concatenate([awaited, labels["key"]]))
         joined = self._count(keys, labels, outcomes) if len(keys) else None
         self._stay_within_bytes()
         self._delete(files)

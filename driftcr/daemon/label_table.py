@@ -10,7 +10,16 @@ import numpy as np
 from driftcr.daemon import join_advice
 from driftcr.daemon.rejects import RejectTally
 from driftcr.data.ids import NO_ID
-from driftcr.data.matching import AMBIGUOUS, NO_EVENT, NO_LABEL, UNDATED, JoinRule, is_last, match
+from driftcr.data.matching import (
+    AMBIGUOUS,
+    NO_EVENT,
+    NO_LABEL,
+    UNDATED,
+    JoinRule,
+    distinct,
+    is_last,
+    match,
+)
 from driftcr.data.types import Floats, Ints
 from driftcr.errors import InputError
 from driftcr.io.label_records import IdLabelDecoder
@@ -75,7 +84,7 @@ class LabelTable:
 
     def join(self, events: Iterable[Identified], events_from: str, rule: JoinRule) -> None:
         """Raises InputError if no label has an event."""
-        wanted, count, an_id = np.unique(self._keys), 0, None
+        wanted, count, an_id = distinct(self._keys), 0, None
         parts = [np.zeros((3, 0), np.int64)]
         for keys, times, first_id in events:
             rows = np.flatnonzero(wanted.take(np.searchsorted(wanted, keys), mode="clip") == keys)

@@ -95,6 +95,12 @@ def order_by(keys: Ints, *others: Ints) -> Ints:
     return order if np.diff(keys[order]).all() else np.lexsort([*reversed(others), keys])
 
 
+def distinct(keys: Ints) -> Ints:
+    """As np.unique, which hashes where it could sort, and is many times slower for it."""
+    keys = np.sort(keys)
+    return keys[is_last(keys)]
+
+
 def is_last(*columns: Ints) -> Bools:
     """Which rows end a run of equal rows."""
     last = np.ones(len(columns[0]), bool)

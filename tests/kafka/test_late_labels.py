@@ -7,6 +7,7 @@ import pytest
 
 from driftcr.daemon.state_folder import StateFolder
 from driftcr.errors import InputError
+from driftcr.labels.series import STEPS, Series, cell, split
 from driftcr.storage.records import to_tree
 from tests.support.daemon import Daemon, run_driftcr, wait_for
 from tests.support.kafka_traffic import assert_agree, spread
@@ -33,6 +34,14 @@ def saved(state):
         return {}
 
 
+def by_period(cells):
+    """When steps are joined, and which cells a correction has emptied, depend on the timing."""
+    steps, strata, classes = split(cells.keys)
+    periods = Series()
+    periods.add(cell(steps // STEPS, strata, classes), cells.columns)
+    return vars(periods.take(periods.columns["labels"] != 0))
+
+
 def run_to_end(reference_file, state, *flags):
     where = "--state", state, "--listen", "127.0.0.1:0", "--exit-at-end"
     run_driftcr("run", reference_file, *where, *flags)
@@ -40,7 +49,9 @@ def run_to_end(reference_file, state, *flags):
     learner = checkpoint["loop"]["tracker"]["learner"]
     counted = {key: learner["outcomes"][key] for key in ("learned", "repeated", "corrected")}
     estimates = [segment["estimate"] for segment in checkpoint["summary"]["segments"]]
-    sums = learner["periods"]["labels"]
+    sums = {
+        name: by_period(Series(**cells)) for name, cells in learner["periods"]["labels"].items()
+    }
     return {"counted": counted, "sums": sums, "estimates": estimates}
 
 
