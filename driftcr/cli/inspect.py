@@ -58,6 +58,7 @@ def _say_state(about: Mapping[str, Any]) -> None:
 def _alarms_of(segment: Mapping[str, Any]) -> str:
     firing = [f"shift of {name}" for name in segment["shift_alarms"]]
     firing += [f"limit {text}" for text in segment["limit_alarms"]]
+    firing += segment.get("figure_alarms", [])
     if segment["misfit_alarm"]:
         firing.append("misfit")
     if firing:

@@ -4,7 +4,7 @@ import ctypes
 import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Protocol, TypedDict
+from typing import NotRequired, Protocol, TypedDict
 
 from msgspec import Struct
 
@@ -30,6 +30,7 @@ class SegmentSummary(TypedDict):
     shift_alarms: list[str]
     misfit_alarm: bool
     limit_alarms: list[str]
+    figure_alarms: NotRequired[list[str]]
 
 
 class Summary(TypedDict):

@@ -224,4 +224,9 @@ def _describe(segment: SegmentView) -> SegmentSummary:
         "shift_alarms": [name for name, firing in segment.shift_alarms.items() if firing],
         "misfit_alarm": bool(segment.misfit_alarm),
         "limit_alarms": [text for text, firing in segment.limit_alarms.items() if firing],
+        "figure_alarms": [
+            figure if name is None else f"{figure} of {name}"
+            for (_, figure, name), firing in segment.figure_alarms.items()
+            if firing
+        ],
     }

@@ -31,10 +31,11 @@ def test_it_ignores_the_mix_and_follows_a_new_class_as_does_a_limit(payments_ref
     assert changes(traffic(4000, 0.3, 6)[0]) == {("unknown", False), ("limit", False)}
 
 
-def test_a_daemon_shows_it_with_the_new_events_as_examples(reference_file, tmp_path):
+def test_a_daemon_shows_it_with_the_new_events_as_examples(call, reference_file, tmp_path):
     events = traffic(6000, 0.3)[0] + with_refunds(3000, 0.12, 1)
     (tmp_path / "e.jsonl").write_text(as_lines({"id": "known"} | event for event in events))
     flags = ["--window", 2000, "--id", "id", "--examples", 10, "--log-format", "json"]
+    flags += ["--state", tmp_path / "state"]
     with Daemon(reference_file, "--source", tmp_path / "e.jsonl", *flags) as daemon:
         daemon.wait_for_value("driftcr_unknown_alarm", 1)
         examples = json.loads(re.search(".*The unknown alarm fired.*", daemon.logs)[0])["examples"]
@@ -42,3 +43,6 @@ def test_a_daemon_shows_it_with_the_new_events_as_examples(reference_file, tmp_p
         page = daemon.get("/")[1]
         assert "Events of no known class" in page
         assert re.search(r"Unknown</td>(?s:.*?)\d% → \d+\.\d%", page)
+        assert daemon.stop() == 0
+    (whole,) = json.loads(call("inspect", "state", "--json").stdout)["segments"]
+    assert whole["figure_alarms"] == ["unknown"]
