@@ -1,6 +1,6 @@
 """NannyML's CBPE on saved probabilities. It runs by itself, in a Python that has nannyml.
 
-python cbpe.py FOLDER: for each NAME.npz there, writes NAME.npy with each window's accuracy and F1.
+python cbpe.py FOLDER: for each NAME.npz there, writes NAME.npy with each window's metrics.
 """
 
 import os
@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+METRICS = ["accuracy", "f1", "roc_auc"]
 
 
 def frame(probabilities: np.ndarray) -> pd.DataFrame:
@@ -32,12 +34,12 @@ def main() -> None:
             y_pred="said",
             y_true="label",
             y_pred_proba="p1" if classes == 2 else {k: f"p{k}" for k in range(classes)},
-            metrics=["accuracy", "f1"],
+            metrics=METRICS,
             chunk_size=int(saved["window"]),
             problem_type="classification_binary" if classes == 2 else "classification_multiclass",
         ).fit(frame(saved["reference"]).assign(label=saved["labels"]))
         found = estimator.estimate(frame(saved["live"])).filter(period="analysis").to_df()
-        np.save(path.with_suffix(".npy"), [found[name]["value"] for name in ("accuracy", "f1")])
+        np.save(path.with_suffix(".npy"), [found[name]["value"] for name in METRICS])
 
 
 if __name__ == "__main__":

@@ -33,17 +33,21 @@ _AMOUNTS = {"hotel_cancellations": "adr", "bank": "balance", "kdd99": "src_bytes
 _LEAST_ERROR = 0.001
 
 
-def probabilities(
-    table: Floats, labels: Labels, train: Ints, rows: Ints, classes: list[str]
-) -> Floats:
-    """What the production classifier, trained on the rows `train`, says of `rows`."""
-    model = HistGradientBoostingClassifier(
+def production_model() -> HistGradientBoostingClassifier:
+    return HistGradientBoostingClassifier(
         max_iter=40,
         max_leaf_nodes=15,
         learning_rate=0.15,
         l2_regularization=1.0,
         early_stopping=False,
-    ).fit(table[train], labels[train])
+    )
+
+
+def probabilities(
+    table: Floats, labels: Labels, train: Ints, rows: Ints, classes: list[str]
+) -> Floats:
+    """What the production classifier, trained on the rows `train`, says of `rows`."""
+    model = production_model().fit(table[train], labels[train])
     found = pd.DataFrame(model.predict_proba(table[rows]), columns=model.classes_)
     return found.reindex(columns=classes, fill_value=0).to_numpy(copy=True)
 
@@ -158,7 +162,10 @@ def on_streams(options: argparse.Namespace) -> None:
         truth = np.array([true_figures(*window, trial.classes) for window in windows])
         wholes = np.array([frame["amount_"].abs().sum() or np.nan for frame, _ in windows])
         ours = [estimated(trial, reference, labelled=labelled) for labelled in (False, True)]
-        rivals = np.load(options.cache / f"{trial.name}.npy"), *(headline(each[0]) for each in ours)
+        rivals = (
+            np.load(options.cache / f"{trial.name}.npy")[:2],
+            *(headline(each[0]) for each in ours),
+        )
         errors.append(np.nanmean(np.abs(np.array(rivals) - headline(truth)), axis=2).T.ravel())
         intervals.append([honesty(each, truth, wholes) for each in ours])
         _print_row(trial.name, errors[-1])

@@ -110,8 +110,9 @@ def _shares() -> Panel:
 def _alarms() -> list[Panel]:
     lanes = {
         "shift of {{class}}": f"max by (class) (driftcr_shift_alarm{CLASS})",
-        "limit {{limit}}": f"max by (limit) (driftcr_limit_alarm{CLASS})",
+        "limit {{limit}}": f"max by (limit) (driftcr_limit_alarm{SEGMENT})",
         "misfit": f"max(driftcr_misfit_alarm{SEGMENT})",
+        "quality": f"max(driftcr_quality_alarm{SEGMENT})",
         "unknown": f"max(driftcr_unknown_alarm{SEGMENT})",
     }
     description = "When each alarm was firing. A gap is a warm-up, or a daemon that was down."
@@ -170,7 +171,8 @@ def _fields() -> list[Panel]:
 def _segments() -> list[Panel]:
     change = f"abs(driftcr_class_ratio{EVERY_SEGMENT} - driftcr_baseline_ratio{EVERY_SEGMENT})"
     alarms = " or ".join(
-        f"driftcr_{kind}_alarm{MONITOR}" for kind in ("shift", "limit", "misfit", "unknown")
+        f"driftcr_{kind}_alarm{MONITOR}"
+        for kind in ("shift", "limit", "misfit", "unknown", "quality")
     )
     firing = f"max by (segment) ({alarms})"
     return [

@@ -33,7 +33,14 @@ def classifier_panels() -> list[Panel]:
         of_class("recall", "Recall", "Of the class's events, how many were predicted as such."),
         of_class("f1", "F1", "The harmonic mean of precision and recall."),
     ]
-    return [panel.no_value("needs fit --prediction") for panel in panels]
+    loss = "The mean loss of the scores, taken as probabilities."
+    scored = [
+        of_class("auc", "ROC AUC", "The chance that an event of the class outscores another."),
+        _band("Log loss", loss, "short", "driftcr_classifier_log_loss", SEGMENT).span(24),
+    ]
+    return [panel.no_value("needs fit --prediction") for panel in panels] + [
+        panel.no_value("needs fit --score") for panel in scored
+    ]
 
 
 def total_panels() -> list[Panel]:

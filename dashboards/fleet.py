@@ -19,7 +19,7 @@ from dashboards.panels import (
 CHOSEN = 'monitor=~"$monitors"'
 MONITORS = f"{{{CHOSEN}}}"
 WHOLE = f'{{{CHOSEN}, segment="__all__"}}'
-_ALARMS = "driftcr_(shift|misfit|limit|unknown)_alarm"
+_ALARMS = "driftcr_(shift|misfit|limit|unknown|quality)_alarm"
 IN_ALARM = f'max by (monitor) ({{__name__=~"{_ALARMS}", {CHOSEN}}})'
 TRUSTED = f"min by (monitor) (driftcr_estimate_trusted{WHOLE})"
 # A monitor that has failed has no source to report on.

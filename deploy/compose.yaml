@@ -76,7 +76,9 @@ services:
   alertmanager:
     image: prom/alertmanager:v0.28.1
     ports: [127.0.0.1:9093:9093]
-    volumes: [./prometheus/alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro]
+    volumes:
+      - ./prometheus/alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro
+      - ./prometheus/slack.tmpl:/etc/alertmanager/slack.tmpl:ro
 
   grafana:
     image: grafana/grafana:12.2.0

@@ -1,4 +1,6 @@
 # An example for Alertmanager. Replace the two webhooks with your pager and your chat or tickets.
+templates: [slack.tmpl]
+
 route:
   receiver: ticket
   # When one class rises, others fall: those alerts arrive as one notification.
@@ -17,14 +19,26 @@ receivers:
   - name: ticket
     webhook_configs:
       - url: http://127.0.0.1:5001/ticket
+  # For Slack, put your incoming webhook's address here, and name this receiver in a route.
+  - name: slack
+    slack_configs:
+      - api_url: http://127.0.0.1:5001/slack
+        send_resolved: true
+        title: '{{ template "driftcr.title" . }}'
+        fallback: '{{ template "driftcr.title" . }}'
+        title_link: '{{ template "driftcr.link" . }}'
+        color: '{{ template "driftcr.color" . }}'
+        text: '{{ template "driftcr.text" . }}'
+        # Not the text, or a name such as __all__ would be set in italics.
+        mrkdwn_in: [pretext]
 
 inhibit_rules:
   # During an outage the statistics are stale, and the lesser health alerts are its symptoms.
   - source_matchers: [alertname="DriftcrDown"]
-    target_matchers: ['alertname=~"Driftcr(RatioShift|Limit|Misfit|Unknown|NoEvents|EstimateStale|ResultsLagging|ConsumerLagging)"']
+    target_matchers: ['alertname=~"Driftcr(RatioShift|Limit|Misfit|Unknown|Quality|NoEvents|EstimateStale|ResultsLagging|ConsumerLagging)"']
     equal: [job, instance]
   - source_matchers: ['alertname=~"Driftcr(MonitorDown|SourceDown|ConsumerStalled|AllRejected)"']
-    target_matchers: ['alertname=~"Driftcr(RatioShift|Limit|Misfit|Unknown|NoEvents|EstimateStale|ResultsLagging|ConsumerLagging)"']
+    target_matchers: ['alertname=~"Driftcr(RatioShift|Limit|Misfit|Unknown|Quality|NoEvents|EstimateStale|ResultsLagging|ConsumerLagging)"']
     equal: [job, instance, monitor]
   - source_matchers: [alertname="DriftcrSourceDown"]
     target_matchers: ['alertname=~"Driftcr(ConsumerStalled|CheckpointFailing)"']
@@ -33,11 +47,11 @@ inhibit_rules:
     target_matchers: [alertname="DriftcrUntrusted"]
     equal: [job, instance, monitor]
   - source_matchers: [alertname="DriftcrAbsent"]
-    target_matchers: ['alertname=~"Driftcr(RatioShift|Limit|Misfit|Unknown)"']
+    target_matchers: ['alertname=~"Driftcr(RatioShift|Limit|Misfit|Unknown|Quality)"']
   - source_matchers: [alertname="DriftcrNoEvents"]
-    target_matchers: ['alertname=~"Driftcr(RatioShift|Limit|Misfit|Unknown)"']
+    target_matchers: ['alertname=~"Driftcr(RatioShift|Limit|Misfit|Unknown|Quality)"']
     equal: [job, instance, monitor]
   # What happens to the whole stream happens in its segments too.
-  - source_matchers: ['alertname=~"Driftcr(RatioShift|Limit|Misfit|Unknown)"', segment="__all__"]
+  - source_matchers: ['alertname=~"Driftcr(RatioShift|Limit|Misfit|Unknown|Quality)"', segment="__all__"]
     target_matchers: ['segment!="__all__"']
     equal: [alertname, job, instance, monitor, class]

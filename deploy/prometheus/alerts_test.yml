@@ -39,6 +39,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'driftcr_limit_alarm{job="driftcr", instance="a", monitor="pay", segment="eu", class="fraud", limit="fraud>0.05"}', values: 0 0 1 1}
+      - {series: 'driftcr_limit_ratio{job="driftcr", instance="a", monitor="pay", class="fraud", limit="fraud>0.05"}', values: 0.05x70}
       - {series: 'driftcr_class_ratio{job="driftcr", instance="a", monitor="pay", segment="eu", class="fraud"}', values: 0.08x3}
     alert_rule_test:
       - {alertname: DriftcrLimit, eval_time: 1m}
@@ -47,7 +48,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: driftcr, instance: a, monitor: pay, segment: eu, class: fraud, limit: fraud>0.05}
             exp_annotations:
-              summary: A class's share is past its limit.
+              summary: A figure is past its limit.
               description: Segment "eu" of monitor "pay" is past the limit "fraud>0.05", at 8%.
               page_url: http://a/?monitor=pay&segment=eu
               runbook_url: docs/runbook.md#driftcrlimit
@@ -136,6 +137,7 @@ tests:
     input_series:
       - {series: 'driftcr_shift_alarm{job="driftcr", instance="a", monitor="pay", segment="eu", class="fraud"}', values: 1x50 0x20}
       - {series: 'driftcr_limit_alarm{job="driftcr", instance="a", monitor="pay", segment="eu", class="fraud", limit="fraud>0.05"}', values: 1x50 0x20}
+      - {series: 'driftcr_limit_ratio{job="driftcr", instance="a", monitor="pay", class="fraud", limit="fraud>0.05"}', values: 0.05x70}
       - {series: 'driftcr_misfit_alarm{job="driftcr", instance="a", monitor="pay", segment="eu"}', values: 1x50 0x20}
       - {series: 'driftcr_misfit_alarm{job="driftcr", instance="a", monitor="pay", segment="us"}', values: 0x9 1x60}
       - {series: 'driftcr_catching_up{job="driftcr", instance="a", monitor="pay"}', values: 0x4 1x20 0x45}
@@ -166,6 +168,39 @@ tests:
                 its shares may be wrong. In the whole stream, the field that moved most is "amount".
               page_url: http://a/?monitor=pay&segment=__all__
               runbook_url: docs/runbook.md#driftcrmisfit
+
+  - name: a worse classifier pages with its figure and the cause, and a limit on recall gives no share
+    interval: 1m
+    input_series:
+      - {series: 'driftcr_quality_alarm{job="driftcr", instance="a", monitor="pay", segment="eu"}', values: 0 0 1 1}
+      - {series: 'driftcr_quality_usual_ratio{job="driftcr", instance="a", monitor="pay", segment="eu", class="fraud", figure="recall", cause="model"}', values: _ _ 0.47 0.47}
+      - {series: 'driftcr_quality_onset_ratio{job="driftcr", instance="a", monitor="pay", segment="eu", class="fraud", figure="recall", cause="model"}', values: _ _ 0.1 0.1}
+      - {series: 'driftcr_limit_alarm{job="driftcr", instance="a", monitor="pay", segment="eu", class="fraud", limit="recall(fraud)<0.3"}', values: 1x3}
+      - {series: 'driftcr_limit_estimate{job="driftcr", instance="a", monitor="pay", segment="eu", limit="recall(fraud)<0.3"}', values: 0.1x3}
+      - {series: 'driftcr_class_ratio{job="driftcr", instance="a", monitor="pay", segment="eu", class="fraud"}', values: 0.08x3}
+    alert_rule_test:
+      - {alertname: DriftcrQuality, eval_time: 1m}
+      - alertname: DriftcrQuality
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: driftcr, instance: a, monitor: pay, segment: eu}
+            exp_annotations:
+              summary: The classifier has got worse.
+              description: >-
+                In segment "eu" of monitor "pay", the classifier has got worse, and not by a change
+                of mix. The recall of "fraud" had fallen from 0.47 to 0.10 when the alarm fired.
+                The model has changed: the same kind of events get other answers.
+              page_url: http://a/?monitor=pay&segment=eu
+              runbook_url: docs/runbook.md#driftcrquality
+      - alertname: DriftcrLimit
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: driftcr, instance: a, monitor: pay, segment: eu, class: fraud, limit: recall(fraud)<0.3}
+            exp_annotations:
+              summary: A figure is past its limit.
+              description: Segment "eu" of monitor "pay" is past the limit "recall(fraud)<0.3", at 0.1.
+              page_url: http://a/?monitor=pay&segment=eu
+              runbook_url: docs/runbook.md#driftcrlimit
 
   - name: unknown gives the share
     interval: 1m

@@ -12,14 +12,13 @@ import numpy as np
 
 from driftcr.alarms.baselines import CLASSES, MISFIT, Baselines
 from driftcr.alarms.belief import Moves, believed
-from driftcr.alarms.figures import FigureRule
 from driftcr.alarms.labelled import LabelledShifts, Windows
 from driftcr.alarms.limits import LimitRule
 from driftcr.alarms.past import seed_history
 from driftcr.alarms.rules import MisfitRule, ShiftRule
 from driftcr.alarms.sums import BySegment, Gatherer, PrefixSums, Stored
 from driftcr.alarms.verdicts import HOLD, AlarmRule, Observations, Reading
-from driftcr.alarms.watched import watched_figures
+from driftcr.alarms.watched import figure_rules
 from driftcr.data.types import Bools, Floats, Ints, State
 from driftcr.model.labelled import LateLabels
 from driftcr.model.reference import Reference
@@ -84,7 +83,7 @@ class AlarmEngine(BySegment):
         self._gatherer = Gatherer(max(settings.min_events // 2, 1), reference.embedding.width)
         self.prefix = PrefixSums(settings.window_panes, baselines.channels)
         self._shift = ShiftRule(baselines)
-        self._figures = [FigureRule(baselines, each) for each in watched_figures(reference)]
+        self._figures = figure_rules(baselines)
         self._rules: list[AlarmRule] = [MisfitRule(baselines), self._shift, LimitRule(baselines)]
         self._rules += self._figures
         self._parts: dict[str, BySegment] = {"baselines": baselines, "history": baselines.history}
@@ -426,8 +425,10 @@ class AlarmEngine(BySegment):
                 found = self._labelled.judge(observed, on, windows)
             else:
                 found = rule.judge(observed, np.asarray(on.any(axis=1)))
+            observed.alarmed[rule.kind] = np.asarray(on.any(axis=1))
             if found:
                 before, after = _latch(on, segments, found.verdicts)
+                observed.alarmed[rule.kind] = np.asarray(after.any(axis=1))
                 for step, place in np.argwhere(before != after).tolist():
                     key, row = _Key(int(segments[step]), number, place), steps.rows[step]
                     sides = bool(before[step, place]), bool(after[step, place])
@@ -444,7 +445,7 @@ class AlarmEngine(BySegment):
             # Both, if the share has gone from one side of its baseline to the other.
             if was_on:
                 began = self._firing.pop(key)
-                ended = replace(alarm, firing=False, since_onset=None)
+                ended = replace(alarm, firing=False, since_onset=None, cause=began.cause)
                 alarms.append(
                     replace(ended, since=began.since, onset=began.onset, by_labels=began.by_labels)
                 )
@@ -459,9 +460,7 @@ class AlarmEngine(BySegment):
         class_name, limit, figure = rule.subjects[key.subject]
         onset = None if reading.panes is None else self._settings.end_of(pane - reading.panes)
         about = rule.kind, True, class_name, segment, time
-        return Alarm(
-            *about, *reading[:4], limit, time, figure, onset, reading.since_onset, reading.by_labels
-        )
+        return Alarm(*about, *reading[:4], limit, time, figure, onset, *reading[5:])
 
     def _on(self, number: int) -> Ints:
         """One rule's alarms (segments, alarms): 1 or -1 for those that fired up or down, else 0."""
@@ -499,11 +498,11 @@ class AlarmEngine(BySegment):
             shift_alarms=states(_SHIFT_RULE, watched[CLASSES]),
             limit_alarms=states(_LIMIT_RULE, limits) if limits else {},
             figure_alarms={
-                (rule.kind, rule.watched.figure, subject.class_name): on
+                (rule.kind, subject.figure or "", subject.class_name): on
                 for number, rule in enumerate(self._figures, _LIMIT_RULE + 1)
                 for place, subject in enumerate(rule.subjects)
                 if (on := (index, number, place) in self._firing)
-                or (known and rule.series.windows[index, place])
+                or (known and rule.series.windows[index].any())
             },
             detectable=self._watched(index, self._named(now)) if known else {},
             usually_detectable=self._watched(index, self._named(usually)),

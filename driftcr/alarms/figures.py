@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from driftcr.alarms.verdicts import (
     score,
 )
 from driftcr.data.types import Bools, Floats, Ints
-from driftcr.model.performance import Interval
+from driftcr.model.figures import read_figure
 from driftcr.model.solver import Solutions
 from driftcr.stream.panes import run_starts
 from driftcr.stream.view import AlarmKind
@@ -28,7 +29,7 @@ _WINDOWS_KEPT = 64
 _LOOKS_PER_WINDOW = 4
 # An `expected` value counts as this many windows.
 _EXPECTED_WINDOWS = 8
-_CLEAR_WITHIN = 0.5
+CLEAR_WITHIN = 0.5
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Watched:
     kind: AlarmKind
     figure: str
     class_names: tuple[str | None, ...]
-    read: Callable[[Solutions], Interval]
+    read: Callable[[Solutions], Floats]
     variance: Callable[[Solutions], Floats]
     side: int
     least: float
@@ -64,12 +65,24 @@ class Series(BySegment):
     frozen = Stored(dtype=bool)
 
 
+class Look(NamedTuple):
+    """The windows of the steps that were `taken`. A `strength` over 1 is a move to that side."""
+
+    taken: Bools
+    solved: Solutions
+    values: Floats
+    usual: Floats
+    sides: Floats
+    strength: Floats
+
+
 class FigureRule(AlarmRule):
     def __init__(self, baselines: Baselines, watched: Watched) -> None:
         super().__init__(baselines)
         self.kind, self.watched = watched.kind, watched
         self.subjects = [Subject(name, None, watched.figure) for name in watched.class_names]
         self.series = Series({"windows": _WINDOWS_KEPT, "columns": len(self.subjects)})
+        self._tests: float = len(self.subjects) * (2 - abs(watched.side))
         window, memory = self._settings.window_panes, baselines.history.memory
         self._look_every = max(window // _LOOKS_PER_WINDOW, 1)
         self._record_every = max(window, memory // _WINDOWS_KEPT)
@@ -79,7 +92,7 @@ class FigureRule(AlarmRule):
         """Put these windows before those that the segment has had."""
         series = self.series
         own = series.values[segment, : series.recorded[segment]]
-        values = np.vstack([self.watched.read(past).value, own])[-self._kept :]
+        values = np.vstack([self.watched.read(past), own])[-self._kept :]
         series.values[segment, : len(values)], series.recorded[segment] = values, len(values)
 
     def review(self, segments: Ints, firing: Bools) -> None:
@@ -99,6 +112,25 @@ class FigureRule(AlarmRule):
         series.frozen[segments] = firing & ~self._baselines.recent(segments)
 
     def judge(self, observed: Observations, firing: Bools) -> Verdicts | None:
+        if (look := self._look(observed)) is None:
+            return None
+        verdicts = np.full((len(firing), len(self.subjects)), HOLD)
+        cases = [look.strength > 1, look.strength < CLEAR_WITHIN]
+        verdicts[look.taken] = np.select(cases, [look.sides, CLEAR], HOLD)
+
+        def reading(step: int, alarm: int) -> Reading:
+            at = int(look.taken[:step].sum()), alarm
+            ends = read_figure(look.solved, self.watched.figure)
+            value, lower, upper = (float(end[at]) for end in ends)
+            return Reading(float(look.usual[at]), value, lower, upper, self._settings.window_panes)
+
+        return Verdicts(verdicts, reading)
+
+    def _floor(self, windows: Floats, bursts: Floats) -> Floats:
+        """The least that the swings of so many windows are taken to be, in sampling variances."""
+        return 1 + bursts
+
+    def _look(self, observed: Observations) -> Look | None:
         steps, series, watched = observed.steps, self.series, self.watched
         before = steps.ages - steps.gaps
         records = steps.ages // self._record_every > before // self._record_every
@@ -109,29 +141,19 @@ class FigureRule(AlarmRule):
         segments, solved = steps.segments[looks], observed.solve(steps.rows[looks], True)
         found = watched.read(solved)
         kept = records[looks] & ~series.frozen[segments]
-        self._record(segments[kept], found.value[kept])
+        self._record(segments[kept], found[kept])
         usual, windows = series.usual[segments], series.windows[segments]
         chances = observed.chances[looks] / np.clip(steps.gaps[looks], 1, None) * self._look_every
-        tests = len(self.subjects) * (2 - abs(watched.side))
-        z = score(chances * watched.budget / tests)[:, None]
+        z = score(chances * watched.budget / self._tests)[:, None]
         # A spread from few windows is itself unsure, as in Student's t.
         swings = series.variance[segments] * (1 + (z**2 + 1) / (4 * np.maximum(windows, 1))) ** 2
         bursts = self._baselines.overdispersion[segments, :1, self._baselines.plain].max(axis=2)
-        variance = np.maximum(swings, watched.variance(solved) * (1 + bursts))
+        variance = np.maximum(swings, watched.variance(solved) * self._floor(windows, bursts))
         margin = np.maximum(z * np.sqrt(variance * (1 + 1 / np.maximum(windows, 1))), watched.least)
-        moved = found.value - usual
+        moved = found - usual
         sides = np.where(watched.side, watched.side, np.sign(moved))
         strength = np.where(windows > 0, sides * moved / margin, 0)
-        verdicts = np.full((len(steps), len(self.subjects)), HOLD)
-        verdicts[looks] = np.select([strength > 1, strength < _CLEAR_WITHIN], [sides, CLEAR], HOLD)
-        places = np.cumsum(looks) - 1
-
-        def reading(step: int, alarm: int) -> Reading:
-            at = places[step], alarm
-            value, lower, upper = (float(end[at]) for end in found)
-            return Reading(float(usual[at]), value, lower, upper, self._settings.window_panes)
-
-        return Verdicts(verdicts, reading)
+        return Look(looks, solved, found, usual, sides, strength)
 
     def _record(self, segments: Ints, values: Floats) -> None:
         if len(segments):

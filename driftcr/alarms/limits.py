@@ -36,12 +36,16 @@ class LimitRule(AlarmRule):
             if not is_known(name, reference.solver):
                 raise InputError(
                     f"limit {quote(str(limit))} needs a reference that was fitted with "
-                    f"--{FIGURES[name].needs}."
+                    f"--{FIGURES[name].needs}{', of probabilities' * (name == 'log_loss')}."
                 )
+            scored = [score.class_name for score in reference.schema.extras.scores]
+            if name == "auc" and len(reference.classes) > 2 and class_name not in scored:
+                raise InputError(f"limit {quote(str(limit))} names a class that has no score.")
             self.subjects.append(Subject(class_name, str(limit), None if name == SHARE else name))
         names = [class_name for _, class_name in self._figures]
         self._columns = [0 if name is None else reference.classes.index(name) for name in names]
-        self._of_shares = np.array([name == SHARE for name, _ in self._figures])
+        self._of_shares = np.array([name in (SHARE, "predicted") for name, _ in self._figures])
+        self._counted = np.array([name == "predicted" for name, _ in self._figures])
         self._values = np.array([limit.value for limit in limits])
         self._sides = np.array([1 if limit.above else -1 for limit in limits])
 
@@ -59,6 +63,7 @@ class LimitRule(AlarmRule):
         reach = np.where(self._sides > 0, values - lower, upper - values)
         # The interval holds 95% of single windows. Looking at every pane needs more.
         noise = (solved.ratios @ baselines.directions.readout.class_variance)[:, self._columns]
+        noise *= ~self._counted
         bursts = baselines.dispersion_at(segments, np.ones(len(counts)), baselines.plain)
         variance = (noise + self._values * (1 - self._values)) * (1 + bursts[:, self._columns])
         # Another figure's interval is mostly error that lasts, which looking again does not add to.

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from driftcr.alarms.baselines import Baselines
 from driftcr.alarms.sums import Steps, Stretches
 from driftcr.data.types import Bools, Floats, Ints
 from driftcr.model.solver import Solutions
-from driftcr.stream.view import AlarmKind
+from driftcr.stream.view import AlarmKind, Cause
 
 HOLD, CLEAR = 2, 0
 # A step's overlapping stretches raise false alarms as often as this many independent tests would.
@@ -44,6 +44,7 @@ class Reading(NamedTuple):
     panes: int | None = None
     since_onset: float | None = None
     by_labels: bool = False
+    cause: Cause | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Observations:
     chances: Floats
     window_counts: Ints
     solve: Callable[[Ints, bool], Solutions]
+    # By the kinds of the rules before: the steps after which one of their alarms is on.
+    alarmed: dict[str, Bools] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

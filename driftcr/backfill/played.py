@@ -21,7 +21,10 @@ from driftcr.stream.view import WHOLE_STREAM, Alarm
 
 _FIRST = ("time", "segment", "class_name", "ratio", "lower", "upper", "events", "trusted")
 _SINGULAR = {"ratios": "ratio"}
-_TEXTS, _TIMES = {"segment", "class_name", "kind", "limit", "figure"}, {"time", "since", "onset"}
+_TEXTS, _TIMES = (
+    {"segment", "class_name", "kind", "limit", "figure", "cause"},
+    {"time", "since", "onset"},
+)
 _LIBRARIES = ("pandas", "polars", "pyarrow")
 # A plot of more points than this is slow, and shows no more.
 _MOST_POINTS = 4000

@@ -10,7 +10,7 @@ from driftcr.daemon.rejects import Reading, RejectTally
 from driftcr.errors import listed, quote
 from driftcr.io.decode import Decoder
 from driftcr.io.file_source import FileSource
-from driftcr.model.estimate import too_wide
+from driftcr.model.estimate import PREDICTED_ONLY, too_wide
 from driftcr.serve.causes import FIELD_CHANCE
 from driftcr.serve.wording import amount
 
@@ -24,6 +24,8 @@ def say_reference(about: Mapping[str, Any]) -> None:
     for role in ("prediction", "amount"):
         if about[role] is not None:
             say(f"The {role} is read from {quote(about[role])}.")
+    for name, column in about["scores"].items():
+        say(f"The score of {quote(name)} is read from {quote(column)}.")
     say()
     say_table(["field", "type"], about["fields"].items(), text_columns=2)
     say()
@@ -96,10 +98,13 @@ def _say_figures(result: Mapping[str, Any]) -> None:
 
     def cell(key: str, name: str | None = None) -> str:
         ends = [result[key + end] for end in ("", "_lower", "_upper")]
+        if name is not None and name not in ends[0]:
+            return ""
         ends = ends if name is None else [end[name] for end in ends]
         if key == "precision" and ends == [0, 0, 1]:
             return "never predicted"
         write = {"counts": lambda n: f"{n:,.0f}", "amounts": amount}.get(key, percent)
+        write = "{:.3f}".format if key in ("auc", "log_loss") else write
         return "{} ({} to {})".format(*map(write, ends))
 
     def table(**headings: str) -> None:
@@ -109,10 +114,16 @@ def _say_figures(result: Mapping[str, Any]) -> None:
             say()
 
     table(counts="events", amounts="amount")
-    table(precision="precision", recall="recall", f1="F1")
+    table(precision="precision", recall="recall", f1="F1", auc="ROC AUC")
     if result.get("accuracy") is not None:
         say(f"The classifier's accuracy is {cell('accuracy')}.")
-    for role in ("prediction", "amount"):
+    if result.get("log_loss") is not None:
+        say(f"Its log loss is {cell('log_loss')}.")
+    if unmatched := result.get("unmatched_predictions"):
+        say(f"{unmatched:,} predictions name no class, and count as wrong.")
+    if result.get("predicted_only"):
+        say(PREDICTED_ONLY)
+    for role in ("prediction", "score", "amount"):
         if lacking := result.get(f"without_{role}"):
             say(f"{lacking:,} events have no {role}.")
 

@@ -9,6 +9,7 @@ from driftcr.cli.command import check_output, command, required
 from driftcr.cli.describe import say_reference
 from driftcr.cli.terminal import say, warn
 from driftcr.config.options import Config
+from driftcr.data.table import Table
 from driftcr.errors import InputError, quote
 from driftcr.fitting.fit import fit as fit_reference
 from driftcr.io.progress import progress_bar
@@ -20,7 +21,8 @@ def fit(config: Config, data: Sequence[str]) -> None:
 
     With --time, the rows are taken in time order, and the reference remembers their rate, swings
     and seasons, from which a monitor chooses its own options. With --labels and --id, the files
-    hold events, and their labels are joined to them.
+    hold events, and their labels are joined to them. With --prediction and no --label, the
+    reference is of the predictions alone.
     """
     from driftcr.config.labels import join_for_fit
     from driftcr.config.wiring import file_options, record_options
@@ -28,14 +30,17 @@ def fit(config: Config, data: Sequence[str]) -> None:
     from driftcr.io.labelled_files import read_labelled
     from driftcr.io.lakes.finding import find_parts
 
-    label = (config.label or "label") if config.labels else required(config.label, "label")
+    label = config.label or ("label" if config.labels else None)
+    unlabelled, label = label is None, required(label or config.prediction, "label")
+    scores = [text.rpartition("=")[2] for text in config.score]
+    answers = [*filter(None, [config.prediction]), *scores]
     output = required(config.output, "output")
     check_output(output, inputs=[*find_parts(data), config.labels or data[0]])
     ignore = [name for name in config.ignore if name not in (label, config.time, config.group)]
-    extras = [name for name in (config.prediction, config.amount) if name is not None]
+    extras = [name for name in (*answers[unlabelled:], config.amount) if name is not None]
     design = [name for name in (config.weight, config.sampled_by) if name is not None]
     if taken := [name for name in extras if name in (label, config.time)]:
-        raise InputError(f"{quote(taken[0])} cannot also be the prediction or the amount.")
+        raise InputError(f"{quote(taken[0])} cannot also be the prediction, a score or the amount.")
     with progress_bar("Reading") as show, ExitStack() as stack:
         joined = None
         if config.labels:
@@ -60,7 +65,7 @@ def fit(config: Config, data: Sequence[str]) -> None:
                 *config.text,
                 *filter(None, [config.group]),
             ],
-            answers=[name for name in [config.prediction] if name],
+            answers=answers,
             reading=record_options(config),
             joined=joined,
             on_progress=show,
@@ -68,10 +73,13 @@ def fit(config: Config, data: Sequence[str]) -> None:
         )
     for notice in labelled.notices + (joined.warnings if joined else []):
         warn(notice)
+    table = labelled.table
+    if unlabelled:
+        table = Table({**table.columns, label: labelled.labels}, len(table), written=table.written)
     with progress_bar("Fitting") as show:
         reference = fit_reference(
-            labelled.table,
-            labelled.labels,
+            table,
+            None if unlabelled else labelled.labels,
             method=config.method,
             seed=config.seed,
             time=config.time,
@@ -83,6 +91,7 @@ def fit(config: Config, data: Sequence[str]) -> None:
             text=config.text,
             encoder=config.encoder,
             prediction=config.prediction,
+            score=config.score,
             amount=config.amount,
             group=config.group,
             weight=joined.weight if joined else config.weight,

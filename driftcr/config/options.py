@@ -107,6 +107,9 @@ class Config(MonitorOptions):
     prediction: str | None = _option(
         "fit", "COL", "Your classifier's predicted class, to estimate its precision and recall."
     )
+    score: tuple[str, ...] = _columns(
+        "Its score, as COL or CLASS=COL, to estimate its ROC AUC and log loss."
+    )
     amount: str | None = _option("fit", "COL", "A number to total by class, such as money.")
     group: str | None = _option("fit", "COL", "Rows with one value in this column belong together.")
     method: str = _choice("fit", "auto|median|cv|mkl", "How to choose the features.")

@@ -33,11 +33,16 @@ class FirstLook:
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
         self._records = 0
+        self._said: set[str] = set()
 
     def after(self, chunk: Chunk) -> None:
         before, self._records = self._records, self._records + len(chunk.records)
+        doubts: list[str | None] = [*self._decoder.strange_predictions()]
         if before < _FIRST_LOOK_RECORDS <= self._records:
-            for doubt in filter(None, [self._decoder.never_seen(), *self._decoder.doubts()]):
+            doubts = [self._decoder.never_seen(), *self._decoder.doubts()]
+        for doubt in doubts:
+            if doubt and doubt not in self._said:
+                self._said.add(doubt)
                 log.warning("So far: %s", doubt)
 
 

@@ -21,12 +21,13 @@ class Rows:
     # If the reference reads them: see `extras`.
     predictions: Ints | None = None
     amounts: Floats | None = None
+    scores: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, which: Ints | Bools | slice) -> "Rows":
-        optional: tuple[Any, ...] = self.discriminants, self.predictions, self.amounts
+        optional: tuple[Any, ...] = self.discriminants, self.predictions, self.amounts, self.scores
         taken: list[Any] = [None if part is None else part[which] for part in optional]
         return Rows(self.values[which], self.missing[which], *taken)
 

@@ -118,7 +118,7 @@ class Schema:
                 pairs = zip([field.name for field in self.fields], self._bind(table), strict=True)
             table = Table(dict(pairs), len(table))
         found = {
-            name: table.find(name) if role == "amount" else table.as_written(name)
+            name: table.as_written(name) if role == "prediction" else table.find(name)
             for name, role in self.extras.roles.items()
         }
         return {name: table.absent() if cells is None else cells for name, cells in found.items()}

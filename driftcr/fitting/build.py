@@ -81,6 +81,8 @@ class TrainingRows:
     timezone: str | None = None
     weights: Floats | None = None
     traffic: Traffic | None = None
+    # Whether the labels are only the predictions.
+    unlabelled: bool = False
 
     @cached_property
     def stretch_of(self) -> Ints:
@@ -165,10 +167,15 @@ def build_reference(
             solver = replace(stretches.applied_to(solver), backtest=backtest)
         if data.schema.extras.roles:
             rows = data.rows.take(used)
-            model = fit_derived(solver, rows, features, labels)
-            embedding = replace(embedding, attribution=model.attribution)
+            model = fit_derived(solver, data.schema.extras, rows, features, labels)
+            attribution = replace(model.attribution, unlabelled=data.unlabelled)
+            embedding = replace(embedding, attribution=attribution)
             solver = replace(solver, embedding=embedding, attribution_means=model.means)
-            if (name := data.schema.extras.prediction) and rows.predictions is not None:
+            if (
+                (name := data.schema.extras.prediction)
+                and rows.predictions is not None
+                and not data.unlabelled
+            ):
                 notices = notices + memorised_warnings(
                     name, solver, rows.predictions, features, labels
                 )

@@ -1,14 +1,16 @@
-"""Fitting what the estimates of `--prediction` and `--amount` need."""
+"""Fitting what the estimates of `--prediction`, `--score` and `--amount` need."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from driftcr.data.extras import NO_PREDICTION
+from driftcr.data.classes import class_index
+from driftcr.data.extras import NO_PREDICTION, Extras
 from driftcr.data.rows import Rows
 from driftcr.data.types import Floats, Floats32, Ints
 from driftcr.errors import quote
 from driftcr.fitting.learn.task import balanced_sample
+from driftcr.fitting.scores import fit_thresholds
 from driftcr.model.attribution import Attribution, Calibration
 from driftcr.model.derived import DerivedModel
 from driftcr.model.embedding import BLOCK_EVENTS
@@ -24,7 +26,9 @@ _CAPPED_ROWS = 3
 _SUSPECT_ERRORS, _SUSPECT_ERRORS_IN_ORDER, _SUSPECT_Z = 0.6, 0.25, 3.0
 
 
-def fit_derived(solver: Solver, rows: Rows, discriminants: Floats32, labels: Ints) -> DerivedModel:
+def fit_derived(
+    solver: Solver, extras: Extras, rows: Rows, discriminants: Floats32, labels: Ints
+) -> DerivedModel:
     """From rows and their held-out `discriminants`. Large classes may have been thinned."""
     classes = len(solver.classes)
     offset = solver.posterior(np.zeros(discriminants.shape[1]))
@@ -43,6 +47,10 @@ def fit_derived(solver: Solver, rows: Rows, discriminants: Floats32, labels: Int
     attribution = replace(
         attribution, calibration=_calibration(attribution, rows, discriminants, labels)
     )
+    if rows.scores is not None:
+        at = np.array([class_index(s.class_name, solver.classes, "score") for s in extras.scores])
+        bins = fit_thresholds(rows.scores, at, labels, solver.shares)
+        attribution = replace(attribution, thresholds=bins)
     sums = np.zeros((classes, attribution.width))
     for start in range(0, len(labels), BLOCK_EVENTS):
         block = slice(start, start + BLOCK_EVENTS)

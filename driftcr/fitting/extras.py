@@ -7,6 +7,7 @@ import numpy as np
 from driftcr.data.columns import Column, class_names, to_numbers
 from driftcr.data.extras import NO_PREDICTION, Extras, predicted
 from driftcr.data.table import Table, fold
+from driftcr.data.values import is_missing_marker, loosely
 from driftcr.errors import InputError, listed, quote, suggest
 
 
@@ -18,17 +19,17 @@ def find_extras(
         return Extras(), []
     notices = []
     if prediction is not None:
-        prediction = _column_name(table, prediction, "prediction")
+        prediction = column_name(table, prediction, "prediction")
         notices += _about_predictions(table.require(prediction, "prediction"), prediction, classes)
     if amount is not None:
-        amount = _column_name(table, amount, "amount")
+        amount = column_name(table, amount, "amount")
         notices += _about_amounts(_cells(table, amount), amount)
     if prediction == amount:
         raise InputError(f"{quote(str(amount))} cannot be both the prediction and the amount.")
     return Extras(prediction, amount, classes if prediction else ()), notices
 
 
-def _column_name(table: Table, name: object, role: str) -> str:
+def column_name(table: Table, name: object, role: str) -> str:
     if not isinstance(name, str | int):
         raise InputError(f"{role} must be the name of a column of X, not {type(name).__name__}.")
     name = str(name)
@@ -47,11 +48,22 @@ def _cells(table: Table, name: str) -> Column:
 
 def not_fields(extras: Extras, ignore: list[str], keep: list[str]) -> list[str]:
     """What to ignore. A new version of the classifier must not move the shares, so unless it is
-    kept, its prediction is no field."""
-    name = extras.prediction
-    if name is None or any(f"{fold(name)}.".startswith(f"{fold(n)}.") for n in ignore + keep):
-        return ignore
-    return [*ignore, name]
+    kept, its prediction or score is no field."""
+    named = [f"{fold(name)}." for name in ignore + keep]
+    return ignore + [n for n in extras.answers if not f"{fold(n)}.".startswith(tuple(named))]
+
+
+def predictions_as_labels(table: Table, prediction: str | None) -> list[str | None]:
+    """For a reference without labels. The commonest spelling of a class stands for the others."""
+    if prediction is None:
+        raise InputError("A reference needs labels, or else your classifier's prediction.")
+    column = table.require(column_name(table, prediction, "prediction"), "prediction")
+    usual: dict[str, str] = {}
+    for name, _ in Counter(filter(None, class_names(column))).most_common():
+        if not is_missing_marker(name):
+            usual.setdefault(loosely(name), name)
+    classes = [*usual.values(), None]
+    return [classes[code] for code in predicted(column, list(usual.values()))]
 
 
 def _about_predictions(column: Column, name: str, classes: tuple[str, ...]) -> list[str]:
@@ -64,7 +76,8 @@ def _about_predictions(column: Column, name: str, classes: tuple[str, ...]) -> l
     if unknown.sum() > given.sum() / 2 or len(strangers) > 10 * len(classes):
         raise InputError(
             f"The predictions in {quote(name)}, such as {examples}, are not the classes "
-            f"{listed(classes)}. Give the predicted class as the label spells it, not a score."
+            f"{listed(classes)}. Give the predicted class as the label spells it, not a score. "
+            "That goes in --score."
         )
     notices = []
     if unknown.any():

@@ -11,9 +11,12 @@ import numpy as np
 from driftcr.data.frames import as_table, coded_columns
 from driftcr.data.zones import check_zone
 from driftcr.errors import InputError, quote, suggest
+from driftcr.fitting.extras import predictions_as_labels
 from driftcr.fitting.infer import as_names
 from driftcr.fitting.order import in_time_order
+from driftcr.fitting.scores import GivenScores
 from driftcr.fitting.training import read_training
+from driftcr.model.estimate import PREDICTED_ONLY
 from driftcr.model.reference import Reference
 from driftcr.model.summary import METHODS
 
@@ -23,7 +26,7 @@ _ENCODING_PART = 0.7
 
 def fit(
     X: Any,
-    y: Any,
+    y: Any = None,
     method: str = "auto",
     seed: int = 0,
     ordered: bool = False,
@@ -37,6 +40,7 @@ def fit(
     text: Sequence[str] = (),
     encoder: str | PathLike[str] | None = None,
     prediction: str | None = None,
+    score: GivenScores = None,
     amount: str | None = None,
     group: str | None = None,
     weight: str | None = None,
@@ -56,7 +60,9 @@ def fit(
     Free text is recognised, or named in `text`. It needs the extra `text`, and goes through
     `encoder`: a model of the Hugging Face hub, or a folder.
     `prediction` names the column with your own classifier's predicted class, for estimates of its
-    accuracy, precision and recall. `amount` names a number to total by class.
+    accuracy, precision and recall. With `y` None, the reference is of these predictions alone.
+    `score` names the column or columns with its scores, or maps classes to them, for ROC AUC and
+    log loss. `amount` names a number to total by class.
     A label may be None. Labels are taken to be a random sample within each value of the column
     `sampled_by`, or else of the prediction; or `weight` says how many events each stands for.
     `on_progress` is called with the fraction done. Read `describe()["warnings"]` before relying on
@@ -76,6 +82,18 @@ def fit(
 
     _check_options(method, seed)
     times, show = None, on_progress or (lambda _: None)
+    warnings = []
+    if unlabelled := y is None:
+        # As a field, the prediction tells its own class, so the shares are the predicted mix.
+        y, keep = predictions_as_labels(as_table(X), prediction), [*as_names(keep), str(prediction)]
+        categorical = [*as_names(categorical), str(prediction)]
+        ignore = [name for name in as_names(ignore) if name != prediction]
+        warnings = [f"This reference has no labels. {PREDICTED_ONLY}"]
+        if score:
+            warnings.append(
+                "AUC and log loss need labels, so the score is only watched as a field."
+            )
+        score = None
     if time is not None:
         categorical = [*as_names(categorical), *coded_columns(X)]
         X, y, times = in_time_order(X, y, time, time_format, timezone)
@@ -91,6 +109,7 @@ def fit(
         on_progress=lambda done: show(_ENCODING_PART * done),
         group=group,
         prediction=prediction,
+        score=score,
         amount=amount,
         weight=weight,
         sampled_by=sampled_by,
@@ -102,6 +121,7 @@ def fit(
     else:
         groups = stated_groups(rows.values, stated)
     data = TrainingRows(schema, rows, labels, classes, bool(ordered), groups.leaders, groups.firm)
+    data, notices = replace(data, unlabelled=unlabelled), warnings + notices
     if times is not None:
         data = replace(data, ordered=True, times=times[kept], timezone=check_zone(timezone))
     if weights is not None:

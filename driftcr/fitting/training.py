@@ -20,6 +20,7 @@ from driftcr.fitting.design import row_weights
 from driftcr.fitting.extras import find_extras, not_fields
 from driftcr.fitting.infer import as_names, infer_schema, left_out
 from driftcr.fitting.related.identities import identity_links, value_codes
+from driftcr.fitting.scores import GivenScores, find_scores
 
 _MAX_UNUSABLE_SHARE = 0.05
 # As many as there may be folds.
@@ -56,6 +57,7 @@ def read_training(
     encoder: str | None = None,
     group: str | None = None,
     prediction: str | None = None,
+    score: GivenScores = None,
     amount: str | None = None,
     weight: str | None = None,
     sampled_by: str | None = None,
@@ -79,6 +81,12 @@ def read_training(
     owners = None if group is None else _group_codes(table, str(group))
     ignore += [] if group is None else [str(group)]
     extras, about_extras = find_extras(table, classes, prediction, amount)
+    scores, about_scores = find_scores(table, names, classes, score)
+    if taken := [each.column for each in scores if each.column in extras.roles]:
+        raise InputError(
+            f"{quote(taken[0])} cannot be both a score and the {extras.roles[taken[0]]}."
+        )
+    extras, about_extras = replace(extras, scores=scores), about_extras + about_scores
     keep = as_names(keep)
     ignore = not_fields(extras, ignore, keep)
     schema, about_fields = infer_schema(

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from driftcr.data.columns import class_names
 from driftcr.data.events import EventReader, segment_fields
 from driftcr.data.fields import Field
 from driftcr.data.rows import Events, Reject
 from driftcr.data.schema import Schema
-from driftcr.data.table import Table, fold
+from driftcr.data.table import Table, fold, take_cells
 from driftcr.data.times import likelier_format
 from driftcr.data.zones import LocalClock, Provenance
 from driftcr.errors import InputError, listed, quote, suggest
@@ -31,7 +32,8 @@ REJECT_REASONS = (
 )
 # A few events may lack a field, or have only new values in it, by chance.
 _ENOUGH_EVENTS = 200
-_USABLE = {"prediction": "one of the classes", "amount": "a number"}
+_USABLE = {"prediction": "one of the classes", "amount": "a number", "score": "a number"}
+_NAMED_STRANGERS = 3
 
 
 class Decoder:
@@ -68,7 +70,7 @@ class Decoder:
             [*named, *(name for name in schema.extras.roles if name not in used)],
             roles=[(field.name, _role(field)) for field in schema.fields],
             positions=[schema.inputs, [name for name in schema.inputs if name in used]],
-            answers=[name for name in [schema.extras.prediction] if name],
+            answers=schema.extras.answers,
         )
         self._doubts = _Doubts(schema, named, self._records, options)
 
@@ -104,6 +106,10 @@ class Decoder:
     def doubts(self) -> list[str]:
         """Warnings about the events so far, such as a field of the reference that none has."""
         return self._doubts.doubts(time_format_given=self._reader.time_format is not None)
+
+    def strange_predictions(self) -> list[str]:
+        """Those of the doubts that may arise at any time."""
+        return self._doubts.about_strangers()
 
     def _placed(self, rejects: Sequence[Reject], batch: Batch) -> list[Reject]:
         """At their records' positions. The first that has no fields says where they are."""
@@ -148,6 +154,8 @@ class _Doubts:
         self._likelier_format: str | None = None
         # The prediction and the amount, until an event has had a usable one.
         self._unread = dict(schema.extras.roles)
+        # The first few predictions that name no class.
+        self.strangers: dict[str, None] = {}
 
     def add(self, batch: Batch, events: Events) -> None:
         table, rows = batch.table, events.rows
@@ -157,6 +165,10 @@ class _Doubts:
         self._events += len(rows)
         extras = self._schema.extras
         self._unread = {n: role for n, role in self._unread.items() if not extras.has(role, rows)}
+        if rows.predictions is not None and len(self.strangers) < _NAMED_STRANGERS:
+            strange = events.kept[rows.predictions == len(extras.classes)]
+            if len(strange) and (cells := table.as_written(extras.prediction or "")) is not None:
+                self.strangers |= dict.fromkeys(map(str, class_names(take_cells(cells, strange))))
         self.skipped += batch.skipped
         self._unmatched = [
             f
@@ -193,8 +205,9 @@ class _Doubts:
             f"No event has {_USABLE[role]} in {quote(name)}, the reference's {role}."
             + suggest(name, [n for n in self._names or () if n != name])
             for name, role in self._unread.items()
-            if self._events and not self._lenient
+            if self._events and not self._lenient and not (role == "prediction" and self.strangers)
         ]
+        doubts += self.about_strangers()
         doubts += [
             f"No record has the field {quote(condition.field)} of --where."
             + suggest(condition.field, self._names)
@@ -212,6 +225,15 @@ class _Doubts:
                 f"dates, give --time-format {self._likelier_format}"
             )
         return doubts + (self._records.notices if self._events else [])
+
+    def about_strangers(self) -> list[str]:
+        extras = self._schema.extras
+        return [
+            f"The prediction {quote(value)} in {quote(extras.prediction or '')} is none of the "
+            f"classes {listed(extras.classes)}. It counts as wrong, so if it stands for one of "
+            "them, accuracy and recall read too low."
+            for value in list(self.strangers)[:_NAMED_STRANGERS]
+        ]
 
     def unseen_option(self) -> str | None:
         if self._names is None or not self._unseen or (self.skipped and not self._events):

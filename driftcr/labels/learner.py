@@ -213,7 +213,7 @@ class Learner:
             together.setdefault(self._moment(name, pane), []).append(row)
         unaided = self._unaided(solved)
         ratios, lower, upper = solved.ratios.copy(), solved.lower.copy(), solved.upper.copy()
-        rectifier = Rectifier.none(*ratios.shape) if solved.derived_model else None
+        rectifier = solved.derived_model.no_rectifier(len(ratios)) if solved.derived_model else None
         for moment, all_rows in together.items():
             learned = self._learned_by(moment)
             if learned is None or learned.correction is None:

@@ -1,4 +1,4 @@
-"""How far the classes' mean amounts were off when the shares were right, by the labels."""
+"""How far mean amounts and a score's curves were off when the shares were right, by the labels."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from driftcr.labels.correction import USUAL_LAG, decayed_sums
 from driftcr.labels.evidence import Evidence
 from driftcr.labels.rates import WITH_COLUMN
 from driftcr.model.derived import DerivedModel, Rectifier
-from driftcr.model.performance import TINY
+from driftcr.model.performance import TINY, cells, log_odds, odds_variance
 
 # In labelled periods. On the real streams, any half-life from 2 to 20 has the same error.
 _HALF_LIFE, _ERRORS_HALF_LIFE, _PERIODS = 4.0, 16.0, 60
@@ -20,20 +20,22 @@ _EVEN_PERIODS = 2.0
 def learn_rectifier(model: DerivedModel, evidence: Evidence, block: slice, lag: int) -> Rectifier:
     """For one window that comes `lag` periods after the evidence, whose readings have `block`."""
     evidence = evidence.take(slice(-_PERIODS - lag, None))
-    found, windows, sample = Rectifier.none(1, evidence.classes), evidence.windows, evidence.sample
+    found, windows, sample = model.no_rectifier(1), evidence.windows, evidence.sample
     counts = decayed_sums(sample.counts * sample.labels[:, None], _HALF_LIFE)[-1]
     found.known[:] = 1 - counts[-1] / counts.sum()
-    if (part := model.attribution.parts.get("present")) is None:
-        return found
-    # Labels that are whole events may have been exported without the column.
-    of_all = windows.reading[:, block][:, part].sum(axis=1)
-    of_labelled = sample.sums[:, :, block][:, :, part].sum(axis=(1, 2))
-    usable = (of_labelled > WITH_COLUMN * of_all) & (of_all * windows.events > 0.5)
-    if usable.any():
-        found.shifts[0], found.variances[0] = _Past(
-            model, evidence.take(usable), block, lag
-        ).log_ratios()
-        found.credibility[0] = usable.sum() / (usable.sum() + _EVEN_PERIODS)
+
+    def having(name: str) -> Evidence:
+        """Labels that are whole events may have been exported without the column."""
+        part = model.attribution.parts.get(name, slice(0))
+        of_all = windows.reading[:, block][:, part].sum(axis=1)
+        of_labelled = sample.sums[:, :, block][:, :, part].sum(axis=(1, 2))
+        return evidence.take((of_labelled > WITH_COLUMN * of_all) & (of_all * windows.events > 0.5))
+
+    if usable := having("present"):
+        found.shifts[0], found.variances[0] = _Past(model, usable, block, lag).log_ratios()
+        found.credibility[0] = len(usable) / (len(usable) + _EVEN_PERIODS)
+    if usable := having("scored"):
+        found.odds[0], found.odds_variance[0] = _Past(model, usable, block, lag).log_odds()
     return found
 
 
@@ -70,6 +72,25 @@ class _Past:
         beyond = self._typical((errors**2 - noise) / scale, scale)
         own = self._typical(noise / scale, scale) / min(len(errors), _HALF_LIFE)
         return shifts[-1], beyond + own
+
+    def log_odds(self) -> tuple[Floats, Floats]:
+        """The shifts (S, B) of the log odds ratios at the thresholds, and their variance."""
+        curves, labelled = self._model.curves(self._means), self._labelled
+        assert self._model.attribution.thresholds
+        at = self._model.attribution.thresholds.classes
+        hit = curves.shaped(labelled["above"])[:, at, np.arange(len(at))]
+        hit = hit + curves.shaped(self._all["above_hit"] - labelled["above_hit"].sum(axis=1))
+        true = self._true("scored")[:, at, None] / curves.covered
+        mix = curves.among_scored(self._mix, self._mix)
+        estimated = curves.hits(mix, curves.odds(self._mix))
+
+        def pooled(*margins: Floats | float) -> Floats:
+            counts = np.stack(np.broadcast_arrays(*margins), 1) * self._labels[..., None, None]
+            return cells(*decayed_sums(counts, _HALF_LIFE * self._unit)[-1]) + _PRIOR_LABELS
+
+        table = pooled(hit / curves.covered, true, curves.above, 1)
+        ours = pooled(estimated, mix[:, at, None], curves.above, 1)
+        return log_odds(table) - log_odds(ours), odds_variance(table)
 
     def _true(self, part: str) -> Floats:
         """What all events add to each class's `part`, plus its mean error on the labelled ones."""

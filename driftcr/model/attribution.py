@@ -6,6 +6,7 @@ confusion table and soft totals, which `performance` and `amounts` fit to the es
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Annotated
 
 import numpy as np
@@ -14,6 +15,7 @@ from msgspec import Meta
 from driftcr.data.extras import NO_PREDICTION
 from driftcr.data.rows import Rows
 from driftcr.data.types import Floats, Shape
+from driftcr.model.curves import Thresholds
 
 # Of each class's share: keeps the logarithm of a posterior that was clipped at 0 within reason.
 _FLOOR = 0.02
@@ -55,21 +57,29 @@ class Attribution:
     unit: Annotated[float, Meta(ge=1e-100, le=1e100)] | None
     # Whether amounts are also summed in squares, which --sample needs.
     squared: bool = False
+    thresholds: Thresholds | None = None
+    # Whether the reference's classes are the predictions, for want of labels.
+    unlabelled: bool = False
 
     @cached_property
     def parts(self) -> dict[str, slice]:
-        """Where each feature lies in the block: K numbers, one for each class."""
+        """Where each feature lies in the block: a number for each class, or each threshold."""
         names = ["chance"]
         if self.predicts:
             names += ["covered", "predicted", "hit"]
         if self.unit is not None:
             names += ["gain", "loss", "square", "swing", "present"] + ["power"] * self.squared
-        k = len(self.shares)
-        return {name: slice(at * k, at * k + k) for at, name in enumerate(names)}
+        sizes = dict.fromkeys(
+            names + ["scored", "log_loss"] * bool(self.thresholds), len(self.shares)
+        )
+        if self.thresholds:
+            sizes |= dict.fromkeys(["above", "above_hit"], self.thresholds.edges.size)
+        ends = zip(sizes, accumulate(sizes.values()), strict=True)
+        return {name: slice(end - sizes[name], end) for name, end in ends}
 
     @property
     def width(self) -> int:
-        return len(self.parts) * len(self.shares)
+        return max(int(part.stop) for part in self.parts.values())
 
     def split(self, means: Floats) -> dict[str, Floats]:
         """The parts (..., K) of means (..., width) of this block."""
@@ -90,6 +100,8 @@ class Attribution:
             parts += _amount_features(amounts, probabilities)
             if self.squared:
                 parts.append(np.minimum(np.nan_to_num(amounts) ** 2, LARGE**2) * probabilities)
+        if self.thresholds and rows.scores is not None:
+            parts += self.thresholds.features(probabilities, rows.scores)
         return np.concatenate([probabilities, *parts], axis=1)
 
     def log_posteriors(self, discriminants: Floats) -> Floats:

@@ -1,23 +1,29 @@
 """Estimates derived from the shares: a classifier's performance, and the classes' amounts."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftcr.data.types import Floats
+from driftcr.data.types import Bools, Floats
 from driftcr.model.amounts import Totals
 from driftcr.model.attribution import Attribution
-from driftcr.model.performance import Confusion, Interval
+from driftcr.model.curves import Curve, Curves
+from driftcr.model.mix import Z_95
+from driftcr.model.performance import TINY, Confusion, Interval
 from driftcr.model.sampling import of_share, of_total
 
 # How far drift moves a log odds ratio and a log mean amount, and the drift that has half that
 # variance. Larger ones widen the intervals in benchmarks/quality.py for little more coverage.
 _ODDS_DRIFT, _MEAN_DRIFT, _HALF_DRIFT = 1.0, 0.35, 0.005
 # The part of that variance which stays with labels: past errors do not predict all drift.
-_DRIFT_WITH_LABELS = 0.15
+_DRIFT_WITH_LABELS, _CURVE_DRIFT_WITH_LABELS = 0.15, 0.4
+
+# The column that each figure is of, where that is not the prediction.
+ROLES = {"amounts": "amount", "auc": "score", "log_loss": "score"}
 
 
 class Rectifier(NamedTuple):
@@ -26,7 +32,8 @@ class Rectifier(NamedTuple):
     `shifts` (G, 2, K) add to the log means of gains and of losses. Their `variances` (G, K) count
     by `credibility` (G, 1), from 0 to 1. `known` (G, 1) is the share of events whose class the
     reference has. `rates` (G, 2 K) are the precisions and then the false omission rates, within
-    `margins`; they are NaN without labels.
+    `margins`; they are NaN without labels. `odds` (G, S, B) add to the log odds ratios at a score's
+    thresholds. Their `odds_variance` is NaN without labels.
     """
 
     shifts: Floats
@@ -35,18 +42,15 @@ class Rectifier(NamedTuple):
     known: Floats
     rates: Floats
     margins: Floats
-
-    @classmethod
-    def none(cls, windows: int, classes: int) -> "Rectifier":
-        shifts, variances = np.zeros((windows, 2, classes)), np.zeros((windows, classes))
-        rates, margins = np.full((2, windows, 2 * classes), np.nan)
-        return cls(shifts, variances, np.zeros((windows, 1)), np.ones((windows, 1)), rates, margins)
+    odds: Floats
+    odds_variance: Floats
 
     def put(self, windows: list[int], one: "Rectifier", staleness: float) -> None:
         """Give some windows the rectifier `one`. `staleness` nears 1 once labels stop."""
         for own, given in zip(self, one, strict=True):
             own[windows] = given
         self.credibility[windows] *= 1 - staleness
+        self.odds_variance[windows] += staleness * (one.odds**2 + _ODDS_DRIFT**2)
 
     def variance(self, sampled: Floats, drifted: Floats) -> Floats:
         """Without labels it is `sampled` + `drifted`. Once they stop, their shifts may be error."""
@@ -67,8 +71,28 @@ class DerivedModel:
     def _by_class(self) -> dict[str, Floats]:
         return self.attribution.split(self.means)
 
+    @cached_property
+    def unmatched(self) -> Floats:
+        """The share (K,) of each class's rows whose prediction names no class."""
+        return np.asarray((self._by_class["covered"] - self._by_class["predicted"]).sum(axis=1))
+
     def confusion(self, means: Floats) -> Confusion:
         return Confusion(self.attribution.split(means), self._by_class, self.rows)
+
+    def curves(self, means: Floats) -> Curves:
+        assert self.attribution.thresholds
+        parts = self.attribution.split(means)
+        return Curves(self.attribution.thresholds, parts, self._by_class, self.rows)
+
+    def no_rectifier(self, windows: int) -> Rectifier:
+        classes, bins = len(self.rows), self.attribution.thresholds
+        shifts, variances = np.zeros((windows, 2, classes)), np.zeros((windows, classes))
+        rates = np.full((2, windows, 2 * classes), np.nan)
+        odds, none = (
+            np.zeros((windows, *(bins.edges.shape if bins else (0, 0)))),
+            np.zeros((windows, 1)),
+        )
+        return Rectifier(shifts, variances, none, none + 1, rates[0], rates[1], odds, odds * np.nan)
 
     def totals(self, means: Floats) -> Totals:
         return Totals(self.attribution.split(means), self._by_class, self.rows)
@@ -91,13 +115,14 @@ class DerivedModel:
         rectifier: Rectifier | None = None,
     ) -> "DerivedEstimates":
         """For windows with these `means` (G, width) of the attribution, and this `drift` (G,)."""
-        learned = rectifier or Rectifier.none(*shares.value.shape)
+        learned = rectifier or self.no_rectifier(len(events))
         drifting = (drift / (drift + _HALF_DRIFT))[:, None]
         intervals: dict[str, Interval] = {}
-        predicted = amounted = None
+        having: dict[str, Floats] = {}
+        found = DerivedEstimates(intervals, events, having)
         if self.attribution.predicts:
             table = self.confusion(means)
-            predicted = events * table.covered[:, 0]
+            having["prediction"] = events * table.covered[:, 0]
             true = Interval(
                 *(table.among_covered(each * learned.known, shares.value) for each in shares)
             )
@@ -107,14 +132,46 @@ class DerivedModel:
                 for name, by_labels in table.measured(true, learned.rates, learned.margins).items():
                     for end, measured in zip(intervals[name], by_labels, strict=True):
                         end[labelled] = measured[labelled]
+            unmatched = np.maximum(1 - table.predicted.sum(axis=1), 0) * (
+                table.covered[:, 0] > TINY
+            )
+            self._allow_for(intervals, unmatched, true.value)
+            only = ~labelled & self.attribution.unlabelled
+            for ends in intervals.values():
+                for end in ends:
+                    end[only] = np.nan
+            intervals["predicted"] = Interval(*[table.predicted] * 3)
+            found = replace(found, unmatched=unmatched * having["prediction"], predicted_only=only)
+        if self.attribution.thresholds:
+            curves = self.curves(means)
+            having["score"] = events * curves.covered[:, 0, 0]
+            true = Interval(*(curves.among_scored(each, shares.value) for each in shares))
+            odds, drifted = (
+                curves.odds(shares.value) + learned.odds,
+                _ODDS_DRIFT**2 * drifting[..., None],
+            )
+            variance = np.where(
+                np.isnan(learned.odds_variance),
+                curves.reference_variance + drifted,
+                learned.odds_variance + _CURVE_DRIFT_WITH_LABELS * drifted,
+            )
+            intervals |= curves.intervals(events, true, odds, variance)
+            found = replace(found, curves=partial(curves.curves, true.value, odds))
         if (unit := self.attribution.unit) is not None:
             totals = self.totals(means)
-            amounted = events * means[:, self.attribution.parts["present"]].sum(axis=1)
+            having["amount"] = events * means[:, self.attribution.parts["present"]].sum(axis=1)
             variance = learned.variance(totals.reference_variance, _MEAN_DRIFT**2 * drifting)
             log_ratios = learned.shifts.swapaxes(0, 1)
-            found = totals.intervals(events, shares, log_ratios, variance)
-            intervals["amounts"] = Interval(*(each * events[:, None] * unit for each in found))
-        return DerivedEstimates(intervals, events, predicted, amounted)
+            totalled = totals.intervals(events, shares, log_ratios, variance)
+            intervals["amounts"] = Interval(*(each * events[:, None] * unit for each in totalled))
+        return found
+
+    def _allow_for(self, intervals: dict[str, Interval], unmatched: Floats, true: Floats) -> None:
+        """Predictions of no class, beyond the reference's, may be right ones respelled."""
+        more = np.maximum(unmatched - true @ self.unmatched, 0)
+        of_class = more[:, None] / true
+        for name, room in {"accuracy": more, "recall": of_class, "f1": 2 * of_class}.items():
+            intervals[name].upper[:] = np.minimum(intervals[name].upper + room, 1)
 
     def of_sample(
         self, found: "DerivedEstimates", means: Floats, shares: Floats, fraction: float
@@ -125,6 +182,11 @@ class DerivedModel:
             if name == "amounts":
                 squares = events * parts["power"] * np.square(self.attribution.unit or 0)
                 intervals[name] = of_total(each, squares, fraction)
+            elif name == "log_loss":
+                # An event's loss deviates by about the root of the mean loss.
+                more = Z_95**2 * each.value * (1 - fraction) / found.events
+                down, up = (np.sqrt((end - each.value) ** 2 + more) for end in each[1:])
+                intervals[name] = Interval(each.value, (each.value - down).clip(0), each.value + up)
             else:
                 among = parts["predicted"] if name == "precision" else shares
                 counts = events * among if each.value.ndim > 1 else found.events
@@ -134,23 +196,35 @@ class DerivedModel:
 
 @dataclass(frozen=True)
 class DerivedEstimates:
-    """`intervals` by their names in an Estimate, and how many `events` (G,) had each column."""
+    """`intervals` by their names in an Estimate, and the `events` (G,) `having` each column.
+
+    `unmatched` events were predicted as no class. `curves` gives a window's, by class.
+    """
 
     intervals: dict[str, Interval]
     events: Floats
-    with_prediction: Floats | None
-    with_amount: Floats | None
+    having: dict[str, Floats]
+    unmatched: Floats | None = None
+    predicted_only: Bools | None = None
+    curves: Callable[[int], dict[int, Curve]] | None = None
 
     def of(self, window: int, classes: Sequence[str]) -> dict[str, Any]:
         """An Estimate's fields. A figure that no event had the column for is left out."""
-        found: dict[str, Any] = {}
-        counted = {"prediction": self.with_prediction, "amount": self.with_amount}
-        having = {role: round(n[window]) for role, n in counted.items() if n is not None}
-        for role, count in having.items():
-            found[f"without_{role}"] = max(int(self.events[window]) - count, 0)
+        having = {role: round(events[window]) for role, events in self.having.items()}
+        found: dict[str, Any] = {
+            f"without_{role}": max(int(self.events[window]) - count, 0)
+            for role, count in having.items()
+        }
+        if self.unmatched is not None and self.predicted_only is not None:
+            found["unmatched_predictions"] = round(self.unmatched[window])
+            found["predicted_only"] = bool(self.predicted_only[window])
         for name, ends in self.intervals.items():
-            if having["amount" if name == "amounts" else "prediction"]:
-                for key, values in zip((name, f"{name}_lower", f"{name}_upper"), ends, strict=True):
-                    own = values[window].tolist()
-                    found[key] = own if name == "accuracy" else dict(zip(classes, own, strict=True))
+            if not having[ROLES.get(name, "prediction")] or np.isnan(ends.value[window]).all():
+                continue
+            keys = [name] if name == "predicted" else [name, f"{name}_lower", f"{name}_upper"]
+            for key, values in zip(keys, ends, strict=False):
+                own = values[window].tolist()
+                if values.ndim > 1:
+                    own = {k: v for k, v in zip(classes, own, strict=True) if not math.isnan(v)}
+                found[key] = own
         return found

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 # Wider than this, an interval takes in nearly any share that a user would have guessed.
 _USEFUL_WIDTH = 0.3
+PREDICTED_ONLY = (
+    "The shares are those of the predictions, not true shares, until late labels correct them."
+)
 
 
 class Figure(NamedTuple):
@@ -25,7 +28,10 @@ class Estimate:
 
     With a reference that has a prediction or an amount, `accuracy`, `precision`, `recall`, `f1`
     and `amounts` have intervals too. They are None if no event of the window had the column, and
-    `without_prediction` and `without_amount` count the events that lacked it.
+    `without_prediction` and `without_amount` count the events that lacked it. A score gives
+    `auc` and `log_loss` alike. `predicted` is the counted mix of the predictions, of which
+    `unmatched_predictions` name no class. If `predicted_only`, the `ratios` are no true shares:
+    the reference had no labels, and late ones do not correct this window.
     """
 
     ratios: dict[str, float]
@@ -61,14 +67,26 @@ class Estimate:
     without_amount: int | None = None
     unknown_lower: float = 0.0
     unknown_upper: float = 1.0
+    auc: dict[str, float] | None = None
+    auc_lower: dict[str, float] | None = None
+    auc_upper: dict[str, float] | None = None
+    log_loss: float | None = None
+    log_loss_lower: float | None = None
+    log_loss_upper: float | None = None
+    without_score: int | None = None
+    predicted: dict[str, float] | None = None
+    unmatched_predictions: int | None = None
+    predicted_only: bool = False
 
     def figure(self, name: str, class_name: str) -> Figure | None:
-        """A class's "counts", "amounts", "precision", "recall" or "f1", if that is defined.
+        """A class's "counts", "amounts", "precision", "recall", "f1" or "auc", if that is defined.
 
         The precision of a class that was never predicted is not. Its field has 0, from 0 to 1.
         """
         ends = [getattr(self, name + end) for end in ("", "_lower", "_upper")]
-        found = Figure(*(end[class_name] for end in ends)) if ends[0] else None
+        found = (
+            Figure(*(end[class_name] for end in ends)) if class_name in (ends[0] or ()) else None
+        )
         return None if name == "precision" and found == (0, 0, 1) else found
 
     @property

@@ -25,6 +25,9 @@ FIGURES = {
     "precision": About(needs="prediction"),
     "recall": About(needs="prediction"),
     "f1": About(needs="prediction"),
+    "predicted": About(needs="prediction"),
+    "auc": About(needs="score"),
+    "log_loss": About(by_class=False, is_ratio=False, needs="score"),
     "amount": About(is_ratio=False, needs="amount"),
 }
 
@@ -37,7 +40,12 @@ class FigureOf(NamedTuple):
 def is_known(name: str, solver: Solver) -> bool:
     """Whether this reference can give the figure."""
     columns = solver.embedding.attribution
-    has = {"prediction": columns and columns.predicts, "amount": columns and columns.unit}
+    has: dict[str, object] = {
+        "prediction": columns and columns.predicts,
+        "amount": columns and columns.unit,
+    }
+    bins = columns and columns.thresholds
+    has["score"] = bins and (name == "auc" or bins.losses is not None)
     return (needs := FIGURES[name].needs) is None or bool(has[needs])
 
 
@@ -51,9 +59,7 @@ def read_figure(solved: Solutions, name: str) -> Interval:
         )
     derived = solved.derived
     assert derived is not None
-    key, events = (
-        ("amounts", derived.with_amount) if name == "amount" else (name, derived.with_prediction)
-    )
-    assert events is not None
+    key = "amounts" if name == "amount" else name
+    events = derived.having[FIGURES[name].needs or ""]
     ends = (end.reshape(len(events), -1) for end in derived.intervals[key])
     return Interval(*(np.where(events[:, None] >= 0.5, end, np.nan) for end in ends))

@@ -72,6 +72,17 @@ def hits(true: Floats, predicted: Floats, odds: Floats) -> Floats:
     return np.asarray(np.clip(found, np.maximum(-slack, 0), np.minimum(true, predicted)))
 
 
+def fitted_odds(true: Floats, soft: Floats, window: Floats, rows: Floats) -> Floats:
+    """From the three tables. The reference had `rows` (2, ...) of the class and of the rest."""
+    # Half a row in each cell, so that one which the reference never filled says nothing.
+    true, soft = (
+        log_odds(table + np.repeat(0.5 / rows * (table[::2] + table[1::2]), 2, axis=0) + TINY**2)
+        for table in (true, soft)
+    )
+    slope = np.clip((true * soft + _WEAK) / (soft**2 + _WEAK), 1, _STEEPEST)
+    return np.asarray(true + slope * (log_odds(window + TINY**2) - soft))
+
+
 class Confusion:
     """The tables of G windows, among the events that have a prediction.
 
@@ -88,15 +99,8 @@ class Confusion:
         """The log odds ratios (G, K), if the windows have this mix."""
         mix = mix + TINY
         expected = {name: mix @ self._by_class[name] for name in ("covered", "predicted", "hit")}
-        true, soft = self._true_table(mix), _soft_table(expected)
-        # Half a row in each cell, so that one which the reference never filled says nothing.
-        halves = 0.5 / np.stack([self._rows, self._rows.sum() - self._rows])[:, None]
-        true, soft = (
-            log_odds(table + np.repeat(halves * (table[::2] + table[1::2]), 2, axis=0) + TINY**2)
-            for table in (true, soft)
-        )
-        slope = np.clip((true * soft + _WEAK) / (soft**2 + _WEAK), 1, _STEEPEST)
-        return np.asarray(true + slope * (log_odds(_soft_table(self._window) + TINY**2) - soft))
+        tables = self._true_table(mix), _soft_table(expected), _soft_table(self._window)
+        return fitted_odds(*tables, np.stack([self._rows, self._rows.sum() - self._rows])[:, None])
 
     @property
     def reference_variance(self) -> Floats:

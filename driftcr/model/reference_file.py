@@ -56,6 +56,7 @@ def _check(reference: Reference) -> None:
     names = tuple(field.name for field in schema.fields)
     predicts, has_amount = extras.prediction is not None, extras.amount is not None
     learned = isinstance(embedding.discriminants, ClassProbabilities)
+    bins = attribution and attribution.thresholds
     agreements = {
         "fields": solver.fields == names and embedding.fields == len(names),
         "method": origin.method in METHODS and learned == (origin.method == "auto"),
@@ -63,6 +64,8 @@ def _check(reference: Reference) -> None:
         "prediction": predicts == bool(attribution and attribution.predicts)
         and (not predicts or len(extras.classes) == len(solver.classes)),
         "amount": has_amount == bool(attribution and attribution.unit),
+        "scores": [score.class_name for score in extras.scores]
+        == ([solver.classes[k] for k in bins.classes] if bins else []),
         "levels": all(each.start + len(each.key) <= schema.width for each in reference.levels),
         "attribution": (attribution is None) == (solver.attribution_means is None),
     }

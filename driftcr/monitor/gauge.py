@@ -1,6 +1,8 @@
 """What is published of a window: the solver's estimate, as the alarms and the labels leave it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from driftcr.alarms.belief import Moves, believed
 from driftcr.alarms.engine import AlarmEngine
 from driftcr.data.types import Floats, Ints
 from driftcr.labels.learner import Learner
+from driftcr.model.curves import Curve
 from driftcr.model.estimate import Estimate
 from driftcr.model.reference import Reference
 from driftcr.stream.clocks import NEVER
@@ -17,6 +20,8 @@ from driftcr.stream.segments import Segments, by_index
 from driftcr.stream.settings import Settings
 from driftcr.stream.view import OVERFLOW, WHOLE_STREAM, SegmentView
 from driftcr.stream.window import Windows
+
+_Curves = dict[str | None, Callable[[], dict[int, Curve]]]
 
 
 class Views(NamedTuple):
@@ -49,7 +54,9 @@ class Gauge:
         names: list[str | None],
         rejected: Floats,
         learner: Learner | None = None,
+        curves: _Curves | None = None,
     ) -> list[Estimate | None]:
+        """Also fills `curves`, by segment."""
         found: list[Estimate | None] = [None] * len(counts)
         if len(enough := np.flatnonzero(counts >= self.settings.min_events)):
             ends = {pane: self.settings.end_of(pane) for pane in set(panes)}
@@ -64,6 +71,8 @@ class Gauge:
                 solved = replace(solved, sample=self.settings.sample)
             for at, row in enumerate(enough.tolist()):
                 found[row] = solved.estimate(at, ends[panes[row]], names[row])
+                if curves is not None and solved.derived and solved.derived.curves:
+                    curves[names[row]] = partial(solved.derived.curves, at)
         return found
 
     def views(self, pane: int, include_open: bool) -> Views:
@@ -89,9 +98,12 @@ class Gauge:
         rejected = self.rejected(counts[order], panes, list(names))
         windows = counts[order], sums[order]
         moves = self.alarms.moves(np.array(order), pane, *windows)
-        solved = self.solve(*windows, moves, panes, list(names), rejected, learner)
+        curves: _Curves = {}
+        solved = self.solve(*windows, moves, panes, list(names), rejected, learner, curves)
         views = [
-            SegmentView(name, int(counts[at]), estimate, sums=sums[at].copy())
+            SegmentView(
+                name, int(counts[at]), estimate, sums=sums[at].copy(), curves=curves.get(name)
+            )
             for name, at, estimate in zip(names, order, solved, strict=True)
         ]
         missing = self.reference.solver.missing_ratios

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from driftcr.labels.live_audit import BIASED, LabelsView, about_new_classes, about_new_share
+from driftcr.model.estimate import PREDICTED_ONLY
 from driftcr.serve.scene import Scene
 from driftcr.serve.snapshot import LabelHealth, Snapshot
 from driftcr.serve.story import Status
@@ -50,7 +51,10 @@ def by_reason(counts: Mapping[str, int]) -> str:
 
 
 def concerns(scene: Scene, now_s: float | None = None) -> list[Status]:
-    return _predictions(scene.snapshot) + _labels(scene, now_s)
+    found = _predictions(scene.snapshot) + _labels(scene, now_s)
+    if scene.view.estimate and scene.view.estimate.predicted_only:
+        found.append(Status("warn", "These are not true shares", PREDICTED_ONLY))
+    return found
 
 
 def _predictions(snapshot: Snapshot) -> list[Status]:

@@ -14,6 +14,7 @@ from driftcr.serve.charts import chart_data, evenly, score_charts
 from driftcr.serve.episodes import Episode
 from driftcr.serve.history import DETAIL
 from driftcr.serve.scene import Scene, Share, prominence
+from driftcr.serve.scores import score_cards
 from driftcr.serve.series import Points, scores_in
 from driftcr.serve.status import live_status, replay_status
 from driftcr.stream.view import WHOLE_STREAM
@@ -140,5 +141,7 @@ def _templates() -> "Environment":
     for name, function in vars(wording).items():
         if getattr(function, "__module__", None) == wording.__name__:
             environment.filters[name] = function
-    environment.globals.update(FIELD_CHANCE=FIELD_CHANCE, WHOLE_STREAM=WHOLE_STREAM)
+    environment.globals.update(
+        score_cards=score_cards, FIELD_CHANCE=FIELD_CHANCE, WHOLE_STREAM=WHOLE_STREAM
+    )
     return environment

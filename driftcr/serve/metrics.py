@@ -18,6 +18,7 @@ from prometheus_client.registry import Collector
 
 from driftcr.labels.live_audit import LabelsView, SegmentAudit
 from driftcr.model.estimate import Estimate
+from driftcr.model.figures import SHARE
 from driftcr.serve.concerns import new_class_names, unusable_labels
 from driftcr.serve.snapshot import LabelHealth, Snapshot
 from driftcr.serve.wording import spelled
@@ -66,7 +67,7 @@ def _with_interval(name: str, meaning: str, figure: str) -> Iterator[Metric[Esti
             return values
         return {name: found[end] for name in values if (found := estimate.figure(figure, name))}
 
-    by = "" if figure == "accuracy" else "class"
+    by = "" if figure in ("accuracy", "log_loss") else "class"
     yield Metric(name, meaning, partial(read, 0, figure), by)
     for end, word in ((1, "lower"), (2, "upper")):
         about = f"{word.capitalize()} end of the 95% interval of driftcr_{name}."
@@ -75,6 +76,21 @@ def _with_interval(name: str, meaning: str, figure: str) -> Iterator[Metric[Esti
 
 def _limited(limit: Limit) -> str:
     return limit.figure(()).class_name or ""
+
+
+def _limited_figures(snapshot: Snapshot) -> Values:
+    found: dict[tuple[str, str], Any] = {}
+    for limit in snapshot.settings.limits:
+        name, class_name = limit.figure(snapshot.reference.classes)
+        for view in snapshot.stream.segments if name != SHARE else ():
+            value = getattr(view.estimate, "amounts" if name == "amount" else name, None)
+            found[view.name, str(limit)] = value.get(class_name) if value and class_name else value
+    return found
+
+
+def _of_quality(name: str, snapshot: Snapshot) -> Values:
+    alarms = (each for each in snapshot.stream.firing if each.kind == "quality")
+    return {(a.segment, a.class_name, a.figure, a.cause or ""): getattr(a, name) for a in alarms}
 
 
 # fmt: off
@@ -90,6 +106,14 @@ FIGURES: list[Metric[Estimate]] = [
     *_with_interval("classifier_recall_ratio",
                     "Estimated share of the class's events that are predicted as such.", "recall"),
     *_with_interval("classifier_f1_ratio", "Harmonic mean of precision and recall.", "f1"),
+    *_with_interval("classifier_auc_ratio", "Estimated ROC AUC of the class's score.", "auc"),
+    *_with_interval("classifier_log_loss", "Estimated mean log loss of the scores.", "log_loss"),
+    Metric("classifier_predicted_ratio", "Share of the predictions that name the class.",
+           lambda e: e.predicted, by="class"),
+    Metric("shares_predicted_only", "1 while the shares are the predicted mix, for want of labels.",
+           lambda e: e.predicted_only or None),
+    Metric("score_missing_ratio", "Share of the window's events without a score.",
+           lambda e: None if e.without_score is None else e.without_score / e.events),
     *_with_interval("class_amount", "Estimated total of the class in the window.", "amounts"),
     Metric("prediction_missing_ratio", "Share of the window's events without a prediction.",
            lambda e: None if e.without_prediction is None else e.without_prediction / e.events),
@@ -112,6 +136,9 @@ EVERY_SEGMENT: list[Metric[SegmentView]] = [
            lambda s: s.misfit_alarm),
     Metric("unknown_alarm", "1 while more events than usual resemble no known class.",
            lambda s: s.figure_alarms.get(("unknown", "unknown", None))),
+    Metric("quality_alarm", "1 while the classifier is worse than usual, whatever the mix.",
+           lambda s: max((on for key, on in s.figure_alarms.items() if key[0] == "quality"),
+                         default=None)),
     Metric("limit_alarm", "1 while a figure is past a stated limit.",
            lambda s: {(_limited(Limit.parse(text)), text): on
                       for text, on in s.limit_alarms.items()}, by="class limit"),
@@ -149,9 +176,15 @@ MONITOR: list[Metric[Snapshot]] = [
     Metric("shift_by_labels", "1 if late labels raised that alarm, where the events alone had not.",
            lambda m: {(a.segment, a.class_name or ""): a.by_labels
                       for a in m.stream.firing if a.kind == "shift"}, by="segment class"),
-    Metric("limit_ratio", "The value at which a limit stands.",
-           lambda m: {(_limited(each), str(each)): each.value for each in m.settings.limits},
-           by="class limit"),
+    Metric("limit_ratio", "The value at which a limit on a share stands.",
+           lambda m: {(_limited(each), str(each)): each.value for each in m.settings.limits
+                      if each.figure(m.reference.classes).name == SHARE}, by="class limit"),
+    Metric("limit_estimate", "The figure that a limit is on, if that is no share.",
+           _limited_figures, by="segment limit"),
+    Metric("quality_usual_ratio", "What the figure of a quality alarm would have been.",
+           partial(_of_quality, "baseline"), by="segment class figure cause"),
+    Metric("quality_onset_ratio", "That figure when the alarm fired.",
+           partial(_of_quality, "estimate"), by="segment class figure cause"),
     Metric("events_total", "Events counted.",
            lambda m: m.stream.events),
     Metric("events_rejected_total", "Events not counted.",
@@ -314,7 +347,8 @@ def _segment_texts(snapshot: Snapshot) -> _SegmentTexts:
         figured = [
             (e, labels)
             for view, labels in segments
-            if (e := view.estimate) and (e.without_prediction, e.without_amount) != (None, None)
+            if (e := view.estimate)
+            and {e.without_prediction, e.without_score, e.without_amount} != {None}
         ]
         texts = _rendered[snapshot.name] = _SegmentTexts(
             views,

@@ -1,11 +1,12 @@
 """What a monitor reports: changes of alarm state, and a frozen view of a segment."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, TypeAlias
 
 from driftcr.data.types import Floats
+from driftcr.model.curves import Curve
 from driftcr.model.estimate import Estimate
 
 WHOLE_STREAM = "__all__"
@@ -13,6 +14,7 @@ OVERFLOW = "__other__"
 NO_SEGMENT = "__missing__"
 
 AlarmKind: TypeAlias = Literal["shift", "misfit", "limit", "quality", "unknown"]
+Cause: TypeAlias = Literal["model", "data"]
 
 _UNDERPOWERED_FROM = 0.5
 UNDERPOWERED = "Shifts would go unnoticed in this traffic"
@@ -34,6 +36,9 @@ class Alarm:
     `since` is when it fired, and `onset` when the move began. A window takes its whole length to
     show a jump, so a shift alarm also gives the share `since_onset`. It is `by_labels` if late
     labels raised it, where the events alone had not.
+
+    A change of mix raises no quality alarm. Its `cause` is "model" if the same kind of events get
+    other answers, and "data" if the fields have changed too, or only labels show the fall.
     """
 
     kind: AlarmKind
@@ -51,6 +56,7 @@ class Alarm:
     onset: datetime | int | None = None
     since_onset: float | None = None
     by_labels: bool = False
+    cause: Cause | None = None
 
     @property
     def newest(self) -> float:
@@ -88,6 +94,10 @@ class SegmentView:
     figure_alarms: Mapping[tuple[str, str, str | None], bool] = field(default_factory=dict)
     # The window's sums, from which the page reads what has changed in a field.
     sums: Floats | None = field(default=None, compare=False, repr=False, kw_only=True)
+    # Gives the window's curves, by the number of each class that has a score.
+    curves: Callable[[], dict[int, Curve]] | None = field(
+        default=None, compare=False, repr=False, kw_only=True
+    )
 
     @property
     def underpowered(self) -> bool:

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.support.daemon import wait_for
-from tests.support.prometheus import Alertmanager, promtool
+from tests.support.prometheus import Alertmanager, Webhook, promtool
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "deploy/prometheus"
@@ -86,3 +86,26 @@ def test_an_outage_inhibits_the_statistical_alerts_of_its_own_monitors_only(aler
         }
 
     wait_for(lambda: states() == sent, what="the alerts to be inhibited")
+
+
+def test_slack_gets_a_short_message_in_which_names_stay_text():
+    with Webhook() as slack:
+        text = (FOLDER / "alertmanager.yml").read_text().replace("http://127.0.0.1:5001", slack.url)
+        config = yaml.safe_load(text) | {"templates": [str(FOLDER / "slack.tmpl")]}
+        config["route"] = {"receiver": "slack", "group_wait": "1s", "group_by": ["monitor"]}
+        labels = {"alertname": "DriftcrQuality", "monitor": "pay", "severity": "critical"}
+        notes = {"summary": "Worse.", "description": "In <!channel> & co.", "runbook_url": "r#q"}
+        notes["page_url"] = "http://a/?monitor=pay&segment=eu"
+        alerts = [{"labels": labels | {"segment": str(n)}, "annotations": notes} for n in range(7)]
+        with Alertmanager(config) as manager:
+            body, headers = json.dumps(alerts).encode(), {"Content-Type": "application/json"}
+            urlopen(Request(f"{manager.url}/api/v2/alerts", body, headers)).close()
+            wait_for(lambda: slack.received, what="a message")
+    message = slack.received[0][1]
+    assert (message["title"], message["color"]) == ("pay: Worse.", "danger")
+    assert message["text"].splitlines() == [
+        *["• In &lt;!channel&gt; &amp; co. <http://a/?monitor=pay&amp;segment=eu|Open the page>"]
+        * 5,
+        "These are 5 of 7.",
+        "Runbook: r#q",
+    ]

@@ -142,7 +142,7 @@ class Alertmanager(_Service):
 
 
 class Webhook(ThreadingHTTPServer):
-    """Keeps the alerts that Alertmanager posts to it."""
+    """Keeps the alerts or the Slack messages that Alertmanager posts to it."""
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Notification)
@@ -167,6 +167,6 @@ class _Notification(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.received += [(self.path, alert) for alert in body["alerts"]]
+        self.server.received += [(self.path, a) for a in body.get("alerts") or body["attachments"]]
         self.send_response(200)
         self.end_headers()

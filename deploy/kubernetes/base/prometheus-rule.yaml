@@ -36,6 +36,8 @@ spec:
               The newest events were at {{ printf "%.3g%%" .Value }} when the alarm fired.{{ end }}
               {{- if print "driftcr_shift_by_labels" $series " == 1" | query }}
               Only the late labels show this shift.{{ end }}
+              {{- if printf "driftcr_shares_predicted_only{job=%q,instance=%q,monitor=%q,segment=%q}" $labels.job $labels.instance $labels.monitor $labels.segment | query }}
+              These are shares of the predictions, not true shares.{{ end }}
               {{- if printf "driftcr_estimate_trusted{job=%q,instance=%q,monitor=%q,segment=%q} == 0" $labels.job $labels.instance $labels.monitor $labels.segment | query }}
               The estimate is not trusted: more than the mix may have changed.{{ end }}
             page_url: >-
@@ -56,12 +58,14 @@ spec:
           labels:
             severity: critical
           annotations:
-            summary: A class's share is past its limit.
+            summary: A figure is past its limit.
             description: >-
               {{ $series := printf "{job=%q,instance=%q,monitor=%q,segment=%q,class=%q}" $labels.job $labels.instance $labels.monitor $labels.segment $labels.class -}}
               Segment {{ printf "%q" $labels.segment }} of monitor {{ printf "%q" $labels.monitor }}
               is past the limit {{ printf "%q" $labels.limit }}
-              {{- range print "100 * driftcr_class_ratio" $series | query }}, at {{ printf "%.3g%%" .Value }}{{ end }}.
+              {{- range printf "driftcr_limit_estimate{job=%q,instance=%q,monitor=%q,segment=%q,limit=%q}" $labels.job $labels.instance $labels.monitor $labels.segment $labels.limit | query }}, at {{ printf "%.4g" .Value }}
+              {{- else }}{{ if printf "driftcr_limit_ratio{job=%q,instance=%q,monitor=%q,limit=%q}" $labels.job $labels.instance $labels.monitor $labels.limit | query }}
+              {{- range print "100 * driftcr_class_ratio" $series | query }}, at {{ printf "%.3g%%" .Value }}{{ end }}{{ end }}{{ end }}.
             page_url: >-
               {{ or $labels.page (printf "http://%s/" $labels.instance) }}?monitor={{ urlquery $labels.monitor }}&segment={{ urlquery $labels.segment }}
             runbook_url: docs/runbook.md#driftcrlimit
@@ -113,6 +117,32 @@ spec:
             page_url: >-
               {{ or $labels.page (printf "http://%s/" $labels.instance) }}?monitor={{ urlquery $labels.monitor }}&segment={{ urlquery $labels.segment }}
             runbook_url: docs/runbook.md#driftcrunknown
+        - alert: DriftcrQuality
+          expr: |
+            driftcr_quality_alarm == 1
+              unless on (job, instance, monitor) driftcr_catching_up == 1
+              unless on (job, instance, monitor) (
+                time() - driftcr_last_event_timestamp_seconds > 900
+                  unless driftcr_last_event_timestamp_seconds
+                    - driftcr_last_event_timestamp_seconds offset 1h <= 7200
+              )
+            or driftcr_quality_alarm == 1
+              and on (job, instance, monitor, segment) ALERTS{alertname="DriftcrQuality"}
+          keep_firing_for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: The classifier has got worse.
+            description: >-
+              {{ $series := printf "{job=%q,instance=%q,monitor=%q,segment=%q}" $labels.job $labels.instance $labels.monitor $labels.segment -}}
+              In segment {{ printf "%q" $labels.segment }} of monitor {{ printf "%q" $labels.monitor }}, the classifier has got worse, and not by a change of mix.
+              {{- range print "driftcr_quality_usual_ratio" $series | query }}
+              The {{ .Labels.figure }} of {{ printf "%q" .Labels.class }} had fallen from {{ printf "%.2f" .Value }}{{ end }}
+              {{- range print "driftcr_quality_onset_ratio" $series | query }} to {{ printf "%.2f" .Value }} when the alarm fired.
+              {{ if eq .Labels.cause "model" }}The model has changed: the same kind of events get other answers.{{ else }}The data has changed.{{ end }}{{ end }}
+            page_url: >-
+              {{ or $labels.page (printf "http://%s/" $labels.instance) }}?monitor={{ urlquery $labels.monitor }}&segment={{ urlquery $labels.segment }}
+            runbook_url: docs/runbook.md#driftcrquality
     - name: driftcr-health
       rules:
         - alert: DriftcrDown
