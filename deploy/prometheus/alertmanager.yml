@@ -3,12 +3,15 @@ templates: [slack.tmpl]
 
 route:
   receiver: ticket
-  # When one class rises, others fall: those alerts arrive as one notification.
   group_by: [alertname, monitor]
   group_wait: 30s
   group_interval: 5m
   repeat_interval: 12h
   routes:
+    # One incident is one page: a class that rises moves the others, its segments and its limit.
+    - matchers: ['alertname=~"Driftcr(RatioShift|Limit)"', severity="critical"]
+      receiver: page
+      group_by: [monitor]
     - matchers: [severity="critical"]
       receiver: page
 

@@ -83,8 +83,16 @@ class Examples:
 
     def of(self, alarm: Alarm, tracker: Tracker) -> list[str]:
         """Events of the class that rose, or of none, or else that stray as the window does."""
+        if alarm.figure not in (None, "unknown"):
+            # No event is known to be wrongly predicted without its label.
+            return []
         candidates = self._candidates(alarm, tracker)
-        if not candidates or tracker.reference is not self._reference:
+        # Just after a restart, the few events at hand may hold none of the class.
+        expected = len(candidates) * (_move(alarm) if alarm.kind == "shift" else 1)
+        if (
+            not (count := min(self._count, int(expected)))
+            or tracker.reference is not self._reference
+        ):
             return []
         features = []
         for _, together in groupby(candidates, key=lambda pair: id(pair[0])):
@@ -94,9 +102,9 @@ class Examples:
         scores = _scores(alarm, tracker, np.concatenate(features))
         best = np.argsort(-scores, kind="stable")
         # Typical, not extreme: spread over all that come near the best.
-        near = (scores[best[: self._count]].min() + np.median(scores)) / 2
-        pool = max(int((scores >= near).sum()) // 2, min(self._count, len(best)))
-        chosen = best[np.unique(np.linspace(0, pool - 1, self._count).round().astype(int))]
+        near = (scores[best[:count]].min() + np.median(scores)) / 2
+        pool = max(int((scores >= near).sum()) // 2, count)
+        chosen = best[np.unique(np.linspace(0, pool - 1, count).round().astype(int))]
         return [batch.name(row) for batch, row in (candidates[at] for at in chosen)]
 
     def _sample(self, panes: Ints) -> list[int]:
@@ -122,10 +130,14 @@ class Examples:
                 if alarm.segment in (WHOLE_STREAM, segment):
                     found.append((int(ages[row]), batch, row))
         found.sort(key=itemgetter(0))
-        move = _MISFIT_SHARE if alarm.class_name is None else abs(alarm.newest - alarm.baseline)
-        enough = min(round(_CHOICE * self._count / max(move, 1e-6)), len(found))
+        enough = min(round(_CHOICE * self._count / _move(alarm)), len(found))
         oldest = max((age for age, _, _ in found[:enough]), default=0)
         return [(batch, row) for age, batch, row in found if age <= oldest][:_CANDIDATES]
+
+
+def _move(alarm: Alarm) -> float:
+    move = _MISFIT_SHARE if alarm.class_name is None else abs(alarm.newest - alarm.baseline)
+    return max(move, 1e-6)
 
 
 def _scores(alarm: Alarm, tracker: Tracker, features: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 from driftcr.daemon.backup import set_aside
 from driftcr.daemon.checkpoints import Checkpoint, Checkpoints
@@ -53,6 +54,7 @@ class Daemon:
         self.history = History()
         self._recorder = Recorder(self.history)
         loop.tracker.watcher = self._recorder.watch
+        self._examples_until: int | None = None
         self._name = name
         self._loop = loop
         self._checkpoints = checkpoints
@@ -205,6 +207,7 @@ class Daemon:
         began_s = self._clock.steady_s()
         snapshot = self._publisher.snapshot()
         self._recorder.look(self._loop.tracker, snapshot.stream, self._clock.wall_s())
+        self._find_examples()
         before, self._snapshot = self._snapshot, snapshot
         log_dropped(before.stream.dropped, self._snapshot.stream.dropped)
         if self._snapshot.whole.underpowered and not before.stream.whole.underpowered:
@@ -216,6 +219,18 @@ class Daemon:
         if warming_up != self._warming_up:
             self._warming_up = warming_up
             log.info("Warming up: alarms wait for its end" if warming_up else "Alarms are armed")
+
+    def _find_examples(self) -> None:
+        """For alarms that fired just after a restart, when no events were at hand."""
+        tracker = self._loop.tracker
+        if (until := tracker.closed_until) is None or until == self._examples_until:
+            return
+        self._examples_until, settings = until, tracker.settings
+        for episode in self.history.past().firing.values():
+            if not episode.examples and until - episode.span[0] < settings.window:
+                later = replace(episode.began, time=settings.end_of(until // settings.pane - 1))
+                if examples := self._loop.examples_of(later):
+                    self.history.record_examples(episode.began, examples)
 
     def _say_choices(self) -> None:
         tracker = self._loop.tracker

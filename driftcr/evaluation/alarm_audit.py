@@ -81,8 +81,8 @@ class AlarmAudit:
                     if any(firing.catches(shift, truth.length) for shift in own):
                         continue
                     has_labels = self._has_labels(firing, truth)
-                    side = math.copysign(1, firing.alarm.estimate - firing.alarm.baseline)
-                    if has_labels and truth.confirms(firing.first, k, side):
+                    move = firing.alarm.estimate - firing.alarm.baseline
+                    if has_labels and truth.confirms(firing.first, k, math.copysign(1, move), move):
                         continue
                     if has_labels and self._refuted(firing, k, truth):
                         false.append(self._false(firing, k, truth))

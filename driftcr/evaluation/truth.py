@@ -64,14 +64,17 @@ class Truth:
         found = found.reshape(len(ends), self.tally.classes + 1)
         return found[:, :-1], found[:, -1]
 
-    def confirms(self, pane: int, k: int, side: float) -> bool:
-        """Whether class `k` had moved this way: over the window, its last quarter or last pane."""
+    def confirms(self, pane: int, k: int, side: float, claimed: float = 0) -> bool:
+        """Whether class `k` had moved this way: over the window, its last quarter or last pane.
+
+        A slight move does not bear out an alarm that `claimed` a huge one.
+        """
         settings, end = self.settings, np.array([pane])
         (usual,), _ = self.usual(end)
         for length in (settings.window_panes, max(settings.window_panes // 4, 1), 1):
             (shares,), (count,) = self.shares(end, length)
             chance = ERRORS_95 * np.sqrt(usual[k] * (1 - usual[k]) / max(count, 1))
-            least = max(settings.tolerance.width(usual)[k], chance)
+            least = max(settings.tolerance.width(usual)[k], chance, abs(claimed) / 3)
             if count >= settings.min_events and (shares[k] - usual[k]) * side > least:
                 return True
         return False

@@ -4,7 +4,7 @@ A probe is the mean of tanh(0.4 z), and of its square, for a scaled number z. Th
 place a number's typical value and its spread. For a category they are linear in the levels' shares.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -25,6 +25,9 @@ _SATURATED = 1 - 1e-5
 _FAR, _FAR_SPREAD = 0.9, 0.6
 # The share of values away from the centre is about E[t²]² / E[t⁴], which is 0.43 for a Gaussian.
 _SPARSE_BELOW = 0.2
+_QUARTILE = 0.6745
+# What single precision may add to a probe's variance.
+_ROUNDING = 1e-6
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(31)
 
 
@@ -40,12 +43,15 @@ class Change:
     | beyond | the same, but `now` is only the nearest that it can be |
     | spread | the width of the values' scatter |
     | departures | the share of values that are not the usual one, `level` |
+
+    `halves` are where the middle half of a number's values was and is, if they lie in one bell.
     """
 
     kind: Literal["missing", "unseen", "level", "typical", "beyond", "spread", "departures"]
     was: float
     now: float
     level: str | None = None
+    halves: tuple[tuple[float, float], ...] = ()
 
 
 class _Moments(NamedTuple):
@@ -84,13 +90,14 @@ def field_changes(
     if (np.abs(after - before) * now_present**0.5 > _LEAST_Z * noise[:-1]).any():
         square = len(owned) // 2
         old, new = _Moments(before[0], before[square]), _Moments(after[0], after[square])
-        changes += _number(field, old, new, squares[square] / was_present)
+        # A long tail gives such moments too, so the reference must have had one usual value.
+        usual = field.start in probes.sparse or field.scaling.gain[0] > 3 or old.second < _ROUNDING
+        sparse = usual and old.second**2 <= _SPARSE_BELOW * squares[square] / was_present
+        changes += (_sparse if sparse and new.second < 0.5 else _number)(field, old, new)
     return changes
 
 
-def _number(field: Field, was: _Moments, now: _Moments, fourth_moment: float) -> list[Change]:
-    if was.second**2 <= _SPARSE_BELOW * fourth_moment and now.second < 0.5:
-        return _sparse(field, was, now)
+def _number(field: Field, was: _Moments, now: _Moments) -> list[Change]:
     centre, spread = _gaussian(was)
     if abs(now.first) > _SATURATED:
         edge = np.arctanh(np.sign(now.first) * _SATURATED) / SOFTNESS
@@ -101,16 +108,23 @@ def _number(field: Field, was: _Moments, now: _Moments, fourth_moment: float) ->
         nearest, _ = _gaussian(now, widest)
         if abs(new_centre - nearest) > widest / 2:
             return [Change("beyond", _value(field, centre), _value(field, nearest))]
-    typical = Change("typical", _value(field, centre), _value(field, new_centre))
-    width, new_width = (
-        (_value(field, middle + size) - _value(field, middle - size)) / 2
-        for middle, size in ((centre, spread), (new_centre, new_spread))
-    )
+
+    def around(middle: float, size: float) -> tuple[float, float]:
+        return _value(field, middle - size), _value(field, middle + size)
+
+    bells = (centre, spread), (new_centre, new_spread), (new_centre, spread)
+    width, new_width, width_there = (float(np.ptp(around(*bell))) / 2 for bell in bells)
+    halves = tuple(around(middle, _QUARTILE * size) for middle, size in bells[:2])
+    typical = Change("typical", _value(field, centre), _value(field, new_centre), None, halves)
     scatter = Change("spread", width, new_width)
-    if new_spread < spread / 10:
-        return [typical, Change("spread", scatter.was, 0.0)]
+    # Far values are pressed together. This is the probe's variance, had they kept their scatter.
+    kept = (SOFTNESS * (1 - now.first**2) * spread * width / max(width_there, 1e-300)) ** 2
+    if kept > 20 * _ROUNDING and now.second - now.first**2 < kept / 100 + _ROUNDING:
+        return [replace(typical, halves=(halves[0], (typical.now,) * 2)), replace(scatter, now=0.0)]
+    if not new_spread:
+        return [replace(typical, halves=())]
     if abs(new_centre - centre) <= abs(new_spread - spread) / 2:
-        return [scatter]
+        return [replace(scatter, halves=halves)]
     return [typical, scatter] if new_spread > 1.5 * spread else [typical]
 
 
@@ -138,7 +152,7 @@ def _gaussian(moments: _Moments, widest: float = 10) -> tuple[float, float]:
         low, high = np.where(above, low, centres), np.where(above, centres, high)
     variances = np.square(levels - moments.first) @ _WEIGHTS / _WEIGHTS.sum()
     # Less what rounding adds to a field that is stuck at one value.
-    best = np.abs(variances - (moments.second - moments.first**2 - 1e-6)).argmin()
+    best = np.abs(variances - (moments.second - moments.first**2 - _ROUNDING)).argmin()
     return float(centres[best]), float(spreads[best])
 
 

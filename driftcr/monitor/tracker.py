@@ -24,7 +24,7 @@ from driftcr.monitor.view import StreamView
 from driftcr.stream.clocks import NEVER
 from driftcr.stream.inlet import Inlet, InletState
 from driftcr.stream.panes import PaneSums
-from driftcr.stream.segments import Segments, SegmentsState
+from driftcr.stream.segments import Closed, Segments, SegmentsState
 from driftcr.stream.settings import Choice, Settings
 from driftcr.stream.view import WHOLE_STREAM, Alarm, Update
 from driftcr.stream.watermark import SourceProgress
@@ -43,7 +43,8 @@ class Run(NamedTuple):
 
     segments: list[str | None]
     panes: list[int]
-    sums: Floats
+    # The panes themselves.
+    rows: Closed
     alarms: list[Alarm]
     solve: Callable[[list[int]], list[Estimate | None]]
 
@@ -460,7 +461,7 @@ class Tracker:
         if self.learner and (last := self.learner.to_record(segments, panes)):
             self.learner.record(solve(last))
         if self.watcher is not None:
-            self.watcher(self, Run(segments, panes, sums, alarms, solve))
+            self.watcher(self, Run(segments, panes, rows, alarms, solve))
         updates: list[Update] = [*filter(None, solved)]
         if alarms:
             updates = sorted(updates + alarms, key=lambda update: update.time or 0)

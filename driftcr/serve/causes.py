@@ -25,6 +25,8 @@ class MovedField:
     name: str
     score: float
     changes: tuple[Change, ...]
+    # How many events gave the score.
+    events: int = 0
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,9 @@ class Contribution:
 
 
 def moved_fields(
-    reference: Reference,
-    settings: Settings,
-    sample: Sample,
-    most: int,
-    sketch: tuple[int, Floats] | None = None,
+    reference: Reference, settings: Settings, sample: Sample, most: int
 ) -> list[MovedField]:
-    """The fields that moved most. Their changes are read from `sketch`, or else the window."""
+    """The fields that moved most, with their changes if the sample has its sums."""
     estimate = sample.estimate
     scores = [(n, float(s)) for n, s in estimate.field_shift.items() if np.isfinite(s)]
     if estimate.segment != WHOLE_STREAM and settings.segment_field:
@@ -62,19 +60,18 @@ def moved_fields(
         own = set(map(fold, settings.segment_field.split("/")))
         scores = [pair for pair in scores if fold(pair[0]) not in own]
     scores.sort(key=lambda pair: -pair[1])
-    if sketch is None and sample.sums is not None:
-        sketch = estimate.events, sample.sums
     # A broken field can throw the estimate off, and with it what the fields should be.
     # A class that is new, or was just rebaselined, has no baseline.
     shares = {**estimate.ratios, **({} if estimate.trusted else sample.baseline or {})}
     mix = np.array([shares[name] for name in reference.classes])
     mix /= mix.sum()
-    return [
-        MovedField(name, score, tuple(field_changes(reference, name, mix, *sketch)))
-        if sketch and score > max(FIELD_CHANCE, scores[0][1] / 5)
-        else MovedField(name, score, ())
-        for name, score in scores[:most]
-    ]
+    fields = []
+    for name, score in scores[:most]:
+        changes = []
+        if sample.sums is not None and score > max(FIELD_CHANCE, scores[0][1] / 5):
+            changes = field_changes(reference, name, mix, estimate.events, sample.sums)
+        fields.append(MovedField(name, score, tuple(changes), estimate.events))
+    return fields
 
 
 def contributions(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from driftcr.data.times import tick
+from driftcr.data.times import Time, tick
 from driftcr.data.types import Ints
 from driftcr.monitor.newest import Newest
 from driftcr.serve.episodes import Episode
@@ -32,19 +32,20 @@ def chart_data(
     filled, points = _filled(points), _with_gaps(points)
 
     def spans(name: str | None) -> Any:
-        own = np.reshape([s.span for s in episodes if s.began.class_name == name], (-1, 2))
+        alike = (s for s in episodes if s.began.figure in (None, "unknown"))
+        own = np.reshape([s.span for s in alike if s.began.class_name == name], (-1, 2))
         first, last = points["time"][[0, -1]]
         seen = own[(own[:, 0] <= last) & (own[:, 1] >= first)]
         return _on_axis(seen.clip(first, last).astype(np.int64), timed)
 
     for column, name in classes:
         lines = {line: _plotted(points[line][:, column]) for line in LINES}
-        level = newest.ratios.get(name) if newest and newest.length else None
+        level = newest.since.ratios.get(name) if newest else None
         limits = _limits(filled, column, level)
         charts[f"class-{column}"] = {"kind": "share", "alarms": spans(name), "limits": limits}
         charts[f"class-{column}"].update(lines)
-        if newest and newest.length and level is not None:
-            ends = np.array([tick(newest.time) - newest.length, tick(newest.time)])
+        if newest and level is not None:
+            ends = np.array([tick(newest.time) - newest.since.length, tick(newest.time)])
             charts[f"class-{column}"]["newest"] = {"x": _on_axis(ends, timed), "y": [level, level]}
     charts["misfit"] = {
         "kind": "misfit",
@@ -63,6 +64,11 @@ def score_charts(points: Points, column: int) -> dict[str, Any]:
         lines = dict(zip(("ratio", "lower", "upper"), map(_plotted, own.T), strict=True))
         charts[key] = {"kind": "share", "alarms": [], "thresholds": [], **lines}
     return charts
+
+
+def place(time: Time) -> Any:
+    """A time as the charts' axis has it."""
+    return _on_axis(np.array([tick(time)]), not isinstance(time, int))[0]
 
 
 def evenly(points: Points, most: int, alarmed: Sequence[tuple[int, int]]) -> Points:

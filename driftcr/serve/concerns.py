@@ -75,6 +75,11 @@ def _labels(scene: Scene, now_s: float | None) -> list[Status]:
         return []
     findings = _label_source(snapshot, labels, source, now_s) if source else []
     audit = labels.audits.get(scene.name)
+    # A daemon that has run for months goes by its newest labels.
+    counts, usual = (source.read, "valid") if source else (labels.outcomes, "learned")
+    if counts.get("new_class", 0) > _RARE_NEW_CLASS * counts.get(usual, 0):
+        # The labels that are left lack a class, so they look biased and contradict the estimates.
+        return [_new_class(scene, labels), *findings]
     if audit and audit.biased:
         findings.append(Status("warn", "The labels are biased", BIASED))
     elif audit and audit.periods >= _FEWEST_PERIODS and audit.error is not None:
@@ -85,13 +90,21 @@ def _labels(scene: Scene, now_s: float | None) -> list[Status]:
                 f"{distance(audit.error)}, and {percent(audit.coverage)} of their intervals held."
             )
             findings.append(Status("warn", "The labels contradict past estimates", detail))
-    # A daemon that has run for months goes by its newest labels.
-    counts, usual = (source.read, "valid") if source else (labels.outcomes, "learned")
-    if counts.get("new_class", 0) > _RARE_NEW_CLASS * counts.get(usual, 0):
-        detail = about_new_classes(new_class_names(labels), snapshot.reference.classes)
-        detail += " " + about_new_share(audit.new_share if audit else None)
-        findings.append(Status("warn", "Labels name a new class", detail))
     return findings
+
+
+def _new_class(scene: Scene, labels: LabelsView) -> Status:
+    audit = labels.audits.get(scene.name)
+    detail = about_new_classes(new_class_names(labels), scene.snapshot.reference.classes)
+    new_share = audit.new_share if audit else None
+    for name, truth in audit.truth.items() if audit and audit.truth and new_share else ():
+        if truth and truth[-1] < (scene.shares[name].lower or 0) / 10:
+            advice = (
+                f"{quoted(name)} has gone from the labels, though not from the events. Send it "
+                "under its old name, or fit again with the new one."
+            )
+            return Status("warn", "A class was renamed in the labels", f"{detail} {advice}")
+    return Status("warn", "Labels name a new class", f"{detail} {about_new_share(new_share)}")
 
 
 def _label_source(
@@ -105,7 +118,9 @@ def _label_source(
     if now_s is not None and now_s - source.last_label_s > patience_s:
         detail = f"None since {ago(source.last_label_s, now_s)}, so the intervals are widening."
         return [Status("warn", "Labels have stopped", detail)]
-    if (unusable_labels(source) or 0) > _FEW_UNUSABLE:
+    # New classes have a finding of their own.
+    named = source.read.get("new_class", 0) / max(sum(source.read.values()), 1)
+    if (unusable_labels(source) or 0) - named > _FEW_UNUSABLE:
         recent = source.joined if _none_met(source) else source.read
         detail = f"The last {sum(recent.values()):,}: {by_reason(recent)}."
         return [Status("warn", "Labels cannot be used", detail)]

@@ -10,7 +10,7 @@ import numpy as np
 from driftcr.data.times import time_at
 from driftcr.serve import wording
 from driftcr.serve.causes import FIELD_CHANCE
-from driftcr.serve.charts import chart_data, evenly, score_charts
+from driftcr.serve.charts import chart_data, evenly, place, score_charts
 from driftcr.serve.episodes import Episode
 from driftcr.serve.history import DETAIL
 from driftcr.serve.scene import Scene, Share, prominence
@@ -51,17 +51,17 @@ def build_content(
     snapshot, past = scene.snapshot, scene.past
     firing, ended = _alarms(scene)
     if scene.now_s is None:
-        status = replay_status(scene, len(firing) + len(ended), len(firing))
+        status = replay_status(scene, len(firing) + len(ended), len(firing), audit)
     else:
         status = live_status(scene, scene.now_s)
     charted, listed = _split_classes(list(scene.shares.values()))
     points = evenly(_within(scene, RANGES[span]), most_points, past.spans(scene.name))
     doubted = points[~points["trusted"]]
     worst = doubted["time"][doubted["misfit"].argmax()] if len(doubted) else None
-    on_classes = [episode for episode in scene.firing if episode.began.class_name in scene.shares]
-    lead = max(
-        on_classes, key=lambda s: prominence(scene.shares[s.began.class_name or ""]), default=None
-    )
+    lead = scene.shifts[0] if scene.shifts else None
+    # Once the onset has left the window, the window says it all.
+    newest = scene.newest if lead and not lead.began.by_labels else None
+    newest = newest if newest and newest.since.length < snapshot.settings.window else None
     # A classifier is mostly there to find the rare class.
     scored = int(snapshot.reference.solver.shares.argmin()) if scores_in(points) else None
     html = render(
@@ -82,11 +82,12 @@ def build_content(
         ended=ended,
         worst=None if worst is None else time_at(worst, timed=snapshot.settings.timed),
         lead=lead,
+        newest=newest,
         contributions=scene.contributions(lead) if lead else [],
     )
     classes = [(number, share.name) for number, share in charted]
     episodes = past.episodes_of(scene.name)
-    data = chart_data(points, classes, episodes, scene.newest, timed=snapshot.settings.timed)
+    data = chart_data(points, classes, episodes, newest, timed=snapshot.settings.timed)
     for number, name in classes if len(points) else ():
         own = [limit.value for limit in snapshot.settings.limits if limit.subject == name]
         data["charts"][f"class-{number}"]["thresholds"] = own
@@ -141,6 +142,7 @@ def _templates() -> "Environment":
     for name, function in vars(wording).items():
         if getattr(function, "__module__", None) == wording.__name__:
             environment.filters[name] = function
+    environment.filters["place"] = place
     environment.globals.update(
         score_cards=score_cards, FIELD_CHANCE=FIELD_CHANCE, WHOLE_STREAM=WHOLE_STREAM
     )

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from driftcr.data.times import Time, tick
 from driftcr.model.reference import Reference
 from driftcr.monitor.newest import Newest
 from driftcr.serve.causes import MovedField, contributions, leading, moved_fields
-from driftcr.serve.episodes import Episode
+from driftcr.serve.episodes import Episode, figure_of
 from driftcr.serve.series import (
     Columns,
     Points,
@@ -139,35 +139,38 @@ class History:
         def given(episode: Episode) -> Episode:
             return replace(episode, examples=tuple(examples)) if episode.began is alarm else episode
 
-        firing = {key: given(episode) for key, episode in self._past.firing.items()}
-        self._past = replace(self._past, firing=firing, ended=tuple(map(given, self._past.ended)))
+        self._change_episodes(given)
 
     def record_newest(self, newest: Mapping[str, Newest]) -> None:
-        """Replace the newest shares. A peak that they show beyond doubt is an alarm's peak."""
+        """Replace what is known of the events since alarms' onsets."""
         firing = dict(self._past.firing)
         for key, episode in firing.items():
-            shares, name = newest.get(episode.began.segment), episode.began.class_name
-            if shares and name is not None and not episode.began.figure and name in shares.ratios:
-                least = (shares.lower if episode.direction > 0 else shares.upper)[name]
-                if episode.passed_by(least):
-                    firing[key] = replace(episode, peak=least, peak_at=tick(shares.time))
+            began, sign, found = episode.began, episode.direction, newest.get(key[0])
+            if found and began.kind == "shift" and began.class_name in found.since.ratios:
+                share = found.since.ratios[began.class_name or ""]
+                evidence = sign * (share - began.baseline) * found.since.events**0.5
+                if not began.by_labels and evidence > (episode.held or (0, 0))[1]:
+                    firing[key] = replace(episode, held=(share, evidence))
         self._past = replace(self._past, newest=newest, firing=firing)
 
     def record_fields(self, alarm: Alarm, fields: Sequence[MovedField]) -> None:
-        """A misfit's fields in the newest events, which a window that has seen more waters down."""
-        episode = self._past.firing.get(alarm_key(alarm))
-        if (
-            episode
-            and fields[0].changes
-            and fields[0].score >= max(f.score for f in (*episode.fields, fields[0]))
-        ):
-            told = replace(episode, fields=tuple(field for field in fields if field.changes))
-            self._past = replace(self._past, firing={**self._past.firing, alarm_key(alarm): told})
+        """A misfit's fields since its onset. Their score rises for as long as the break lasts."""
+
+        def told(episode: Episode) -> Episode:
+            best = max((field.score for field in episode.fields if field.changes), default=0)
+            better = episode.began == alarm and fields and fields[0].score >= best
+            return replace(episode, fields=tuple(fields)) if better else episode
+
+        self._change_episodes(told)
+
+    def _change_episodes(self, change: Callable[[Episode], Episode]) -> None:
+        firing = {key: change(episode) for key, episode in self._past.firing.items()}
+        self._past = replace(self._past, firing=firing, ended=tuple(map(change, self._past.ended)))
 
     def to_state(self) -> HistoryState:
         past = self._past
         series = {name: points_state(points) for name, points in past.series.items()}
-        newest = {k: replace(n, sketch=None, fingerprint=None) for k, n in past.newest.items()}
+        newest = dict(past.newest)
         return HistoryState(past.classes, past.timed, series, past.episodes, past.forgotten, newest)
 
     def restore(self, state: HistoryState) -> None:
@@ -235,25 +238,23 @@ def _after(
 def _with_peak(
     episode: Episode, samples: Mapping[str, list[Sample]], reference: Reference, settings: Settings
 ) -> Episode:
-    name, own = episode.began.class_name, samples.get(episode.began.segment, [])
+    own = samples.get(episode.began.segment, [])
     start, end = (bisect_left(own, at, key=lambda s: tick(s.estimate.time)) for at in episode.span)
-    if start >= end or episode.began.figure or (name is not None and name not in reference.classes):
+    values = [(f.value, s) for s in own[start:end] if (f := figure_of(s.estimate, episode.began))]
+    if not values:
         return episode
-
-    def value(sample: Sample) -> float:
-        return sample.estimate.misfit if name is None else sample.estimate.ratios[name]
-
-    worst = max(own[start:end], key=lambda sample: episode.direction * value(sample))
-    if not episode.passed_by(value(worst)):
+    value, worst = max(values, key=lambda pair: episode.direction * pair[0])
+    if not episode.passed_by(value):
         return episode
-    fields = moved_fields(reference, settings, worst, 3) if name is None else []
-    kept = tuple(fields[:1] + [field for field in fields[1:] if field.changes])
-    return replace(episode, peak=value(worst), peak_at=tick(worst.estimate.time), fields=kept)
+    if episode.began.kind == "misfit" and not any(field.changes for field in episode.fields):
+        episode = replace(episode, fields=tuple(moved_fields(reference, settings, worst, 3)))
+    return replace(episode, peak=value, peak_at=tick(worst.estimate.time))
 
 
 def _with_contributions(episode: Episode, past: Past, settings: Settings) -> Episode:
     name = episode.began.class_name
-    if episode.began.segment != WHOLE_STREAM or name not in past.classes or episode.peak is None:
+    whole = episode.began.segment == WHOLE_STREAM
+    if not (whole and episode.on_share) or name not in past.classes or episode.peak is None:
         return episode
     times = episode.span[0], episode.peak_at, settings.window
     parts = contributions(past.series, past.classes.index(name), *times, past.spans(WHOLE_STREAM))

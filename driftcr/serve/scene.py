@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from driftcr.data.times import tick, time_at
-from driftcr.data.types import Floats
-from driftcr.model.estimate import too_wide
+from driftcr.model.estimate import Figure, too_wide
 from driftcr.monitor.newest import Newest
-from driftcr.serve.causes import Contribution, MovedField, contributions, moved_fields
-from driftcr.serve.episodes import Episode
+from driftcr.serve.causes import FIELD_CHANCE, Contribution, MovedField, contributions, moved_fields
+from driftcr.serve.episodes import Episode, figure_of, for_its_size, incident
 from driftcr.serve.history import Past
 from driftcr.serve.series import Points, Sample, extended, point_type
 from driftcr.serve.snapshot import Snapshot
+from driftcr.serve.wording import when
 from driftcr.stream.view import WHOLE_STREAM, SegmentView, alarm_key
 
 _MOST_FIELDS = 8
@@ -22,13 +22,12 @@ _FRESH_S = 60
 
 @dataclass(frozen=True)
 class Share:
-    """One class at its newest, and over the `window`. What is not defined is None."""
+    """One class in the newest window that is known. What is not defined is None."""
 
     name: str
     ratio: float | None
     lower: float | None
     upper: float | None
-    window: float | None
     baseline: float | None
     firing: bool
 
@@ -58,9 +57,10 @@ class Scene:
     def segments(self) -> list["Scene"]:
         """The whole stream's, those in alarm first, then by how far their mix has moved."""
 
-        def rank(scene: Scene) -> tuple[bool, float, int]:
+        def rank(scene: Scene) -> tuple[float, ...]:
+            alarm = max((episode.size for episode in scene.firing), default=-1)
             moved = abs(scene.most_moved.change or 0) if scene.most_moved else 0
-            return bool(scene.firing), moved, scene.view.window_events
+            return alarm, moved, scene.view.window_events
 
         views = self.snapshot.stream.segments[1:] if self.whole else ()
         return sorted((replace(self, view=view) for view in views), key=rank, reverse=True)
@@ -87,61 +87,80 @@ class Scene:
         return points
 
     @cached_property
+    def shifts(self) -> list[Episode]:
+        return incident(self.firing, self.past.ended, self.snapshot.reference.classes)
+
+    @property
+    def misfit(self) -> Episode | None:
+        return next((episode for episode in self.firing if episode.began.kind == "misfit"), None)
+
+    @property
     def newest(self) -> Newest | None:
-        """The newest shares that are known, however long ago the events stopped."""
-        if (kept := self.past.newest.get(self.name)) is not None:
-            return kept
-        if (now := self.view.estimate) is not None:
-            return Newest(
-                now.ratios, now.lower, now.upper, now.events, None, now.time or 0, None, now.trusted
-            )
-        if not len(self.points):
-            return None
-        last, classes = self.points[-1], self.snapshot.reference.classes
-        ratios, lower, upper = (
-            {
-                name: float(share)
-                for name, share in zip(classes, last[line], strict=True)
-                if share >= 0
-            }
-            for line in ("ratio", "lower", "upper")
-        )
-        time = time_at(last["time"], timed=self.past.timed)
-        return Newest(
-            ratios, lower, upper, int(last["events"]), None, time, None, bool(last["trusted"])
-        )
+        """The events since the onset of the leading alarm."""
+        return self.past.newest.get(self.name) if self.shifts or self.misfit else None
 
     @cached_property
     def shares(self) -> dict[str, Share]:
-        newest, estimate = self.newest, self.view.estimate
-        alarmed = {episode.began.class_name for episode in self.firing}
-        ratios, lower, upper = (newest.ratios, newest.lower, newest.upper) if newest else ({},) * 3
-        window, baseline = estimate.ratios if estimate else {}, self.view.baseline or {}
-        return {
-            c: Share(
-                c,
-                ratios.get(c),
-                lower.get(c),
-                upper.get(c),
-                window.get(c),
-                baseline.get(c),
-                c in alarmed,
+        """As in the metrics, or as they last were, however long ago the events stopped."""
+        estimate, baseline = self.view.estimate, self.view.baseline or {}
+        alarmed = {s.began.class_name for s in (*self.firing, *self.shifts[:1]) if s.on_share}
+        shares = {}
+        for column, name in enumerate(self.snapshot.reference.classes):
+            ends: list[float | None] = [None] * 3
+            if estimate:
+                ends = [estimate.ratios[name], estimate.lower[name], estimate.upper[name]]
+            elif len(self.points) and (last := self.points[-1])["ratio"][column] >= 0:
+                ends = [float(last[line][column]) for line in ("ratio", "lower", "upper")]
+            shares[name] = Share(
+                name, ends[0], ends[1], ends[2], baseline.get(name), name in alarmed
             )
-            for c in self.snapshot.reference.classes
-        }
+        return shares
+
+    def readings(self, episode: Episode) -> list[tuple[Figure, int]]:
+        """An alarm's figure in the newest ticks: since its onset, and then in the latest of those.
+
+        Or else in the window; or at firing, with a length of 0.
+        """
+        began, newest, estimate = episode.began, self.newest, self.view.estimate
+        name, window = began.class_name or "", self.snapshot.settings.window
+        if newest and began.kind == "shift" and not began.by_labels and name in newest.since.ratios:
+            return [(each.share(name), each.length) for each in (newest.since, newest.latest)]
+        if found := estimate and figure_of(estimate, began):
+            return [(found, window)]
+        if episode.on_share and (share := self.shares.get(name)) and share.ratio is not None:
+            return [(Figure(share.ratio, share.lower or 0, share.upper or 0), window)]
+        return [(Figure(began.estimate, began.lower or 0, began.upper or 0), 0)]
+
+    def normal(self, episode: Episode) -> float:
+        """What the alarm's figure was, or is at this time of a season, or its limit."""
+        began, seasonal = episode.began, self.snapshot.settings.season
+        usual = self.view.baseline if seasonal and began.kind == "shift" else None
+        return (usual or {}).get(began.class_name or "", began.baseline)
 
     @cached_property
     def most_moved(self) -> Share | None:
-        return max(self.shares.values(), key=prominence) if self.newest else None
+        return None if self.trusted is None else max(self.shares.values(), key=prominence)
 
     @property
     def trusted(self) -> bool | None:
-        """Of the newest shares and their window."""
-        return self.newest.trusted if self.newest else None
+        if self.view.estimate:
+            return self.view.estimate.trusted
+        return bool(self.points[-1]["trusted"]) if len(self.points) else None
 
     @property
     def too_wide(self) -> list[str]:
-        return too_wide(self.newest.lower, self.newest.upper) if self.newest else []
+        shares = self.shares.values()
+        return too_wide(
+            {s.name: s.lower or 0 for s in shares}, {s.name: s.upper or 0 for s in shares}
+        )
+
+    @property
+    def as_of(self) -> str:
+        """When the newest events that are known came."""
+        if self.newest:
+            return when(self.newest.time, self.newest.seen_s, self.now_s)
+        last = time_at(self.points[-1]["time"], timed=self.past.timed) if len(self.points) else 0
+        return when((self.view.estimate and self.view.estimate.time) or last, None, self.now_s)
 
     @property
     def stale(self) -> bool:
@@ -153,44 +172,60 @@ class Scene:
 
     @cached_property
     def fields(self) -> list[MovedField]:
-        """Over the window; their changes, since they last changed."""
-        if self.view.estimate is None:
-            return [field for episode in self.firing for field in episode.fields]
-        over_window = self._fields(None)
-        newest = self._newest_fields or over_window
-        return [new if new.changes else old for new, old in zip(newest, over_window, strict=True)]
+        """Their scores over the window. During a misfit, their changes since its onset."""
+        estimate, misfit, snapshot = self.view.estimate, self.misfit, self.snapshot
+        if estimate is None:
+            return list(misfit.fields if misfit else ())
+        # A window that holds events from both sides of a break reads as values that none has.
+        sample = Sample(estimate, self.view.baseline, None if misfit else self.view.sums)
+        fields = moved_fields(snapshot.reference, snapshot.settings, sample, _MOST_FIELDS)
+        own = misfit.fields if misfit and not self.broken_in(misfit) else ()
+        told = {field.name: field.changes for field in own}
+        return [replace(field, changes=told.get(field.name, field.changes)) for field in fields]
+
+    def broken_in(self, misfit: Episode) -> list[str]:
+        """The few segments that a misfit of the whole comes from. It blends them with the rest."""
+        if misfit.began.segment != WHOLE_STREAM or not misfit.fields:
+            return []
+        (start, end), field = misfit.span, misfit.fields[0].name
+        if misfit.ended is None:
+            # The alarms of the others may be yet to come.
+            estimates = [each.view.estimate for each in self.segments if each.view.estimate]
+            moved = sum(each.field_shift.get(field, 0) > FIELD_CHANCE for each in estimates)
+            if moved > max(len(estimates) / 2, 1):
+                return []
+        names = {
+            each.began.segment
+            for each in self.past.episodes
+            if each.fields and each.fields[0].name == field
+            if each.span[0] <= end and start <= each.span[1]
+        } - {WHOLE_STREAM}
+        return sorted(names) if len(names) <= len(self.segments) / 2 else []
 
     @property
-    def field_recovered(self) -> bool:
-        """Whether the field that moved most is as it should be in the newest events."""
-        return bool(
-            self._newest_fields and self.fields[0].changes and not self._newest_fields[0].changes
-        )
+    def repaired(self) -> bool:
+        """Whether the latest events would show a misfit's broken fields, and do not."""
+        broken = [field for field in self.misfit.fields if field.changes] if self.misfit else []
+        if not (broken and self.newest):
+            return False
+        latest, worst = self.newest.latest, broken[0]
+        expected = worst.score * min(latest.events / max(worst.events, 1), 1) ** 0.5
+        left = max(latest.field_shift.get(field.name, 0) for field in broken)
+        return expected > 2 * FIELD_CHANCE and left < max(FIELD_CHANCE, expected / 10)
 
     def contributions(self, episode: Episode) -> list[Contribution]:
-        """The segments behind an alarm of the whole stream on a class."""
+        """The segments behind a move of the whole stream: now, or at its peak if that is past."""
         classes, name = self.snapshot.reference.classes, episode.began.class_name
         if not self.segments or name not in classes or not len(self.points):
             return []
         series = {scene.name: scene.points for scene in (self, *self.segments) if len(scene.points)}
-        times = episode.span[0], int(self.points["time"][-1]), self.snapshot.settings.window
-        return contributions(series, classes.index(name), *times, self.past.spans(self.name))
-
-    @cached_property
-    def _newest_fields(self) -> list[MovedField]:
-        newest = self.past.newest.get(self.name)
-        if newest is None or newest.fingerprint != self.snapshot.reference.fingerprint:
-            return []
-        return self._fields(newest.sketch) if self.view.estimate else []
-
-    def _fields(self, sketch: tuple[int, Floats] | None) -> list[MovedField]:
-        assert self.view.estimate is not None
-        sample = Sample(self.view.estimate, self.view.baseline, self.view.sums)
-        snapshot = self.snapshot
-        return moved_fields(snapshot.reference, snapshot.settings, sample, _MOST_FIELDS, sketch)
+        column, last, usual = classes.index(name), self.points[-1], episode.began.baseline
+        past_peak = abs(last["ratio"][column] - usual) < 0.75 * abs((episode.peak or usual) - usual)
+        times = episode.span[0], episode.peak_at if past_peak else int(last["time"])
+        window = self.snapshot.settings.window
+        return contributions(series, column, *times, window, self.past.spans(self.name))
 
 
-def prominence(share: Share) -> tuple[bool, float, float, float]:
-    """A class in alarm, then the biggest change. Of two classes, the rarer one is the news."""
-    change = share.change or 0
-    return share.firing, round(abs(change), 6), -(share.baseline or 0), change
+def prominence(share: Share) -> tuple[bool, float]:
+    """A class in alarm, then the biggest change for its size."""
+    return share.firing, for_its_size(share.change or 1e-9, share.baseline or share.ratio or 0)

@@ -105,7 +105,7 @@ class Site:
             return _notice(name, _failure(monitor), "?", found=True)
         segment = query.get("segment", WHOLE_STREAM)
         scene = scenes(monitor.snapshot(), monitor.history, time.time()).get(segment)
-        link = partial(_address, name)
+        link = partial(_address, name, span=span)
         if scene is None:
             detail = f"No event of {quoted(segment)} has come, or it has long been silent."
             status = Status("warn", "There is no such segment", detail)
@@ -129,8 +129,9 @@ def _whole(monitor: Running, now_s: float) -> Scene:
     return Scene(snapshot, monitor.history.past(), snapshot.whole, now_s)
 
 
-def _address(monitor: str, segment: str = WHOLE_STREAM) -> str:
+def _address(monitor: str, segment: str = WHOLE_STREAM, span: str = "recent") -> str:
     chosen = {} if segment == WHOLE_STREAM else {"segment": spelled(segment)}
+    chosen |= {} if span == "recent" else {"range": span}
     return f"?{urlencode({'monitor': monitor, **chosen})}"
 
 

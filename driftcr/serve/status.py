@@ -1,12 +1,16 @@
 """The first thing on the page: is all well, and if not, what is wrong."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from driftcr.serve.concerns import by_reason, concerns
 from driftcr.serve.scene import Scene
 from driftcr.serve.snapshot import Snapshot
 from driftcr.serve.story import Status, stories, why_doubted
-from driftcr.serve.wording import ago, count, duration, percent, quoted
+from driftcr.serve.wording import ago, count, distance, duration, percent, quoted
 from driftcr.stream.view import UNDERPOWERED, WHY_UNDERPOWERED
 
 # As in the alert rules.
@@ -26,7 +30,7 @@ def live_status(scene: Scene, now_s: float) -> list[Status]:
         # Misfit widens the alarms' margins too, so their silence is no all-clear.
         findings = [replace(doubts[0], title=f"No alarm, but {doubts[0].title.lower()}")]
     else:
-        findings = [Status("ok", "No shift in the mix", "No alarm is firing.")]
+        findings = [Status("ok", "No alarm", _what_shows(scene))]
     return findings + concerns(scene, now_s) + _late_checkpoint(scene.snapshot, now_s)
 
 
@@ -35,7 +39,9 @@ def warnings(scene: Scene, now_s: float) -> list[Status]:
     return _doubts(scene) + concerns(scene, now_s) + _late_checkpoint(scene.snapshot, now_s)
 
 
-def replay_status(scene: Scene, alarms: int, firing: int) -> list[Status]:
+def replay_status(
+    scene: Scene, alarms: int, firing: int, audit: Mapping[str, Any] | None = None
+) -> list[Status]:
     """What a finished replay came to."""
     events = count(scene.snapshot.stream.events, "event") if scene.whole else "this segment"
     if alarms:
@@ -47,9 +53,44 @@ def replay_status(scene: Scene, alarms: int, firing: int) -> list[Status]:
     elif scene.view.underpowered:
         findings = []
     else:
-        findings = [Status("ok", f"No alarm in {events}", "No shift in the mix was found.")]
-    findings += concerns(scene)
+        findings = [Status("ok", f"No alarm in {events}", _what_shows(scene))]
+    if audit and (wrong := _disagreement(audit)):
+        findings = wrong + [replace(f, level="wait") if f.level == "ok" else f for f in findings]
+    findings += concerns(scene) + _unwatched(scene)
     return findings + _low_power(scene) + ([] if scene.firing else _doubts(scene))
+
+
+def _what_shows(scene: Scene) -> str:
+    """No alarm is not the same as no move."""
+    view, tolerance, text = scene.view, scene.snapshot.settings.tolerance, ""
+    sizes = (
+        view.detectable if scene.now_s is not None else view.usually_detectable or view.detectable
+    )
+    if (share := scene.most_moved) and share.baseline is not None:
+        beyond = max((share.lower or 0) - share.baseline, share.baseline - (share.upper or 0))
+        if beyond > tolerance.width(np.array([share.baseline]))[0]:
+            text = f"{quoted(share.name)} is at {percent(share.ratio)}, against a usual "
+            text += f"{percent(share.baseline)}. "
+            sizes = {name: size for name, size in sizes.items() if name == share.name}
+    if sizes:
+        least, most = distance(min(sizes.values())), distance(max(sizes.values()))
+        size = least if least == most else f"{least} to {most}, by class,"
+        text += f"In this traffic a move of {size} raises an alarm within a window, 9 times in 10. "
+    return f"{text}Smaller moves may pass unseen."
+
+
+def _disagreement(audit: Mapping[str, Any]) -> list[Status]:
+    missed = f"Missed: {audit['missed_alarms']:,} of {count(audit['true_shifts'], 'true shift')}."
+    false = f"False: {audit['false_alarms']:,} of {count(audit['shift_alarms'], 'shift alarm')}."
+    told = [missed] * bool(audit["missed_alarms"]) + [false] * bool(audit["false_alarms"])
+    return [Status("warn", "The labels disagree with the alarms", " ".join(told))] * bool(told)
+
+
+def _unwatched(scene: Scene) -> list[Status]:
+    deaf = [each for each in scene.segments if each.view.warming_up or each.view.underpowered]
+    title = f"Not watched: {len(deaf):,} of {count(len(scene.segments), 'segment')}"
+    detail = "They were warming up, or have too few events to show a shift. Give a longer --window."
+    return [Status("warn", title, detail)] * bool(deaf)
 
 
 def _outages(snapshot: Snapshot, now_s: float) -> list[Status]:

@@ -3,18 +3,40 @@
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from driftcr.model.estimate import Figure
 from driftcr.serve.causes import MovedField, leading
 from driftcr.serve.episodes import Episode
-from driftcr.serve.scene import Scene, Share, prominence
-from driftcr.serve.wording import by_what, count, duration, field_change, percent, quoted, when
+from driftcr.serve.scene import Scene
+from driftcr.serve.wording import (
+    by_what,
+    count,
+    duration,
+    field_change,
+    figure,
+    moment,
+    percent,
+    quoted,
+    subject,
+    when,
+)
 
 # A move counts as reversed, or as grown, once it has changed by this part of its size.
 _NOTABLE = 0.25
 # It is over once no more than this part of it is sure to be left.
 _SETTLED = 0.1
+# The page looks at every pane, so a 95% interval alone would often turn a story by chance.
+_SURE = 1.5
+# One field is the cause if it has moved this many times as far as the next.
+_STANDS_OUT = 2
+_EXAMPLES_SHOWN = 3
 # As in the alert rules.
 _NOTABLE_REJECTS = 0.01
 _NOTABLE_UNKNOWN = 0.01
+_CAUSES = {
+    "model": "The same kind of events get other answers. Look for a deploy of the model.",
+    "data": "The fields have changed too, or only the labels show the fall. Look at the data.",
+}
+_LASTS = "Not coming back so far."
 
 
 class Fact(NamedTuple):
@@ -36,19 +58,28 @@ class Status:
     segment: str | None = None
 
 
+class _Course(NamedTuple):
+    """Where a move is going, and the figure that shows it: of the newest `length` ticks."""
+
+    state: Literal["lasts", "unsure", "growing", "returning", "back"]
+    now: Figure
+    length: int
+
+
 def stories(scene: Scene) -> list[Status]:
     """The segment's own alarms; and for the whole stream, those of its worst segment."""
     found = _own_stories(scene)
     if affected := [segment for segment in scene.segments if segment.firing]:
         worst = _own_stories(affected[0])[0]
         title = f"Alarms in {count(len(affected), 'segment')}"
-        found.append(replace(worst, title=title, facts=() if found else worst.facts))
+        told = any(story.segment == worst.segment for story in found)
+        found += [] if told else [replace(worst, title=title, facts=() if found else worst.facts)]
     return found
 
 
 def why_doubted(scene: Scene) -> str:
     estimate = scene.view.estimate
-    causes = [f"{_field(field)}." for field in scene.fields if field.changes][:1]
+    causes = [f"{_field(field, scene.repaired)}." for field in scene.fields if field.changes][:1]
     left_out = estimate.rejected / (estimate.events + estimate.rejected) if estimate else 0
     if left_out >= _NOTABLE_REJECTS:
         causes.insert(0, f"{percent(left_out)} of the window's events were rejected or late.")
@@ -60,147 +91,160 @@ def why_doubted(scene: Scene) -> str:
 
 
 def _own_stories(scene: Scene) -> list[Status]:
-    found = []
-    plain = [episode for episode in scene.firing if episode.began.figure is None]
-    for shift in (True, False):
-        episodes = [
-            episode
-            for episode in plain
-            if episode.began.class_name is not None and (episode.began.kind == "shift") == shift
-        ]
-        if episodes:
-            found.append(_class_story(scene, episodes))
-    misfits = [_misfit_story(scene, s) for s in plain if s.began.class_name is None]
-    for episode in (each for each in scene.firing if each.began.figure):
-        if episode.began.kind == "unknown" and not any(field.changes for field in scene.fields):
-            # With no field to blame, a new class is the likelier cause of a misfit.
-            misfits.insert(0, _unknown_story(scene, episode))
-        else:
-            found.append(_figure_story(scene, episode))
-    # A broken field is the likelier cause of a shift that is not trusted.
-    return misfits + found if scene.trusted is False else found + misfits
+    """The likeliest cause first: a broken field or a new class moves shares, and those quality."""
+    found = {}
+    if scene.shifts:
+        found["shift"] = _shift_story(scene)
+    for kind in ("limit", "unknown", "quality"):
+        if own := [episode for episode in scene.firing if episode.began.kind == kind]:
+            found[kind] = _figure_story(scene, sorted(own, key=lambda episode: -episode.size))
+    causes = ["unknown", "misfit"]
+    if misfit := scene.misfit:
+        found["misfit"] = _misfit_story(scene, misfit)
+        scores = [field.score for field in misfit.fields] + [0, 0]
+        # With one broken field, events resemble no class, and yet none is new.
+        causes = ["misfit"] if scores[0] > _STANDS_OUT * scores[1] else causes
+    effects, window = ["shift", "limit"], scene.snapshot.settings.window
+    together = misfit and any(abs(s.span[0] - misfit.span[0]) < window for s in scene.shifts)
+    order = causes + effects if scene.trusted is False or together else effects + causes
+    return [found[kind] for kind in (*order, "quality") if kind in found]
 
 
-def _class_story(scene: Scene, episodes: list[Episode]) -> Status:
-    episode = max(episodes, key=lambda episode: prominence(_share(scene, episode)))
-    began, share = episode.began, _share(scene, episode)
-    name, now = quoted(began.class_name), percent(share.ratio)
-    if began.kind == "shift":
-        title = "The mix has shifted"
-        detail = f"{name} went from {percent(share.baseline)} to {now}."
+def _shift_story(scene: Scene) -> Status:
+    told = [(episode, _course(scene, episode)) for episode in scene.shifts]
+    episode, course = told[0]
+    if course.state == "back" or episode.ended is not None:
+        # What is over must not hide what is not.
+        lasting = (p for p in told if p[0].ended is None and p[1].state in ("lasts", "growing"))
+        episode, course = next(lasting, told[0])
+    began, name = episode.began, episode.began.class_name
+    now, length = scene.readings(episode)[0]
+    move = f"{quoted(name)} went from {percent(scene.normal(episode))} to"
+    if course.state in ("returning", "back"):
+        _, now, length = course
+        where = "back at" if course.state == "back" else "now at"
+        detail = f"{move} {percent(episode.reached)}, and is {where} {percent(now.value)}."
     else:
-        title = "A share is past its limit"
-        detail = f"{name} is at {now}, and its limit is {percent(began.baseline)}."
+        detail = f"{move} {percent(now.value)}."
     facts = [
-        Fact("Since", when(began.time, episode.began_s, scene.now_s)),
-        Fact("Trend", _so_far(scene, _trend(episode, share))),
-        Fact("Trust", _trust(scene, share)),
+        _since(scene, episode),
+        _trend(scene, episode, course),
+        Fact("Trust", _trust(scene, name)),
         *_where(scene, episode),
-        _measured(scene, share),
+        _range(scene, episode, now, length),
     ]
     if began.by_labels:
         seen = f"Only they show this shift: {percent(began.newest)} in the newest labelled events."
         facts.append(Fact("Labels", seen))
-    # Of two classes, the other's move goes without saying.
-    if len(episodes) > 1 and (len(scene.shares) > 2 or began.kind != "shift"):
-        others = [_share(scene, other) for other in episodes if other is not episode]
-        others.sort(key=prominence, reverse=True)
-        listed = [f"{quoted(other.name)} at {percent(other.ratio)}" for other in others]
-        more = [f"{len(others) - 2:,} more"] if len(others) > 2 else []
-        facts.append(Fact("Also", ", ".join(listed[:2] + more)))
-    return Status("alarm", title, detail, (*facts, *_examples(episode)), scene.name)
-
-
-def _figure_story(scene: Scene, episode: Episode) -> Status:
-    began = episode.began
-    if began.figure == "unknown":
-        return _unknown_story(scene, episode)
-    what = (
-        began.figure
-        if began.class_name is None
-        else f"{began.figure} of {quoted(began.class_name)}"
+    facts += _also(scene, [s for s, _ in told if s.ended is None and s.began.class_name != name])
+    status = Status(
+        "alarm", "The mix has shifted", detail, (*facts, *_examples(episode)), scene.name
     )
-    usual = "its limit is" if began.limit else "it is usually"
-    detail = f"It was {began.estimate:.3g} when the alarm fired, and {usual} {began.baseline:.3g}."
-    facts = (Fact("Since", when(began.time, episode.began_s, scene.now_s)), *_examples(episode))
-    return Status("alarm", f"The {what} has moved", detail, facts, scene.name)
+    back = replace(status, level="warn", title="The mix is back to normal")
+    return back if course.state == "back" else status
 
 
-def _unknown_story(scene: Scene, episode: Episode) -> Status:
-    began, now = episode.began, scene.view.estimate
-    figures = began.estimate, began.lower, began.upper
-    share, lower, upper = (now.unknown, now.unknown_lower, now.unknown_upper) if now else figures
-    usual = "The limit is" if began.limit else "Usually that is"
-    detail = f"{percent(share)} of events resemble no class. {usual} {percent(began.baseline)}."
-    facts = [
-        Fact("Since", when(began.time, episode.began_s, scene.now_s)),
-        Fact("Range", f"{percent(lower)} to {percent(upper)} (95% interval)."),
-        Fact("Impact", "They are counted in the classes that they come nearest to."),
-        Fact("Next", "Unless a field has broken, label some of them and fit again."),
-        *_examples(episode),
-    ]
-    return Status("alarm", "Events of no known class", detail, tuple(facts), scene.name)
-
-
-def _share(scene: Scene, episode: Episode) -> Share:
-    """Where nothing newer is known, the alarm's own figures."""
-    began = episode.began
-    assert began.class_name is not None
-    share = scene.shares.get(began.class_name)
-    if share is None or share.ratio is None:
-        figures = began.estimate, began.lower, began.upper
-        return Share(began.class_name, *figures, None, began.baseline, firing=True)
-    return share if share.baseline is not None else replace(share, baseline=began.baseline)
-
-
-def _measured(scene: Scene, share: Share) -> Fact:
-    settings, newest = scene.snapshot.settings, scene.newest
-    window = duration(settings.window, settings.timed)
-    text = f"{percent(share.lower)} to {percent(share.upper)} (95% interval)"
-    if newest is None:
-        return Fact("Range", f"{text} when the alarm fired.")
-    span = duration(newest.length or settings.window, settings.timed)
-    if scene.stale:
-        text += f" in the {span} up to {when(newest.time, newest.seen_s, scene.now_s)}"
+def _figure_story(scene: Scene, episodes: list[Episode]) -> Status:
+    """A limit, the classifier's quality, or the unknown share."""
+    episode = episodes[0]
+    began, course, normal = episode.began, _course(scene, episode), scene.normal(episode)
+    now, length = scene.readings(episode)[0]
+    value, usual = figure(now.value, began), figure(normal, began)
+    detail = f"{subject(began)} is at {value}, and "
+    detail += f"its limit is {usual}." if began.limit else f"is usually {usual}."
+    facts = [_since(scene, episode), _trend(scene, episode, course)]
+    facts.append(_range(scene, episode, now, length))
+    if began.kind == "unknown":
+        title = "Events of no known class"
+        detail = f"{value} of events resemble no class. Usually that is {usual}."
+        facts += [
+            Fact("Impact", "They are counted in the classes that they come nearest to."),
+            Fact("Next", "Unless a field has broken, label some of them and fit again."),
+        ]
     else:
-        text += f" in the last {span}"
-    if newest.length and share.window is not None:
-        text += f". The whole window of {window} reads {percent(share.window)}"
-    return Fact("Range", f"{text}.")
+        what = "A share" if episode.on_share else "A figure"
+        title = f"{what} is past its limit" if began.limit else "The classifier has got worse"
+        facts += [Fact("Cause", _CAUSES[began.cause])] if began.cause else []
+        facts.append(Fact("Trust", _trust(scene, began.class_name)))
+    facts += _also(scene, episodes[1:]) + _examples(episode)
+    status = Status("alarm", title, detail[0].upper() + detail[1:], tuple(facts), scene.name)
+    back = replace(status, level="warn", title="The alarm is about to clear")
+    return back if course.state == "back" else status
 
 
-def _trend(episode: Episode, share: Share) -> str:
-    began, sign = episode.began, episode.direction
-    normal = began.baseline if began.kind != "shift" or share.baseline is None else share.baseline
-    if share.ratio is None or share.lower is None or share.upper is None:
-        return "Not known."
-    # As distances from normal, in the direction of the alarm.
-    near, far = sorted(sign * (end - normal) for end in (share.lower, share.upper))
-    peak = sign * ((began.estimate if episode.peak is None else episode.peak) - normal)
-    furthest = f"It reached {percent(normal + sign * peak)}"
-    if far < (1 - _NOTABLE) * peak:
-        if near <= _SETTLED * peak:
-            where = "to normal" if began.limit is None else "at the limit or within it"
-            return f"Back {where}, so the alarm should clear soon. {furthest}."
-        return f"Coming back. {furthest}."
-    onset = sign * (began.newest - normal) + (far - near)
-    if near > (1 + _NOTABLE) * onset:
-        return f"Not coming back. It was at {percent(began.newest)} when the alarm fired."
-    return "Not coming back." if near > 0 else "Too uncertain to tell."
+def _course(scene: Scene, episode: Episode) -> _Course:
+    """By the shortest of the readings that is sure of a turn."""
+    sign, normal, readings = episode.direction, scene.normal(episode), scene.readings(episode)
+
+    def distances(found: Figure) -> list[float]:
+        """From normal, in the direction of the alarm: at least, likeliest, and at most."""
+        ends = (found.value + _SURE * (end - found.value) for end in found)
+        return sorted(sign * (end - normal) for end in ends)
+
+    peak = sign * (episode.reached - normal)
+    for found, length in reversed(readings):
+        near, middle, far = distances(found)
+        if far < (1 - _NOTABLE) * peak:
+            back = near <= _SETTLED * peak and middle <= _NOTABLE * peak
+            return _Course("back" if back else "returning", found, length)
+    near = distances(readings[-1][0])[0]
+    if near > (1 + _NOTABLE) * max(distances(readings[0][0])[1], 0):
+        return _Course("growing" if len(readings) > 1 else "lasts", *readings[-1])
+    return _Course("lasts" if near > _SETTLED * peak else "unsure", *readings[-1])
 
 
-def _so_far(scene: Scene, trend: str) -> str:
-    if scene.stale and not scene.snapshot.health.catching_up:
-        return f"{trend} Few or no events have come since."
-    return trend
+def _since(scene: Scene, episode: Episode) -> Fact:
+    began = episode.began
+    fired = when(began.time, episode.began_s, scene.now_s)
+    if began.onset is None or began.figure:
+        # Only whole windows show these.
+        return Fact("Since", f"the window up to {fired}" if began.kind != "shift" else fired)
+    if isinstance(began.onset, int):
+        return Fact("Since", f"about {moment(began.onset)}; fired at {fired}")
+    onset = when(began.onset, None, scene.now_s)
+    return Fact("Since", f"about {onset}; fired at {fired.partition(',')[0]}")
 
 
-def _trust(scene: Scene, share: Share) -> str:
+def _trend(scene: Scene, episode: Episode, course: _Course) -> Fact:
+    began, span = episode.began, _span(scene, course.length)
+    reached = "" if began.kind == "shift" else f" It reached {figure(episode.reached, began)}."
+    where = "within the limit" if began.limit else "to normal"
+    text = {
+        "growing": f"Still growing: {figure(course.now.value, began)} {span}.",
+        "returning": f"Coming back.{reached}",
+        "back": f"Back {where}.{reached} The alarm clears as the window moves on.",
+    }
+    return _so_far(scene, text.get(course.state, _LASTS))
+
+
+def _so_far(scene: Scene, trend: str) -> Fact:
+    silent = scene.stale and not scene.snapshot.health.catching_up
+    return Fact("Trend", f"{trend} Few or no events have come since." if silent else trend)
+
+
+def _span(scene: Scene, length: int) -> str:
+    span = duration(length, scene.snapshot.settings.timed)
+    return f"in the {span} up to {scene.as_of}" if scene.stale else f"in the last {span}"
+
+
+def _range(scene: Scene, episode: Episode, now: Figure, length: int) -> Fact:
+    began, settings = episode.began, scene.snapshot.settings
+    text = f"{figure(now.lower, began)} to {figure(now.upper, began)} (95% interval)"
+    if not length:
+        return Fact("Range", f"{text} when the alarm fired.")
+    text += f" {_span(scene, length)}."
+    if length < settings.window and (estimate := scene.view.estimate) and began.class_name:
+        window, share = duration(settings.window, settings.timed), estimate.ratios[began.class_name]
+        text += f" The metrics and charts, over {window}, read {percent(share)}."
+    return Fact("Range", text)
+
+
+def _trust(scene: Scene, name: str | None) -> str:
     if scene.trusted is None:
         return "Not known: there is no estimate."
     if not scene.trusted:
         return f"Not trusted. {why_doubted(scene)}"
-    if share.name in scene.too_wide:
+    if name in scene.too_wide:
         return "The events fit the reference, but the interval is too wide to be of use."
     return "Trusted: the events fit the reference."
 
@@ -218,34 +262,53 @@ def _where(scene: Scene, episode: Episode) -> list[Fact]:
     return facts or [Fact("From", "No segment stands out.")] * bool(parts)
 
 
-def _misfit_story(scene: Scene, episode: Episode) -> Status:
-    changed = [field for field in scene.fields if field.changes]
+def _also(scene: Scene, others: list[Episode]) -> list[Fact]:
+    listed = [
+        f"{subject(s.began)} at {figure(scene.readings(s)[0][0].value, s.began)}" for s in others
+    ]
+    more = [f"{len(others) - 2:,} more"] * (len(others) > 2)
+    return [Fact("Also", ", ".join(listed[:2] + more))] * bool(others)
+
+
+def _misfit_story(whole: Scene, misfit: Episode) -> Status:
+    names = whole.broken_in(misfit)
+    broken = [each for each in whole.segments if each.misfit and each.name in names] or [whole]
+    scene, episode = broken[0], broken[0].misfit
+    assert episode is not None
+    changed = [field for field in episode.fields if field.changes]
     detail = "Something other than the mix has changed."
     if changed:
-        detail = f"{_field(changed[0])}."
-    elif scene.fields:
-        detail += f" {quoted(scene.fields[0].name)} has moved most."
+        detail = f"{_field(changed[0], scene.repaired)}."
+    elif fields := episode.fields or scene.fields:
+        detail += f" {quoted(fields[0].name)} has moved most."
     estimate = scene.view.estimate
-    if scene.field_recovered:
-        trend = "Coming back: that field is normal in the newest events."
+    if scene.repaired:
+        detail += " It is back to normal."
+        trend = "The alarm clears as the window moves on."
     elif estimate and episode.peak and estimate.misfit < (1 - _NOTABLE) ** 2 * episode.peak:
         trend = "Coming back: the misfit has fallen from its peak."
     else:
-        trend = "Not coming back."
+        trend = _LASTS
     trust = "The shares are still trusted." if scene.trusted else "The shares are not trusted."
     facts = [
-        Fact("Since", when(episode.began.time, episode.began_s, scene.now_s)),
-        Fact("Trend", _so_far(scene, trend)),
+        _since(scene, episode),
+        _so_far(scene, trend),
         Fact("Trust", trust),
-        *(Fact("Also", f"{_field(field)}.") for field in changed[1:3]),
+        *(Fact("Also", f"{_field(field, scene.repaired)}.") for field in changed[1:3]),
+        *[Fact("Also", f"In {count(len(broken) - 1, 'more segment')}.")] * (len(broken) > 1),
         *_examples(episode),
     ]
+    if scene.repaired:
+        return Status("warn", "A field is back to normal", detail, tuple(facts), scene.name)
     return Status("alarm", "Events no longer fit the reference", detail, tuple(facts), scene.name)
 
 
-def _field(field: MovedField) -> str:
-    return f"{quoted(field.name)}: {'; '.join(map(field_change, field.changes))}"
+def _field(field: MovedField, over: bool) -> str:
+    return f"{quoted(field.name)}: {'; '.join(field_change(each, over) for each in field.changes)}"
 
 
 def _examples(episode: Episode) -> list[Fact]:
-    return [Fact("Examples", ", ".join(episode.examples))] if episode.examples else []
+    text, more = ", ".join(episode.examples[:_EXAMPLES_SHOWN]), episode.examples[_EXAMPLES_SHOWN:]
+    text += f", and {len(more):,} more under Alarms" if more else ""
+    fell = episode.on_share and episode.direction < 0
+    return [Fact("Examples", "Of what took its place: " * fell + text)] * bool(text)

@@ -4,12 +4,15 @@ import math
 from datetime import UTC, datetime
 
 from driftcr.model.changes import Change
+from driftcr.model.figures import FIGURES, SHARE
 from driftcr.serve.causes import Contribution
-from driftcr.stream.view import NO_SEGMENT, OVERFLOW, WHOLE_STREAM
+from driftcr.stream.view import NO_SEGMENT, OVERFLOW, WHOLE_STREAM, Alarm
 
 UNDEFINED = "\N{EN DASH}"
 
 _RESERVED = {WHOLE_STREAM: "whole stream", OVERFLOW: "other segments", NO_SEGMENT: "no segment"}
+_FIGURE_NAMES = {"unknown": "the unknown share", "f1": "F1", "auc": "AUC"}
+_FIGURE_NAMES |= {"predicted": "the predicted share", "amount": "the amount"}
 _UNITS_S = (("d", 86_400), ("h", 3_600), ("min", 60))
 
 
@@ -69,6 +72,22 @@ def score(value: float) -> str:
     ('1.2', '1,234')
     """
     return f"{value:,.1f}" if value < 100 else f"{value:,.0f}"
+
+
+def figure(value: float | None, alarm: Alarm) -> str:
+    """A value of what the alarm watches."""
+    if value is not None and alarm.kind == "misfit":
+        return score(value)
+    is_ratio = FIGURES[alarm.figure or SHARE].is_ratio
+    return percent(value) if is_ratio or value is None else amount(value)
+
+
+def subject(alarm: Alarm) -> str:
+    """What the alarm watches."""
+    if alarm.figure is None:
+        return quoted(alarm.class_name)
+    name = _FIGURE_NAMES.get(alarm.figure, alarm.figure.replace("_", " "))
+    return name if alarm.class_name is None else f"{name} of {quoted(alarm.class_name)}"
 
 
 def moment(time: datetime | int | None) -> str:
@@ -159,8 +178,9 @@ def _about(was: float, now: float) -> tuple[str, str]:
     return short(was), short(now)
 
 
-def field_change(change: Change) -> str:
-    """
+def field_change(change: Change, over: bool = False) -> str:
+    """In the past tense, if the change is `over`.
+
     >>> field_change(Change("missing", 0, 0.4)), field_change(Change("unseen", 0, 0.12))
     ('now missing in 40%', '12% are values never seen')
     """
@@ -171,15 +191,38 @@ def field_change(change: Change) -> str:
     level = quoted(change.level)
     gain = f"taken over {change.now:.0%} of events" if change.now > 0 else "become rarer"
     where = "" if change.level is None else f"where not {change.level}, "
+    at, are, has = ("then", "were", "had") if over else ("now", "are", "has")
+    stuck = "did not vary" if over else "no longer varies"
     return {
-        "missing": f"now missing in {now}{before}",
-        "unseen": f"{now} are values never seen{before}",
-        "level": f"{level} was {was} of values, now {now}" if change.was else f"{level} has {gain}",
-        "typical": f"{where}was about {old}, now about {new}",
-        "beyond": f"{where}was about {old}, now beyond {new}",
-        "spread": f"varied by about {old}, now by {new}" if change.now else "no longer varies",
-        "departures": f"was not {change.level} in {was} of events, now in {now}",
+        "missing": f"{'was' if over else 'now'} missing in {now}{before}",
+        "unseen": f"{now} {are} values never seen{before}",
+        "level": f"{level} "
+        + (f"was {was} of values, {at} {now}" if change.was else f"{has} {gain}"),
+        "typical": f"{where}was about {old}, {at} about {new}",
+        "beyond": f"{where}was about {old}, {at} beyond {new}",
+        "spread": f"varied by about {old}, {at} by {new}" if change.now else stuck,
+        "departures": f"was not {change.level} in {was} of events, {at} in {now}",
     }[change.kind]
+
+
+def bars(change: Change) -> list[tuple[float, float, str]]:
+    """The picture of a change: before and after, a bar's two ends out of 100, and its text.
+
+    >>> bars(Change("typical", 5, 50, halves=((4, 6), (40, 80))))
+    [(5.0, 7.5, '4 to 6'), (50.0, 100.0, '40 to 80')]
+    """
+    if change.halves:
+        ends = [end for half in change.halves for end in half]
+        low, high = min(0, *ends), max(0, *ends)
+        texts = [" to ".join(dict.fromkeys(map(amount, half))) for half in change.halves]
+        places = [round(100 * (end - low) / (high - low or 1), 1) for end in ends]
+        return list(zip(places[::2], places[1::2], texts, strict=True))
+    if change.kind in ("missing", "unseen", "departures") or (
+        change.kind == "level" and change.was
+    ):
+        shares = (min(max(share, 0), 1) for share in (change.was, change.now))
+        return [(0, round(100 * share, 1), percent(share)) for share in shares]
+    return []
 
 
 def by_what(part: Contribution) -> str:

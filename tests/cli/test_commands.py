@@ -112,7 +112,7 @@ def test_replay_says_when_the_traffic_hides_any_shift(call, reference_file, hist
     assert "Shifts would go unnoticed" in call("replay", reference_file, history, *options).stderr
     report = (tmp_path / "report.html").read_text()
     assert "Shifts would go unnoticed" in report
-    assert "No shift in the mix was found" not in report
+    assert "No alarm in" not in report
 
 
 def test_replay_takes_a_file_in_any_order(call, reference_file, history):

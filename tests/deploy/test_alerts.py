@@ -57,6 +57,26 @@ def alertmanager():
         yield running
 
 
+def test_the_alerts_of_one_shift_are_one_page(alertmanager):
+    about = {"job": "driftcr", "instance": "z", "monitor": "one", "severity": "critical"}
+    sent = [("RatioShift", "fraud", "eu"), ("RatioShift", "ok", "us"), ("Limit", "fraud", "eu")]
+    alerts = [
+        {"labels": about | {"alertname": f"Driftcr{name}", "class": of, "segment": segment}}
+        for name, of, segment in sent
+    ]
+    headers = {"Content-Type": "application/json"}
+    urlopen(
+        Request(f"{alertmanager.url}/api/v2/alerts", json.dumps(alerts).encode(), headers)
+    ).close()
+
+    def pages():
+        groups = alertmanager.get("/api/v2/alerts/groups")
+        own = [group for group in groups if group["labels"].get("monitor") == "one"]
+        return [(group["receiver"]["name"], len(group["alerts"])) for group in own]
+
+    wait_for(lambda: pages() == [("page", 3)], what="one group")
+
+
 def test_an_outage_inhibits_the_statistical_alerts_of_its_own_monitors_only(alertmanager):
     sent = {
         ("DriftcrDown", "a", ""): "active",
@@ -83,6 +103,7 @@ def test_an_outage_inhibits_the_statistical_alerts_of_its_own_monitors_only(aler
         return {
             tuple(alert["labels"].get(key, "") for key in keys): alert["status"]["state"]
             for alert in alertmanager.get("/api/v2/alerts")
+            if alert["labels"].get("monitor") != "one"
         }
 
     wait_for(lambda: states() == sent, what="the alerts to be inhibited")

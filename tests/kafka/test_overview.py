@@ -52,7 +52,7 @@ def test_labels_examples_and_an_outage(broker, reference_file, tmp_path):
             with (tmp_path / "calm").open("a") as file:
                 file.write(as_lines(traffic(100, 0.1)[0]))
             daemon.wait_for_value("driftcr_events_total", 4100, monitor="calm")
-            wait_for_card("calm", "No shift in the mix")
+            wait_for_card("calm", "No alarm.")
             assert "1 of 2 monitors needs attention" in overview.text("h1")
             assert [daemon.get(f"/readyz{q}")[0] for q in ("", "?monitor=pay")] == [200, 503]
         finally:

@@ -76,6 +76,26 @@ def test_a_stuck_field_has_no_spread(reference):
     assert (typical.now, spread.kind, spread.now) == (pytest.approx(0, abs=1), "spread", 0)
 
 
+@pytest.mark.parametrize(
+    "values",
+    [lambda rng: rng.normal(1000, 20, 4000), lambda rng: rng.lognormal(3, 1.2, 4000)],
+    ids=["narrow and far from 0", "with a long tail"],
+)
+def test_a_field_times_ten_is_neither_stuck_nor_mostly_one_value(values):
+    rng, (events, labels) = np.random.default_rng(0), rows(4000, 0)
+    events["age"] = values(rng)
+    reference = driftcr.fit(events, labels, method="median")
+    sketch = reference.sketch(events.assign(age=10 * events["age"]))
+    found = field_changes(reference, "age", MIX, sketch.events, sketch.sums)
+    assert (found[0].level, found[0].now > 4 * found[0].was) == (None, True)
+    assert all(change.now for change in found)
+
+
+def test_the_middle_half_of_the_values_is_read_from_the_sums(reference):
+    [found] = changes_of(reference, "age", lambda c: c + 10)
+    assert np.ravel(found.halves) == pytest.approx([34.6, 45.4, 44.6, 55.4], abs=1)
+
+
 def test_a_value_too_large_to_read_is_given_as_a_bound(reference):
     [found] = changes_of(reference, "age", lambda c: 1e12 * c)
     assert (found.kind, 1000 < found.now < 1e12) == ("beyond", True)

@@ -34,6 +34,7 @@ def test_the_card_and_the_chart_show_the_truth(browser):
         ({"selective": 9}, {}, "not a fair sample"),
         ({"periods": 20, "coverage": 0.2, "error": 0.1}, {}, "contradict past estimates"),
         ({}, {AWKWARD: 2000, "refund": 3000}, "Labels name 'refund', but"),
+        ({"new_share": 0.05, "truth": {"fraud": [0.0] * 6}}, {"scam": 3000}, "was renamed"),
     ],
 )
 def test_trouble_with_labels_is_on_the_first_screen(browser, audit, new_classes, words):

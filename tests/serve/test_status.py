@@ -5,6 +5,7 @@ import pytest
 from driftcr.serve.status import live_status, replay_status
 from driftcr.stream.view import Alarm
 from tests.support.snapshots import (
+    FIGURES,
     NOW,
     NOW_S,
     SHIFTED,
@@ -15,7 +16,7 @@ from tests.support.snapshots import (
     snapshot,
 )
 
-STEADY, SHIFT = "No shift in the mix", "The mix has shifted"
+STEADY, SHIFT = "No alarm", "The mix has shifted"
 
 
 @pytest.mark.parametrize(
@@ -36,7 +37,7 @@ STEADY, SHIFT = "No shift in the mix", "The mix has shifted"
             ["No alarm, but the estimate is not trusted"],
         ),
         (
-            snapshot(segment(ratios=SHIFTED, estimate=estimate(trusted=False))),
+            snapshot(segment(ratios=SHIFTED, estimate=estimate(SHIFTED, trusted=False))),
             [SHIFT],
         ),
         (
@@ -64,10 +65,29 @@ def test_a_shift_is_told_with_its_numbers_and_its_segment():
     assert (story.segment, story.detail) == ("eu", "“fraud” went from 5.0% to 20.0%.")
     assert {label: text for label, text, _ in story.facts} == {
         "Since": "12:00:00 UTC, 0 s ago",
-        "Trend": "Not coming back.",
+        "Trend": "Not coming back so far.",
         "Trust": "Trusted: the events fit the reference.",
         "Range": "19.0% to 21.0% (95% interval) in the last 15 min.",
     }
+
+
+def test_a_move_too_small_for_an_alarm_is_told_with_what_would_raise_one():
+    [found] = live_status(scene(snapshot(segment(ratios={"fraud": 0.084, "honest": 0.916}))), NOW_S)
+    assert found.title == "No alarm"
+    assert "“fraud” is at 8.4%, against a usual 5.0%. In this traffic a move of 3.0" in found.detail
+
+
+@pytest.mark.parametrize("firing", [["honest"], ["honest", "fraud"], ["fraud"]])
+def test_the_rarer_of_two_classes_leads_whichever_alarm_is_on(firing):
+    shown = snapshot(segment(ratios=SHIFTED, shift_alarms=dict.fromkeys(firing, True)))
+    assert live_status(scene(shown), NOW_S)[0].detail == "“fraud” went from 5.0% to 20.0%."
+
+
+def test_an_audit_that_disagrees_leads_and_nothing_is_green():
+    audit = {"missed_alarms": 2, "true_shifts": 2, "false_alarms": 0, "shift_alarms": 0}
+    found = replay_status(scene(snapshot()), 0, 0, audit)
+    assert found[0].detail == "Missed: 2 of 2 true shifts."
+    assert "ok" not in [each.level for each in found]
 
 
 def test_a_limit_is_told_beside_the_share():
@@ -76,7 +96,16 @@ def test_a_limit_is_told_beside_the_share():
     shown = replace(shown, stream=replace(shown.stream, firing=(past,)))
     [story] = live_status(scene(shown), NOW_S)
     assert story.detail == "“fraud” is at 20.0%, and its limit is 10.0%."
-    assert story.facts[1].text == "Not coming back."
+    assert story.facts[1].text == "Not coming back so far."
+
+
+def test_a_fall_of_quality_is_told_by_the_window_and_its_cause():
+    shown = snapshot(segment(estimate=estimate(**FIGURES)))
+    fell = Alarm("quality", True, "fraud", "__all__", NOW, 0.9, 0.7, figure="recall", cause="model")
+    shown = replace(shown, stream=replace(shown.stream, firing=(fell,)))
+    [story] = live_status(scene(shown), NOW_S)
+    assert story.detail == "Recall of “fraud” is at 60.0%, and is usually 90.0%."
+    assert "deploy" in {label: text for label, text, _ in story.facts}["Cause"]
 
 
 def test_a_shift_that_is_not_trusted_says_so():

@@ -1,108 +1,18 @@
 """What a real daemon's page says of planted incidents. Time is the test's to move."""
 
-import html
-import json
 import re
+import time
 from contextlib import closing
 
 import pytest
 
-from driftcr.daemon.checkpoints import Checkpoints
-from driftcr.daemon.clock import Clock
-from driftcr.daemon.examples import Examples
-from driftcr.daemon.intake import EventIntake
-from driftcr.daemon.loop import Loop
-from driftcr.daemon.service import Daemon
-from driftcr.daemon.state_folder import StateFolder
-from driftcr.io.decode import Decoder
-from driftcr.io.tail import follow
-from driftcr.serve.scene import Scene
-from driftcr.serve.site import Site
-from driftcr.serve.status import live_status
-from driftcr.stream.settings import Settings
 from tests.support.incident import Shops
-from tests.support.traffic import as_lines
-
-TIMED = {"time": "at", "segment": "shop", "pane": "10s", "window": "5m", "warm_up": "10m"}
-
-
-class MovedClock(Clock):
-    def __init__(self, now_s):
-        self.now_s = now_s
-
-    def wall_s(self):
-        return self.now_s
-
-    steady_s = wall_s
+from tests.support.watch import TIMED, Watch
 
 
 @pytest.fixture(scope="module")
 def reference():
     return Shops(minutes_ago=0).reference()
-
-
-class Watch:
-    """A daemon on a file, which can be restarted. Its clock keeps up with the events."""
-
-    def __init__(self, reference, folder, options):
-        self.shops = Shops(shops=("eu", "us", "asia"), minutes_ago=0)
-        self.clock = MovedClock(self.shops.at_s)
-        self._reference, self._options = reference, options
-        self._file, self._state = folder / "events.jsonl", StateFolder(folder)
-        self._file.touch()
-        self._start()
-
-    def _start(self):
-        settings, examples = Settings.resolve(**self._options), Examples(3)
-        named = {key: self._options.get(key) for key in ("time", "segment")}
-        decoder = Decoder(self._reference.schema, id="id", **named)
-        self._source = follow(str(self._file), to_end=False, columns=self._reference.schema.inputs)
-        intake = EventIntake(decoder, settings, examples=examples)
-        loop = Loop(self._reference, settings, self._source, lambda _: intake, self.clock)
-        saves = Checkpoints(self._state, 1e9, self.clock)
-        self.daemon = Daemon("pay", loop, saves, self.clock, lambda: self._reference)
-
-    def close(self):
-        self._source.close()
-
-    def restart(self):
-        self.daemon.finish(at_end=False)
-        self.close()
-        self._start()
-        # The first turn only finds its place in the file.
-        self.daemon.turn()
-        self.wait(0)
-
-    def write(self, *args, **options):
-        events = self.shops.write(*args, **options)
-        with self._file.open("a") as file:
-            file.write(as_lines(events))
-        total = self.daemon.snapshot().stream.events + len(events)
-        self.clock.now_s = max(self.clock.now_s, self.shops.at_s)
-        while self.daemon.snapshot().stream.events < total:
-            self.wait(0)
-        self.wait(1)
-
-    def wait(self, seconds):
-        for step in seconds, 0.5, 0.5:
-            self.clock.now_s += step
-            self.daemon.turn()
-
-    def story(self):
-        """The headline and the facts of the first story."""
-        snapshot, now_s = self.daemon.snapshot(), self.clock.now_s
-        scene = Scene(snapshot, self.daemon.history.past(), snapshot.whole, now_s)
-        story = next(status for status in live_status(scene, now_s) if status.facts)
-        facts = {label: f"{segment or ''} {text}".strip() for label, text, segment in story.facts}
-        return story.detail, facts
-
-    def page(self, **query):
-        routes = Site(lambda: {"pay": self.daemon}, str, fleet=False).routes()
-        return json.loads(routes["/page/overall.json"](query).body)
-
-    def text(self, section):
-        found = re.search(rf'<section id="{section}".*?</section>', self.page()["html"], re.S)[0]
-        return " ".join(html.unescape(re.sub("<[^>]*>", "", found)).split())
 
 
 @pytest.fixture
@@ -154,6 +64,17 @@ def test_a_move_is_followed_on_its_way_back_and_listed_after_a_restart(watch):
     assert max(watch.page(segment="eu")["data"]["charts"]["class-1"]["ratio"][5:]) < 0.1
 
 
+def test_an_alarm_just_after_a_restart_has_its_onset_and_examples(watch):
+    began = time.strftime("%H:%M:%S", time.gmtime(watch.shops.at_s))
+    watch.write(9, 0.5)
+    watch.restart()
+    watch.write(1.5, 0.5)
+    watch.write(40, 0.5)
+    facts = watch.story()[1]
+    assert began in facts["Since"].partition(";")[0]
+    assert [name.split("-")[0] for name in facts["Examples"].split(", ")] == ["fraud"] * 3
+
+
 def test_a_segment_that_only_grew_accounts_by_its_traffic(reference, tmp_path):
     with closing(Watch(reference, tmp_path, TIMED)) as watch:
         watch.write(1500, 0.5, of=["us"])
@@ -169,17 +90,15 @@ def test_a_broken_field_is_told_in_its_units_during_and_after(watch):
     headline, facts = watch.story()
     told = re.fullmatch(r"“amount”: was about (\S+), now about (\S+)\.", headline)
     assert [float(number) for number in told.groups()] == pytest.approx([5, 50], rel=0.2)
-    # The broken field throws the newest events' reading off, which must not lead.
-    assert watch.daemon.history.past().newest["__all__"].length is None
     assert facts["Examples"] == "broken, broken, broken"
     watch.wait(3600)
     assert watch.story()[0] == headline
     watch.write(300, change=lambda event: {"amount": 10 * event["amount"]})
     watch.write(60)
-    assert watch.story()[1]["Trend"].startswith("Coming back")
+    assert watch.story()[0].endswith("It is back to normal.")
     watch.write(900)
     assert re.search(
-        r"ended Misfit whole .*? amount: was about \S+, now about [45]\d", watch.text("alarms")
+        r"ended Misfit whole .*? amount: was about \S+, then about [45]\d", watch.text("alarms")
     )
 
 

@@ -15,6 +15,7 @@ class Shops:
 
     def __init__(self, classes=("fine", "fraud"), shops=("eu", "us"), *, minutes_ago, rate=20):
         self.classes, self.shops, self.rate = list(classes), list(shops), rate
+        self.usual = 0.05
         self.at_s = time.time() // 10 * 10 - 60 * minutes_ago
         self._rng = np.random.default_rng(0)
         self._centres = np.linalg.qr(self._rng.normal(size=(len(classes), len(classes)))).Q * 4
@@ -24,12 +25,13 @@ class Shops:
         labels = [self.classes[code] for code in codes]
         return driftcr.fit(self._events(codes), labels, method="median")
 
-    def write(self, seconds, share=0.05, *, of=None, busy=None, change=None):
+    def write(self, seconds, share=None, *, of=None, busy=None, change=None):
         """`share` of the rare class, in the shops `of` or in all. `busy` has half the traffic."""
         rng, count = self._rng, int(seconds * self.rate)
         shops = [self.shops[at] for at in rng.integers(len(self.shops), size=count)]
         shops = [busy if busy and rng.random() < 0.5 else shop for shop in shops]
-        shares = [share if of is None or shop in of else 0.05 for shop in shops]
+        share = self.usual if share is None else share
+        shares = [share if of is None or shop in of else self.usual for shop in shops]
         others = rng.integers(len(self.classes) - 1, size=count)
         codes = np.where(rng.random(count) < shares, len(self.classes) - 1, others)
         events = self._events(codes)

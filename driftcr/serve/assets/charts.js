@@ -128,6 +128,10 @@ async function draw(current) {
     const chart = data.charts?.[element.dataset.chart];
     if (!chart || !element.isConnected) continue;
     const [traces, figureLayout] = FIGURES[chart.kind](chart, data.times, element);
+    if (data.marked?.chart === element.dataset.chart) {
+      const { at } = data.marked;
+      figureLayout.shapes.push({ type: "line", yref: "paper", y0: 0, y1: 1, x0: at, x1: at, line: { color: color("doubt"), width: 2 } });
+    }
     Object.assign(figureLayout, { width: element.clientWidth, height: element.clientHeight });
     const figure = JSON.stringify([traces, figureLayout]);
     if (drawn.get(element) === figure) continue;

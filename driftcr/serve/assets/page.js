@@ -38,7 +38,7 @@ function update(old, fresh) {
   } else if (old.dataset.chart) {
     old.ariaLabel = fresh.ariaLabel;
   } else if (!old.isEqualNode(fresh)) {
-    for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
     for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
     patch(old, fresh);
   }
@@ -104,8 +104,13 @@ function openSegments() {
   const views = new Map(embedded("segment-views"));
   const open = () => {
     getSelection().removeAllRanges();
-    show(views.get(new URLSearchParams(location.hash.slice(1)).get("segment")) ?? whole);
-    scrollTo(0, 0);
+    const asked = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+    const view = views.get(asked.segment) ?? whole;
+    show({ ...view, data: { ...view.data, marked: asked } });
+    const chart = [...main.querySelectorAll("[data-chart]")].find((each) => each.dataset.chart === asked.chart);
+    const target = chart?.closest(".card") ?? document.getElementById(asked.show);
+    if (target) target.scrollIntoView();
+    else scrollTo(0, 0);
   };
   addEventListener("hashchange", open);
   // In a notebook's frame, a link such as "#" would lead to the notebook's own address.

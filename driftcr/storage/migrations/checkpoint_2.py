@@ -19,7 +19,7 @@ def migrate(old: State) -> State:
     labels = loop["labels"] and _labels(loop["labels"], loop["tracker"])
     return old | {
         "loop": loop | {"tracker": _tracker(loop["tracker"]), "labels": labels},
-        "history": history | {"series": dict(history["series"]), "newest": dict(history["newest"])},
+        "history": history | {"series": dict(history["series"]), "newest": {}},
     }
 
 

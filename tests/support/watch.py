@@ -1,0 +1,98 @@
+"""A real daemon on a file, whose time is the test's to move."""
+
+import html
+import json
+import re
+
+from driftcr.daemon.checkpoints import Checkpoints
+from driftcr.daemon.clock import Clock
+from driftcr.daemon.examples import Examples
+from driftcr.daemon.intake import EventIntake
+from driftcr.daemon.loop import Loop
+from driftcr.daemon.service import Daemon
+from driftcr.daemon.state_folder import StateFolder
+from driftcr.io.decode import Decoder
+from driftcr.io.tail import follow
+from driftcr.serve.scene import Scene
+from driftcr.serve.site import Site
+from driftcr.serve.status import live_status
+from driftcr.stream.settings import Settings
+from tests.support.incident import Shops
+from tests.support.traffic import as_lines
+
+TIMED = {"time": "at", "segment": "shop", "pane": "10s", "window": "5m", "warm_up": "10m"}
+
+
+class MovedClock(Clock):
+    def __init__(self, now_s):
+        self.now_s = now_s
+
+    def wall_s(self):
+        return self.now_s
+
+    steady_s = wall_s
+
+
+class Watch:
+    """A daemon on a file, which can be restarted. Its clock keeps up with the events."""
+
+    def __init__(self, reference, folder, options, shops=None, examples=3):
+        self._examples = examples
+        self.shops = shops or Shops(shops=("eu", "us", "asia"), minutes_ago=0)
+        self.clock = MovedClock(self.shops.at_s)
+        self._reference, self._options = reference, options
+        self._file, self._state = folder / "events.jsonl", StateFolder(folder)
+        self._file.touch()
+        self._start()
+
+    def _start(self):
+        settings, examples = Settings.resolve(**self._options), Examples(self._examples)
+        named = {key: self._options.get(key) for key in ("time", "segment")}
+        decoder = Decoder(self._reference.schema, id="id", **named)
+        self._source = follow(str(self._file), to_end=False, columns=self._reference.schema.inputs)
+        intake = EventIntake(decoder, settings, examples=examples)
+        loop = Loop(self._reference, settings, self._source, lambda _: intake, self.clock)
+        saves = Checkpoints(self._state, 1e9, self.clock)
+        self.daemon = Daemon("pay", loop, saves, self.clock, lambda: self._reference)
+
+    def close(self):
+        self._source.close()
+
+    def restart(self):
+        self.daemon.finish(at_end=False)
+        self.close()
+        self._start()
+        # The first turn only finds its place in the file.
+        self.daemon.turn()
+        self.wait(0)
+
+    def write(self, *args, **options):
+        events = self.shops.write(*args, **options)
+        with self._file.open("a") as file:
+            file.write(as_lines(events))
+        total = self.daemon.snapshot().stream.events + len(events)
+        self.clock.now_s = max(self.clock.now_s, self.shops.at_s)
+        while self.daemon.snapshot().stream.events < total:
+            self.wait(0)
+        self.wait(1)
+
+    def wait(self, seconds):
+        for step in seconds, 0.5, 0.5:
+            self.clock.now_s += step
+            self.daemon.turn()
+
+    def story(self):
+        """The headline and the facts of the first story."""
+        snapshot, now_s = self.daemon.snapshot(), self.clock.now_s
+        scene = Scene(snapshot, self.daemon.history.past(), snapshot.whole, now_s)
+        story = next(status for status in live_status(scene, now_s) if status.facts)
+        facts = {label: f"{segment or ''} {text}".strip() for label, text, segment in story.facts}
+        return story.detail, facts
+
+    def page(self, **query):
+        routes = Site(lambda: {"pay": self.daemon}, str, fleet=False).routes()
+        return json.loads(routes["/page/overall.json"](query).body)
+
+    def text(self, section):
+        found = re.search(rf'<section id="{section}".*?</section>', self.page()["html"], re.S)[0]
+        return " ".join(html.unescape(re.sub("<[^>]*>", "", found)).split())
