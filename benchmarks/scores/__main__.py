@@ -26,7 +26,6 @@ from benchmarks.scores.plants import KINDS, Deploys
 from benchmarks.trials import Trial, geometric_mean, ordered_trial, print_head, print_row
 from driftcr.data.types import Floats
 from driftcr.io.decode import Decoder
-from driftcr.model.past import window_events
 
 _LAG, _MOST_WINDOWS, _PLANT_EVERY = 4, 60, 5
 # A page on an untouched stream is right if the labels show this fall from the figure's median.
@@ -81,13 +80,14 @@ def auc(options: argparse.Namespace) -> None:
     """The mean over the classes, as in CBPE, in the windows that have every class."""
     print_head("Stream", "CBPE", "driftcr", "With labels", "Coverage", "With labels")
     rows = []
-    for plain, trial, reference in scored(options):
+    for plain, whole, reference in scored(options):
+        trial = replace(whole, windows=whole.windows[:_MOST_WINDOWS])
         cbpe = Path(__file__).parents[1] / "cbpe.py"
         if not (theirs := options.cache / f"{plain.name}.npy").exists():
             subprocess.run([options.nannyml, cbpe, options.cache], check=True)
         windows = ((trial.pool.iloc[at], trial.pool_labels[at]) for at in trial.windows)
         truth = np.array([true_figures(*each, trial.classes)["auc"] for each in windows])
-        rival = np.load(theirs)[2]
+        rival = np.load(theirs)[2, :_MOST_WINDOWS]
         if not (known := np.isfinite(truth.sum(axis=1) + rival)).any():
             continue
         ours = [estimated_auc(trial, reference, labelled=each)[:, known] for each in (False, True)]
@@ -111,9 +111,8 @@ def deploys(options: argparse.Namespace) -> None:
     print_head("Stream", "Windows", "Pages", "Wrong", *KINDS)
     total: Counter[str] = Counter()
     for plain, trial, reference in scored(options):
-        size, classes = window_events(len(trial.labels)), trial.classes
         monitor, count, on = driftcr.Monitor(reference), Counter[str](), False
-        size = monitor.settings.window if hasattr(monitor, "settings") else size
+        size, classes = monitor.settings.window, trial.classes
         bad, rng = Deploys(plain, options.cache), np.random.default_rng(options.seed)
         windows = np.arange(min(len(trial.pool) // size, _MOST_WINDOWS) * size).reshape(-1, size)
 

@@ -26,7 +26,7 @@ from driftcr.stream.panes import run_starts
 from driftcr.stream.view import AlarmKind
 
 _WINDOWS_KEPT = 64
-_LOOKS_PER_WINDOW = 4
+LOOKS_PER_WINDOW = 4
 # An `expected` value counts as this many windows.
 _EXPECTED_WINDOWS = 8
 CLEAR_WITHIN = 0.5
@@ -63,6 +63,8 @@ class Series(BySegment):
     windows = Stored("columns")
     # A baseline that does not follow the traffic takes in nothing during an alarm.
     frozen = Stored(dtype=bool)
+    # The looks in a row at which a firing alarm could have cleared, for a rule that waits.
+    calm = Stored(dtype=np.int64)
 
 
 class Look(NamedTuple):
@@ -77,6 +79,9 @@ class Look(NamedTuple):
 
 
 class FigureRule(AlarmRule):
+    # If set, a swing that so many past windows have had is no outlier.
+    _recurring = 0
+
     def __init__(self, baselines: Baselines, watched: Watched) -> None:
         super().__init__(baselines)
         self.kind, self.watched = watched.kind, watched
@@ -84,7 +89,7 @@ class FigureRule(AlarmRule):
         self.series = Series({"windows": _WINDOWS_KEPT, "columns": len(self.subjects)})
         self._tests: float = len(self.subjects) * (2 - abs(watched.side))
         window, memory = self._settings.window_panes, baselines.history.memory
-        self._look_every = max(window // _LOOKS_PER_WINDOW, 1)
+        self._look_every = max(window // LOOKS_PER_WINDOW, 1)
         self._record_every = max(window, memory // _WINDOWS_KEPT)
         self._kept = min(memory // self._record_every, _WINDOWS_KEPT)
 
@@ -106,7 +111,10 @@ class FigureRule(AlarmRule):
         valid = valid & np.isfinite(values)
         usual = median(values, valid)
         squares = np.where(valid, values - usual, 0) ** 2
-        squares = np.minimum(squares, OUTLIER**2 * median(squares, valid) / MEDIAN_SQUARE)
+        most = OUTLIER**2 * median(squares, valid) / MEDIAN_SQUARE
+        if recurring := self._recurring:
+            most = np.maximum(most, np.sort(squares, axis=1)[:, -recurring:][:, :1])
+        squares = np.minimum(squares, most)
         series.usual[segments], series.windows[segments] = usual[:, 0], valid.sum(axis=1)
         series.variance[segments] = squares.sum(axis=1) / np.maximum(valid.sum(axis=1) - 1, 1)
         series.frozen[segments] = firing & ~self._baselines.recent(segments)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from driftcr.alarms.baselines import Baselines
-from driftcr.alarms.figures import CLEAR_WITHIN, FigureRule, Watched
+from driftcr.alarms.figures import CLEAR_WITHIN, LOOKS_PER_WINDOW, FigureRule, Watched
 from driftcr.alarms.verdicts import CLEAR, HOLD, Observations, Reading, Subject, Verdicts
 from driftcr.data.types import Bools, Floats
 from driftcr.model.departures import Departures
@@ -18,7 +18,9 @@ from driftcr.model.performance import TINY
 from driftcr.model.solver import Solutions
 
 # A fall that is never worth a page, and the share of predictions that may be unusable.
-_LEAST_FALL, _FEW_UNUSABLE = 0.05, 0.02
+_LEAST_FALL, _FEW_UNUSABLE = 0.08, 0.02
+# Recall and AUC are not judged on fewer events of the class.
+_FEWEST_EVENTS = 10
 _BUDGET, _TESTS_PER_CLASS = 0.3, 0.125
 # The sampling variances are upper bounds, and give way to the swings of more windows than this.
 _FEW_WINDOWS, _LEAST_OF_BOUND = 5, 0.2
@@ -35,12 +37,15 @@ class QualityRule(FigureRule):
     The series has each figure's departures, and then each figure by the labels.
     """
 
+    _recurring = 3
+
     def __init__(self, baselines: Baselines) -> None:
         self._figures, classes = quality_figures(baselines), baselines.reference.classes
         columns = classes * 2 * len(self._figures)
         watched = Watched("quality", "quality", columns, self._read, self._noise, -1, 0, _BUDGET)
         super().__init__(baselines, watched)
         self.subjects = [Subject(name, None, each) for each in self._figures for name in classes]
+        self._calm_looks = min(self._settings.window_panes, LOOKS_PER_WINDOW)
         self._tests = _TESTS_PER_CLASS * len(classes)
 
     def judge(self, observed: Observations, firing: Bools) -> Verdicts | None:
@@ -61,6 +66,9 @@ class QualityRule(FigureRule):
         # What labels show during a shift belongs to that incident.
         able = np.tile(shown[0] < 1, 2) & ~_unusable(look.solved)[:, None]
         able[:, count:] &= ~observed.alarmed["shift"][steps, None]
+        events = look.solved.ratios * look.solved.events[:, None]
+        of_few = [(events < _FEWEST_EVENTS) & (name != "precision") for name in self._figures]
+        able &= ~np.hstack(of_few * 2)
         fires = (strength > 1) & able
         calm = (strength.max(axis=1) < CLEAR_WITHIN) & ~np.isnan(look.values).all(axis=1)
         worst = np.where(fires, falls, 0).argmax(axis=1) % count
@@ -68,10 +76,13 @@ class QualityRule(FigureRule):
         for at, step in enumerate(steps.tolist()):
             segment = int(observed.steps.segments[step])
             if on.get(segment, firing[step]):
-                if calm[at]:
+                # A model that falters now and then is one incident.
+                self.series.calm[segment] = (self.series.calm[segment] + 1) * calm[at]
+                if self.series.calm[segment] >= self._calm_looks:
                     verdicts[step], on[segment] = CLEAR, False
             elif fires[at].any():
                 verdicts[step, worst[at]], on[segment] = -1, True
+                self.series.calm[segment] = 0
 
         def reading(step: int, alarm: int) -> Reading:
             at = int(np.searchsorted(steps, step))

@@ -29,6 +29,9 @@ def say_reference(about: Mapping[str, Any]) -> None:
     say()
     say_table(["field", "type"], about["fields"].items(), text_columns=2)
     say()
+    if about["predicted_only"]:
+        say_table(["predicted class", "rows"], ([k, f"{n:,}"] for k, n in about["classes"].items()))
+        return
     say("Classes, and the expected error (95%, in points of share) by events in a window:")
     errors, total = about["expected_error"], sum(about["classes"].values())
     windows = [f"{int(events):,}" for events in next(iter(errors.values()))]

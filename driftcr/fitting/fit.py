@@ -12,7 +12,7 @@ from driftcr.data.frames import as_table, coded_columns
 from driftcr.data.zones import check_zone
 from driftcr.errors import InputError, quote, suggest
 from driftcr.fitting.extras import predictions_as_labels
-from driftcr.fitting.infer import as_names
+from driftcr.fitting.infer import GIVES_AWAY, as_names
 from driftcr.fitting.order import in_time_order
 from driftcr.fitting.scores import GivenScores
 from driftcr.fitting.training import read_training
@@ -121,7 +121,9 @@ def fit(
     else:
         groups = stated_groups(rows.values, stated)
     data = TrainingRows(schema, rows, labels, classes, bool(ordered), groups.leaders, groups.firm)
-    data, notices = replace(data, unlabelled=unlabelled), warnings + notices
+    if unlabelled:
+        notices = warnings + [each for each in notices if GIVES_AWAY not in each]
+        data = replace(data, unlabelled=True)
     if times is not None:
         data = replace(data, ordered=True, times=times[kept], timezone=check_zone(timezone))
     if weights is not None:

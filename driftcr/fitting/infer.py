@@ -21,6 +21,7 @@ from driftcr.text.encoder import Encoder
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _SAMPLE_ROWS = 100_000
 _GIVEAWAY_ROWS = 5_000
+GIVES_AWAY = "alone gives the label away"
 
 
 def infer_schema(
@@ -141,6 +142,6 @@ def _giveaway(field: Field, column: Column, classes: Ints) -> list[str]:
     if not suspects.gives_label_away(values, classes):
         return []
     return [
-        f"Field {quote(field.name)} alone gives the label away. If live events will not have it "
+        f"Field {quote(field.name)} {GIVES_AWAY}. If live events will not have it "
         "as it is here, leave it out with --ignore."
     ]

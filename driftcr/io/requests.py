@@ -199,6 +199,8 @@ class Requests:
                 self._needed or type(found) is list or events_table([record]).find(name) is None
             )
             answers = found if type(found) is list else [found] * len(events)
+            # One event's list is its score for each class.
+            answers = [answers] if len(events) == 1 < len(answers) else answers
             if len(answers) == len(events):
                 for event, answer in compress(zip(events, answers, strict=True), lacking):
                     event[name] = _only(answer)

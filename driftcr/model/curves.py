@@ -18,6 +18,7 @@ from driftcr.model.performance import (
     cells,
     fitted_odds,
     hits,
+    log_odds,
     odds_variance,
     sides,
 )
@@ -94,6 +95,11 @@ class Curves:
         rows = self._rows[self._bins.classes, None]
         sizes = np.stack([rows, self._rows.sum() - rows])[:, None]
         return fitted_odds(*tables, self._soft_table(self._window), sizes)
+
+    @property
+    def soft_odds(self) -> Floats:
+        """Those that the fields alone bear out."""
+        return log_odds(self._soft_table(self._window) + TINY**2)
 
     def hits(self, true: Floats, odds: Floats) -> Floats:
         """From shares (..., G, K). A higher threshold cannot have more hits, or more errors."""

@@ -20,7 +20,10 @@ from driftcr.model.sampling import of_share, of_total
 # variance. Larger ones widen the intervals in benchmarks/quality.py for little more coverage.
 _ODDS_DRIFT, _MEAN_DRIFT, _HALF_DRIFT = 1.0, 0.35, 0.005
 # The part of that variance which stays with labels: past errors do not predict all drift.
-_DRIFT_WITH_LABELS, _CURVE_DRIFT_WITH_LABELS = 0.15, 0.4
+_DRIFT_WITH_LABELS = 0.15
+# Of what a score knows beyond the fields, the part that is lost once they drift. On the real
+# streams, 0.6 to 1 cuts the error in AUC by a sixth, and 0.3 by half as much.
+_LOST_TO_DRIFT = 0.6
 
 # The column that each figure is of, where that is not the prediction.
 ROLES = {"amounts": "amount", "auc": "score", "log_loss": "score"}
@@ -146,15 +149,7 @@ class DerivedModel:
             curves = self.curves(means)
             having["score"] = events * curves.covered[:, 0, 0]
             true = Interval(*(curves.among_scored(each, shares.value) for each in shares))
-            odds, drifted = (
-                curves.odds(shares.value) + learned.odds,
-                _ODDS_DRIFT**2 * drifting[..., None],
-            )
-            variance = np.where(
-                np.isnan(learned.odds_variance),
-                curves.reference_variance + drifted,
-                learned.odds_variance + _CURVE_DRIFT_WITH_LABELS * drifted,
-            )
+            odds, variance = _curve_odds(curves, shares.value, drifting[..., None], learned)
             intervals |= curves.intervals(events, true, odds, variance)
             found = replace(found, curves=partial(curves.curves, true.value, odds))
         if (unit := self.attribution.unit) is not None:
@@ -192,6 +187,20 @@ class DerivedModel:
                 counts = events * among if each.value.ndim > 1 else found.events
                 intervals[name] = of_share(each, counts, fraction)
         return replace(found, intervals=intervals)
+
+
+def _curve_odds(
+    curves: Curves, mix: Floats, drifting: Floats, learned: Rectifier
+) -> tuple[Floats, Floats]:
+    """The log odds ratios at the thresholds, with any labels, and their variance."""
+    undrifted, drifted = curves.odds(mix), _ODDS_DRIFT**2 * drifting
+    odds = undrifted - _LOST_TO_DRIFT * drifting * np.maximum(undrifted - curves.soft_odds, 0)
+    variance, labelled = curves.reference_variance + drifted, ~np.isnan(learned.odds_variance)
+    gap, noise = undrifted + learned.odds - odds, np.nan_to_num(learned.odds_variance)
+    # Labels that are far off show a change that the fields did not.
+    prior = np.maximum(variance, (gap**2 - noise).mean(axis=2, keepdims=True))
+    weight = labelled * prior / (prior + noise)
+    return odds + weight * gap, np.where(labelled, weight * noise + drifted, variance)
 
 
 @dataclass(frozen=True)

@@ -132,6 +132,7 @@ class Reference:
             "fields": {field.name: field.describe() for field in self.schema.fields},
             "encoder": self.schema.encoder and asdict(self.schema.encoder),
             "prediction": self.schema.extras.prediction,
+            "predicted_only": bool((each := self.embedding.attribution) and each.unlabelled),
             "scores": {score.class_name: str(score) for score in self.schema.extras.scores},
             "amount": self.schema.extras.amount,
             "classes": dict(zip(self.classes, self.origin.class_rows.tolist(), strict=True)),

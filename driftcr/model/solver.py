@@ -165,6 +165,13 @@ class Solver:
         if self.derived_model is None:
             return solved
         attributed = sums[:, self.embedding.blocks["attribution"]] / counts[:, None]
+        if (attribution := self.derived_model.attribution).unlabelled:
+            # The predicted mix is counted, however far the fields have drifted.
+            mix = attribution.split(attributed)["predicted"]
+            named = mix.sum(axis=1, keepdims=True)
+            ends = solved.ratios, solved.lower, solved.upper
+            ratios, lower, upper = (np.where(named > 0.5, mix / named.clip(0.5), e) for e in ends)
+            solved = replace(solved, ratios=ratios, lower=lower, upper=upper)
         return replace(solved, attributed=attributed, derived_model=self.derived_model)
 
     def readout(self, mix: Floats) -> Readout:

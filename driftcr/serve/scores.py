@@ -26,8 +26,9 @@ def score_cards(scene: Scene) -> list[ScoreCard]:
     if scene.view.curves is None or estimate is None or estimate.auc is None:
         return []
     curves = scene.view.curves()
+    most = _MOST_CLASSES if len(reference.classes) > 2 else 1
     fewest = _FEWEST_EVENTS / (estimate.events - (estimate.without_score or 0))
-    for k in sorted(curves, key=lambda k: reference.solver.shares[k])[:_MOST_CLASSES]:
+    for k in sorted(curves, key=lambda k: reference.solver.shares[k])[:most]:
         thresholds, middles, above, hits, share = curves[k]
         shown = (above >= fewest) & (np.diff(thresholds, append=np.inf) > 0)
         rows = np.column_stack([thresholds, above, hits / above.clip(fewest), hits / share])[shown]

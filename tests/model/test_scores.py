@@ -13,6 +13,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 import driftcr
 from driftcr.cli import main
 from driftcr.errors import InputError
+from driftcr.io.decode import Decoder
+from driftcr.io.records import RecordOptions
 
 
 def payments(count, share, seed=0, noise=0.0, threshold=0.5, hidden=0.0):
@@ -75,6 +77,9 @@ def test_fit_finds_the_class_of_each_place_in_a_list():
     found, truth = fitted.estimate(frame), roc_auc_score(labels, p, multi_class="ovr", average=None)
     assert list(found.auc.values()) == pytest.approx(truth, abs=0.04)
     assert found.log_loss == pytest.approx(log_loss(labels, p), rel=0.15)
+    record = {"request": {"a": 1, "b": 0, "c": 0}, "response": {"p": [0.1, 0.2, 0.7]}}
+    decoder = Decoder(fitted.schema, RecordOptions(unwrap="request"))
+    assert decoder.decode([json.dumps(record).encode()]).rows.scores.tolist() == [[0.1, 0.2, 0.7]]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +105,7 @@ def test_a_change_of_mix_is_no_fault_of_the_model_and_a_bad_deploy_pages_once(
     assert (alarm.kind, alarm.class_name, alarm.figure) == ("quality", "fraud", figure)
     assert (alarm.cause, alarm.time <= 34_000) == ("model", True)
     assert alarm.baseline - alarm.estimate >= 0.05
-    updates = monitor.update(payments(4000, 0.2, 6)[0])
+    updates = monitor.update(payments(5000, 0.2, 6)[0])
     assert [(u.kind, u.firing) for u in updates if isinstance(u, driftcr.Alarm)] == [
         ("quality", False)
     ]
@@ -152,7 +157,9 @@ def test_a_reference_of_predictions_alone_says_so_and_gains_true_shares(tmp_path
     payments(1500, 0.2, threshold=0.9)[0].to_csv(tmp_path / "p.csv", index=False)
     events, file = str(tmp_path / "p.csv"), str(tmp_path / "p.ref")
     said = CliRunner().invoke(main, ["fit", events, "--prediction", "said", "-o", file]).output
-    assert "not true shares" in said
+    assert ("not true shares" in said, "--ignore" in said, "error" in said) == (True, False, False)
+    drifted = driftcr.load(file).estimate(payments(2000, 0.2, noise=9)[0].assign(a=7))
+    assert drifted.ratios == drifted.lower == pytest.approx(drifted.predicted)
     result = json.loads(CliRunner().invoke(main, ["estimate", file, events, "--json"]).stdout)
     assert (result["predicted_only"], result["recall"]) == (True, None)
     windows = [payments(2000, 0.3, at, threshold=0.9) for at in range(8)]
