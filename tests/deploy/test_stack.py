@@ -4,6 +4,7 @@ One story, told once by the fixture `story`; the tests look at what it left behi
 """
 
 import json
+import math
 import re
 import time
 from pathlib import Path
@@ -46,8 +47,9 @@ def shipped_routing(webhook):
     return config
 
 
-def said(event):
-    return "fraud" if event["speed"] > 1.5 else "fine"
+def answers(event):
+    score = 1 / (1 + math.exp(3 - 2 * event["speed"]))
+    return {"said": "fraud" if score > 0.5 else "fine", "score": score}
 
 
 class Payments:
@@ -65,7 +67,7 @@ class Payments:
         events, labels = traffic(minutes * EVENTS_A_MINUTE, fraud_share, self._seed)
         for i, event in enumerate(events):
             event |= {"at": self._at_s + 60 * i / EVENTS_A_MINUTE, "region": "ab"[i // 2 % 2]}
-            event["said"] = said(event)
+            event.update(answers(event))
         self._at_s += 60 * minutes
         labelled = [event | {"label": label} for event, label in zip(events, labels, strict=True)]
         self._broker.produce(self.labels, as_payloads(labelled))
@@ -102,9 +104,9 @@ def evaluated_again(prometheus):
 @pytest.fixture(scope="module")
 def reference_file(tmp_path_factory):
     events, labels = traffic(2000, 0.3, seed=100)
-    events = [event | {"said": said(event)} for event in events]
+    events = [event | answers(event) for event in events]
     path = tmp_path_factory.mktemp("reference") / "payments.ref"
-    driftcr.fit(events, labels, prediction="said", amount="amount").save(path)
+    driftcr.fit(events, labels, prediction="said", score="score", amount="amount").save(path)
     return path
 
 
