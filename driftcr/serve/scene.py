@@ -204,13 +204,13 @@ class Scene:
 
     @property
     def repaired(self) -> bool:
-        """Whether the latest events would show a misfit's broken fields, and do not."""
+        """Whether the latest events would show a misfit's broken field, and show none."""
         broken = [field for field in self.misfit.fields if field.changes] if self.misfit else []
         if not (broken and self.newest):
             return False
         latest, worst = self.newest.latest, broken[0]
         expected = worst.score * min(latest.events / max(worst.events, 1), 1) ** 0.5
-        left = max(latest.field_shift.get(field.name, 0) for field in broken)
+        left = max(latest.field_shift.values(), default=0)
         return expected > 2 * FIELD_CHANCE and left < max(FIELD_CHANCE, expected / 10)
 
     def contributions(self, episode: Episode) -> list[Contribution]:

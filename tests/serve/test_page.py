@@ -6,8 +6,10 @@ from datetime import timedelta
 from types import SimpleNamespace
 from urllib.request import urlopen
 
+import numpy as np
 import pytest
 
+from driftcr.data.extras import Extras
 from driftcr.serve.history import History
 from driftcr.serve.http import Server
 from driftcr.serve.page import render_report
@@ -18,6 +20,7 @@ from tests.support.browser import PHONE, Tab, chromium
 from tests.support.daemon import run_driftcr
 from tests.support.snapshots import (
     AWKWARD,
+    FIGURES,
     NOW,
     SHIFTED,
     empty_segment,
@@ -128,6 +131,40 @@ def test_26_classes_fit_a_phone(browser):
         assert (listed[0], sorted(listed)) == (names[-1], sorted(names))
         assert tab.page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
         assert tab.errors == []
+
+
+def test_a_phone_shows_all_the_figures_of_26_classes(browser):
+    mix = dict.fromkeys(string.ascii_uppercase, 1 / 26)
+    figures = {
+        key: dict.fromkeys(mix, value["fraud"]) if isinstance(value, dict) else value
+        for key, value in FIGURES.items()
+    }
+    shown = Shown(segment(ratios=mix, usual=mix, estimate=estimate(mix, **figures)), points=1)
+    reference = shown.snapshot.reference
+    reference.solver = SimpleNamespace(shares=np.ones(26))
+    reference.schema = SimpleNamespace(extras=Extras(prediction="guess", amount="amount"))
+    hidden = "(box) => [box.scrollWidth - box.clientWidth, box.scrollHeight - box.clientHeight]"
+    with shown.serve() as server, Tab(browser, server.url, PHONE) as tab:
+        assert "F1" in tab.text("#figures table")
+        assert tab.page.locator("#figures .scroll").evaluate(hidden) == [0, 0]
+
+
+def test_a_missed_shift_leads_the_report_and_links_to_its_place(browser, tmp_path):
+    shown, path = Shown(), tmp_path / "report.html"
+    case = {"time": NOW - timedelta(minutes=1), "segment": WHOLE_STREAM, "class_name": "honest"}
+    audit = dict.fromkeys(["mean_error", "segment_mean_error"])
+    audit |= dict.fromkeys(
+        ["unknown_labels", "unchecked_alarms", "false_alarms", "shift_alarms"], 0
+    )
+    audit |= dict.fromkeys(["events", "labelled_events", "missed_alarms", "true_shifts"], 1)
+    audit |= {"missed": [case | {"usual": 0.95, "share": 0.7}], "false": []}
+    path.write_text(render_report(shown.snapshot, shown.history, audit), encoding="utf-8")
+    with Tab(browser, path.as_uri(), PHONE) as tab:
+        assert tab.text(".told h2") == "The labels disagree with the alarms"
+        tab.page.locator("#audit a").click()
+        marks = "document.querySelector('[data-chart=class-1]').layout?.shapes"
+        tab.wait_until(f"{marks}?.some((shape) => shape.x0 == '2026-03-01T11:59:00.000')")
+        assert 0 < tab.page.locator("[data-chart=class-1]").bounding_box()["y"] < PHONE["height"]
 
 
 def test_scripts_are_cached_and_the_page_is_not():
