@@ -1,6 +1,7 @@
 """Commands whose options come from the one table in `driftcr.config.options`."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from os import PathLike
@@ -12,9 +13,37 @@ import click
 from driftcr.config.load import load_config
 from driftcr.config.options import OPTIONS, Option, flag_name, variable_name
 from driftcr.errors import InputError
+from driftcr.stream.options import MonitorOptions
 
 _T = TypeVar("_T")
 _SHORT_FLAGS = {"output": ["-o"]}
+
+# What a newcomer needs.
+_MAIN = {
+    "fit": "label time prediction ignore output",
+    "replay": "time segment label report",
+    "run": "source time state segment labels",
+}
+# By a pattern of their keys. An option goes under the first that it matches.
+_GROUPS = {
+    "Kafka": "kafka_.*|on_.*|start",
+    "Labels": "label.*|id|review|weight|sampled_by|unlabelled",
+    "Reading records": "time.*|format|where|unwrap|encoding|sample|avro_.*|schema_registry.*",
+    "Windows and alarms": "|".join(MonitorOptions().keywords()),
+    "Other options": ".*",
+}
+
+
+class _Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if self.name not in _MAIN:
+            super().format_options(ctx, formatter)
+            return
+        left = {str(p.name): row for p in self.get_params(ctx) if (row := p.get_help_record(ctx))}
+        for title, keys in ({"Main options": _MAIN[self.name].replace(" ", "|")} | _GROUPS).items():
+            if rows := [left.pop(key) for key in list(left) if re.fullmatch(keys, key)]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
 
 def command(*arguments: str) -> Callable[[Callable[..., None]], click.Command]:
@@ -45,7 +74,7 @@ def command(*arguments: str) -> Callable[[Callable[..., None]], click.Command]:
         name = function.__name__
         config = click.Option(["--config"], metavar="FILE.toml", help="Read options from a file.")
         options = [_flag(key, option) for key, option in OPTIONS.items() if name in option.commands]
-        return click.Command(
+        return _Command(
             name,
             callback=call,
             params=[*positional, config, *options],

@@ -153,3 +153,10 @@ def test_a_mistake_exits_with_2_and_names_its_cause(
     result = call(*words, status=2)
     assert message in result.stderr
     assert not result.stdout
+
+
+def test_help_begins_with_what_a_newcomer_needs(call):
+    main, rest = call("run", "--help").stdout.split("Main options:")[1].split("Kafka:")
+    assert main.count("\n  --") == 5
+    assert "--source" in main
+    assert "--window" in rest.partition("Windows and alarms:")[2]
