@@ -104,7 +104,7 @@ def say_learning(snapshot: Snapshot) -> None:
             f"{points(audit.error)} points, and {points(audit.unaided_error)} without labels."
         )
         if audit.sampling_error >= _NOTABLE_ERROR:
-            say(f"  The labels are a sample, and themselves off by {points(audit.sampling_error)}.")
+            say(f"  The labels are a sample, and off by {points(audit.sampling_error)} points.")
     for advice in audit.advice if audit else ():
         warn(advice)
     if audit and audit.biased:

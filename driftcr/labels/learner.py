@@ -364,12 +364,14 @@ class Learner:
     def _note_arrival(self, times: Ints, now: int | None) -> None:
         if not len(times):
             return
+        # Labels that are held back for the delay are as old as that, however many come at once.
+        held = now is None and self._delay > 0
         now = int(times.max()) if now is None else now
         # Labels that are read before their events count as of their own time, if it is not absurd.
         ahead = times[times <= now + self._periods.kept * self._settings.window].max(initial=now)
         last = int(ahead) + self._delay
         self._last_label = last if self._last_label is None else max(last, self._last_label)
-        ages = np.maximum(now - times, self._delay)
+        ages = np.maximum((now - times) * (not held), self._delay)
         decay = 0.5 ** (len(ages) / _DELAY_HALF_LIFE_LABELS)
         self._age_sum = decay * self._age_sum + float(ages.sum(dtype=float))
         self._age_count = decay * self._age_count + len(ages)

@@ -104,6 +104,7 @@ def test_a_rebaseline_accepts_a_shift_that_only_labels_see(reference, rng):
     X, y = map(np.concatenate, zip(traffic(rng, 20, 0), traffic(rng, 20, 0.5), strict=True))
     monitor = driftcr.Monitor(reference, pane=100, window=WINDOW, label_delay=WINDOW)
     monitor.learn(X, y, range(len(y)))
+    assert monitor.labels.delay == WINDOW
     assert {alarm.by_labels for alarm in alarms(monitor.update(X[: 24 * WINDOW]))} == {True}
     monitor.rebaseline()
     assert {alarm.firing for alarm in alarms(monitor.update(X[24 * WINDOW :]))} == {False}
