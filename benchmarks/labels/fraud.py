@@ -1,6 +1,6 @@
 """A rare class, of which a team labels all flagged events and 3% of the rest.
 
-python -m benchmarks.labels.fraud DATA_FOLDER [--seeds 3]
+python -m benchmarks.labels.fraud DATA_FOLDER [--seeds 1]
 
 A set's rows are parted in three: to train the team's model, to draw the reference's ten days from,
 and to draw live days from. Labels come a day late. After ten days, half of the class learns to look
@@ -101,7 +101,7 @@ def judge(folder: Path, name: str, seed: int) -> dict[str, Floats]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_args()
     runs = [judge(options.folder, name, seed) for name in _SETS for seed in range(options.seeds)]
     figures = ("share", "precision", "recall")

@@ -7,7 +7,7 @@ lately foretold the labels, as late as those come (dynamic model averaging; Raft
 2010). It starts anew from the sums each time, so a result does not depend on the labels' order.
 
 The constants are round numbers near the best of `benchmarks/labels/streams.py`. The same streams
-backwards, which took no part in that choice, agree.
+backwards agree.
 """
 
 from typing import NamedTuple
