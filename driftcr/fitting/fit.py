@@ -26,7 +26,7 @@ _ENCODING_PART = 0.7
 
 def fit(
     X: Any,
-    y: Any = None,
+    y: Any,
     method: str = "auto",
     seed: int = 0,
     ordered: bool = False,

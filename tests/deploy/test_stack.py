@@ -161,7 +161,8 @@ def test_a_shift_that_lasts_until_now_pages_with_its_numbers(story):
     assert told, text
     before, after, lower, upper, onset = (float(number) / 100 for number in told.groups())
     assert (before, after) == pytest.approx((USUAL, SHIFTED), abs=0.03)
-    assert lower < after < upper
+    # Every event has its label, so the interval may have no width.
+    assert lower <= after <= upper
     assert onset > 2 * USUAL
 
 
