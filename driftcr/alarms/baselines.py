@@ -38,7 +38,7 @@ class Baselines(BySegment):
     spread_held_until = Stored(dtype=np.int64)
     # Set by a rebaseline, after which neither stated shares nor the reference's past apply.
     relearns = Stored(dtype=bool)
-    # What the traffic has shown: that an automatic baseline must follow it, and that fields drift.
+    # An automatic baseline follows the traffic once an alarm has lasted, and while it drifts.
     follows = Stored(dtype=bool)
     drifts = Stored(dtype=bool)
     # The age at which the live history begins, while the reference's past only stands in for it.
@@ -96,7 +96,8 @@ class Baselines(BySegment):
     def recent(self, segments: Ints) -> Bools:
         """Whether these baselines follow the traffic."""
         baseline = self.settings.baseline
-        return np.asarray((baseline == "recent") | self.follows[segments] & (baseline == "auto"))
+        shown = self.follows[segments] | self.drifts[segments]
+        return np.asarray((baseline == "recent") | shown & (baseline == "auto"))
 
     def start_again(self, segments: Ints, age: int) -> None:
         """Forget what is normal, but not how far the traffic usually swings."""
@@ -327,11 +328,14 @@ class Baselines(BySegment):
         windows, spreads = self.window_events[segments], self.overdispersion[segments, 0]
         longer = self.dispersion_at(segments, 2 * windows, self.residuals)
         growth = (1 + longer) / (1 + spreads[:, self.residuals])
-        drifts = np.quantile(growth, 0.75, axis=1) > _DRIFT_GROWTH
-        if self.reference.past:
-            # Its past may have shown no swings only because it was short.
-            drifts |= (self.dispersion_at(segments, windows, self.plain) > 1).any(axis=1)
-        self.drifts[segments[drifts]] = self.follows[segments[drifts]] = True
+        # It is judged anew at each review, since over months chance would show it once.
+        needed = 1 + (_DRIFT_GROWTH - 1) / (1 + self.drifts[segments])
+        drifts = np.quantile(growth, 0.75, axis=1) > needed
+        if past := self.reference.past:
+            # A steady past may have shown no swings only because it was short.
+            swings = 1 + self.dispersion_at(segments, windows, self.plain).max(axis=1)
+            drifts |= (swings > needed) | ((segments == WHOLE_INDEX) & (not past.steady))
+        self.drifts[segments] = drifts
 
     def _size_windows(self, segments: Ints, age: int, in_history: Floats) -> None:
         windows = self.history.span(segments, age) / self.settings.window_panes

@@ -104,7 +104,7 @@ class AlarmEngine(BySegment):
         """What the whole stream's own traffic has changed in the automatic settings."""
         settings, drifts, found = self._settings, self.baselines.drifts[WHOLE_INDEX], []
         why = "the live traffic drifts" if drifts else "an alarm lasted for the whole memory"
-        if settings.baseline == "auto" and self.baselines.follows[WHOLE_INDEX]:
+        if settings.baseline == "auto" and self.baselines.recent(np.array([WHOLE_INDEX]))[0]:
             found.append(f"baseline recent: {why}")
         if drifts and (every := settings.drifting_false_alarm_every) < settings.false_alarm_every:
             found.append(f"false alarm every {format_duration(every, settings.timed)}: {why}")

@@ -24,9 +24,9 @@ def seed_history(baselines: Baselines, past: Past, age: int) -> Solutions:
     if past.pace and settings.timed and window <= past.pace.busiest * settings.window:
         # The first window may be a quiet night's.
         window = max(window, past.pace.rate * settings.window)
-    # Under far busier traffic, each of the past's events stands for several.
-    size = min(window, 2 * past.window_events)
-    baselines.drifts[WHOLE_INDEX] |= not past.steady
+    # Under far busier traffic, each of the past's events stands for several. A steady
+    # past's must not, or its sampling noise would pass for swings.
+    size = window if past.steady else min(window, 2 * past.window_events)
     counts, sums = past.counts, past.sums.astype(np.float64)
     # Windows end with the newest piece, so the oldest is short of events.
     groups = ((np.cumsum(counts[::-1])[::-1] - 1) // size).astype(np.int64)

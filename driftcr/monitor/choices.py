@@ -81,7 +81,9 @@ def choose(settings: Settings, reference: Reference, live: Rate | None = None) -
     def length(name: str, value: int, why: str) -> None:
         found[name] = Choice(format_duration(value, settings.timed), why)
 
-    if past and not past.steady:
+    if past and past.steady:
+        found["baseline"] = Choice("recent", "a steady past may only have been a short one")
+    elif past:
         what = "fields" if past.drifts else "mix"
         found["baseline"] = Choice("recent", f"the reference's {what} changed over time")
         budget = max(BUDGET_WINDOWS * max(reach, settings.window), 10 * MINUTE_US * settings.timed)

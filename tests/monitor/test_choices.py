@@ -194,6 +194,13 @@ def test_without_a_past_live_drift_loosens_the_budget_and_steady_traffic_does_no
         assert any("live traffic drifts" in line for line in monitor.chosen) == bool(wander)
 
 
+def test_steady_traffic_keeps_the_strict_budget_after_a_steady_past(rng):
+    monitor = driftcr.Monitor(driftcr.fit(*draw(rng, 4000), ordered=True), window=1000)
+    assert not alarms(monitor.update(rows(rng, 30_000)))
+    assert not any("drifts" in line for line in monitor.chosen)
+    assert shifts(monitor.update(rows(rng, 1000, SHIFTED)))
+
+
 def test_a_rebaseline_in_a_storm_does_not_learn_its_size(reference, rng):
     def storms(count, calm):
         mixes = np.repeat([[0.3, 0.2, 0.5]] * 1 + [USUAL] * calm, 400, axis=0)
