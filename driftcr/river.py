@@ -153,7 +153,7 @@ class ClassRatioDetector(base.MiniBatchTransformer, base.DriftAndWarningDetector
 
     def _answer_retrainer(self, x: object) -> None:
         """river's retrainer says only whether its model erred, and then reads `drift_detected`."""
-        if not isinstance(x, bool | np.bool_):
+        if not (isinstance(x, Integral | np.bool_) and x in (0, 1)):
             raise InputError(f"An event must be a dict of features, not a {type(x).__name__}.")
         if self._was_asked:
             raise InputError(
