@@ -42,7 +42,7 @@ def test_labels_examples_and_an_outage(broker, reference_file, tmp_path):
         places = re.findall(r"partition (\d), offset (\d+)", overview.text("#status"))
         overview.page.go_back()
         named = [2 * int(offset) + int(partition) for partition, offset in places]
-        assert len(named) == 5
+        assert len(named) == 3, "The headline shows the first few"
         assert {(classes[n], n >= 3000) for n in named} == {("fraud", True)}
 
         broker.stop()
