@@ -31,7 +31,7 @@ def mixed(tmp_path):
 
 def test_another_kind_of_event_is_a_misfit_that_names_the_field(call, reference_file, mixed):
     alarms, lines = alarms_of(call("replay", reference_file, mixed(0.02), *OPTIONS))
-    assert [alarm["kind"] for alarm in alarms] == ["misfit"]
+    assert [alarm["kind"] for alarm in alarms] == ["misfit", "unknown"]
     last = [line for line in lines if line["type"] == "estimate"][-1]
     assert not last["trusted"]
     assert max(last["field_shift"], key=last["field_shift"].get) == "speed"
