@@ -1,6 +1,7 @@
 """docs/metrics.md, the alert rules and the dashboards name what is exported, and nothing else."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -8,10 +9,24 @@ from prometheus_client.parser import text_string_to_metric_families
 from driftcr.io.decode import REJECT_REASONS
 from driftcr.scaleout.status import WorkerStatus, render_worker_metrics
 from driftcr.serve.metrics import render_metrics
-from tests.support.snapshots import FIGURES, SHIFTED, estimate, segment, snapshot, with_labels
+from driftcr.stream.settings import Settings
+from driftcr.stream.view import WHOLE_STREAM, Alarm
+from tests.support.snapshots import FIGURES, NOW, SHIFTED, estimate, segment, snapshot, with_labels
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/metrics.md").read_text()
+
+
+def with_scores():
+    """A snapshot with a score, a quality alarm and a limit on recall."""
+    figures = {"predicted": SHIFTED, "predicted_only": True, "without_score": 0}
+    for end in ("", "_lower", "_upper"):
+        figures |= {f"auc{end}": dict.fromkeys(SHIFTED, 0.9), f"log_loss{end}": 0.3}
+    alarms = {("quality", "recall", "fraud"): True, ("unknown", "unknown", None): False}
+    shot = snapshot(segment(estimate=estimate(**FIGURES, **figures), figure_alarms=alarms))
+    fell = Alarm("quality", True, "fraud", WHOLE_STREAM, NOW, 0.8, 0.6, figure="recall")
+    stream = replace(shot.stream, firing=(replace(fell, cause="model"),))
+    return replace(shot, stream=stream, settings=Settings.resolve(limit="recall(fraud)<0.3"))
 
 
 def exported():
@@ -20,6 +35,7 @@ def exported():
     scrapes = [
         render_metrics(with_labels(snapshot(shifted, timed=timed))) for timed in (True, False)
     ]
+    scrapes.append(render_metrics(with_scores()))
     worker = WorkerStatus("pay", "topic", None, {"some": 0}, {"late": 0}, last_transaction_s=1)
     scrapes.append(render_worker_metrics(worker))
     return {
