@@ -12,7 +12,7 @@ from driftcr.errors import InputError
 from driftcr.model.past import MOST_EVENTS, WINDOWS, Past, grain_of
 from driftcr.model.reference import Reference
 from driftcr.stream.durations import DAY_US, MINUTE_US, SECOND_US, format_duration, measure
-from driftcr.stream.settings import BUDGET_WINDOWS, Choice, Settings
+from driftcr.stream.settings import BUDGET_WINDOWS, SHORTEST_BUDGET, Choice, Settings
 
 _ROUND_TEXT = (
     "10ms 20ms 50ms 0.1s 0.2s 0.5s 1s 2s 3s 5s 10s 20s 30s 1m 2m 3m 5m 10m 15m 20m 30m "
@@ -86,7 +86,7 @@ def choose(settings: Settings, reference: Reference, live: Rate | None = None) -
     elif past:
         what = "fields" if past.drifts else "mix"
         found["baseline"] = Choice("recent", f"the reference's {what} changed over time")
-        budget = max(BUDGET_WINDOWS * max(reach, settings.window), 10 * MINUTE_US * settings.timed)
+        budget = max(BUDGET_WINDOWS * max(reach, settings.window), SHORTEST_BUDGET * settings.timed)
         length("false_alarm_every", budget, "such traffic allows no stricter promise")
     if reach > settings.window:
         length("memory", 3 * WINDOWS * reach, "three times the reference's events")

@@ -23,6 +23,8 @@ _LAST_US = (datetime.max.replace(tzinfo=UTC) - EPOCH) // timedelta(microseconds=
 _MAX_WINDOW_PANES = 100_000
 # Where fields drift, no model of the traffic's tails can promise rarer false alarms than this.
 BUDGET_WINDOWS = 100
+# However brief the windows of a past are.
+SHORTEST_BUDGET = 10 * MINUTE_US
 _FOLLOW_CHOICES = (
     *("pane", "window", "baseline", "season", "warm_up", "memory", "false_alarm_every"),
     *("segment_expiry", "label_wait", "min_events"),
@@ -158,7 +160,7 @@ class Settings:
         """The budget for traffic that turns out to drift."""
         if self.is_set("false_alarm_every"):
             return self.false_alarm_every
-        fewest = DAY_US if self.timed else 0
+        fewest = (SHORTEST_BUDGET if self.has_past else DAY_US) * self.timed
         return min(max(BUDGET_WINDOWS * self.window, fewest), self.false_alarm_every)
 
     @property
