@@ -73,8 +73,12 @@ def choose(settings: Settings, reference: Reference, live: Rate | None = None) -
         lengths, reach = _times(settings, past, events, live)
     else:
         lengths, reach = _rows(settings, events), 0
-    with suppress(InputError):
-        # Lengths that a given memory or expiry cannot hold leave the defaults in force.
+    try:
+        settings = settings.adopt(lengths | dict(settings.choices))
+    except InputError:
+        # Such as a short memory. The defaults are then the choice, which a restart must keep.
+        why = "the options that were given allow no other"
+        lengths, reach = _as_choices(settings.window, settings.pane, why, timed=settings.timed), 0
         settings = settings.adopt(lengths | dict(settings.choices))
     found: dict[str, Choice] = {}
 

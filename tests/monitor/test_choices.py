@@ -124,6 +124,17 @@ def test_the_choice_is_the_same_in_any_batches_and_through_restarts(reference, r
     assert_same(found + subject.flush(), expected)
 
 
+def test_a_restart_keeps_the_defaults_that_a_given_option_left_in_force(reference, rng):
+    subject = tracker(reference, memory="1h")
+    subject.add(events(reference, rows(rng, 200), 20 * np.arange(200)))
+    subject.advance()
+    settings = Settings.resolve(memory="1h")
+    resumed, notices = Tracker.restore(reference, settings, stored(subject.to_state()))
+    assert notices == []
+    assert resumed.chosen[0] == "window 15m: the options that were given allow no other"
+    assert resumed.view().whole.window_events == subject.view().whole.window_events > 30
+
+
 def test_a_burst_and_then_silence_is_not_taken_for_the_rate(reference, rng):
     subject, start_us = tracker(reference, timed=True, grace="0s"), START * 10**6
     subject.add(events(reference, rows(rng, 9000), np.arange(9000) / 3000), now_us=start_us)
