@@ -16,7 +16,7 @@ from driftcr.model.solver import Solutions
 
 # How much of the move that the solver does not show is added while an alarm fires. More costs
 # accuracy on ordinary days.
-_BELIEVED = 0.85
+_BELIEVED = 0.75
 # In usual deviations: a move begins to count at the first, and does in full at the second.
 _SUSPECTED = (1.25, 2.75)
 # Classes that have drifted read as nearer to each other, so a real move may be this much larger.

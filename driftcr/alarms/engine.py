@@ -34,6 +34,8 @@ _FEWEST_EVENTS = 200
 # Reviews in the span of the history, for a recent baseline on traffic that swings. Twice as many
 # catch no more on real streams. Other traffic gets the square root of it.
 _REVIEWS = 24
+# For so long a shift in alarm is an incident, and must not widen the swings by which it is judged.
+_INCIDENT_WINDOWS = 6
 
 # Places in the list of rules. Those of watched figures follow.
 _MISFIT_RULE, _SHIFT_RULE, _LIMIT_RULE = range(3)
@@ -329,6 +331,9 @@ class AlarmEngine(BySegment):
             # An alarm that nobody has answered for a whole memory would be deaf for good.
             lasting = self.alarm_panes[segments] >= self.baselines.history.memory
             self.baselines.follows[segments[lasting]] = True
+            young = self.alarm_panes[segments] <= _INCIDENT_WINDOWS * self._settings.window_panes
+            young &= self._in_alarm([_SHIFT_RULE])[segments] & self.baselines.drifts[segments]
+            np.maximum.at(self.baselines.spread_held_until, segments[young], age + 1)
             self.baselines.review(segments, age, panes, calm)
             self._schedule(segments, age)
         fewest = np.full(len(due), max(self._settings.min_events, _FEWEST_EVENTS))

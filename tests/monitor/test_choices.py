@@ -223,3 +223,18 @@ def test_a_rebaseline_in_a_storm_does_not_learn_its_size(reference, rng):
     monitor.update(np.vstack([storms(3, 1), rows(rng, 12_000)]))
     later = shifts(monitor.update(storms(5, 14)))
     assert sum(a.class_name == "c" and a.estimate > a.baseline for a in later) == 5
+
+
+def test_a_move_in_alarm_does_not_widen_the_swings_that_judge_it(ordered, rng):
+    subject = tracker(ordered)
+
+    def play(count, fraud):
+        subject.add(events(ordered, wandering(rng, count * WINDOW, fraud)[0]))
+        subject.advance()
+        return subject.to_state().alarms["baselines"]["overdispersion"][0]
+
+    play(2, 0.1)
+    in_alarm = play(2, 0.9)
+    assert (play(2, 0.9) == in_alarm).all()
+    assert subject.view().whole.estimate.ratios["fraud"] > 0.45
+    assert (play(8, 0.9) != in_alarm).any()
